@@ -1,6 +1,7 @@
 """What `record` adds to an empty launch and to a training step, beside the PyTorch profiler. Needs a GPU.
 
-Each figure is the median over fresh processes, which take turns with those that they are compared with.
+Fresh processes take turns with those that they are compared with, and each gives its median time. They
+differ by as much as the recorder costs, so the interval is over processes.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+from launchfit.remedy.tuning.statistics import ratio
 from launchfit.runtime.build import find_compiler
 from launchfit.runtime.cupti import find_cupti
 from launchfit.runtime.driver import Driver
@@ -35,9 +37,11 @@ def rows(command: list[object]) -> list[list[float]]:
 def compare(title: str, unit: str, samples: dict[str, list[float]]) -> None:
     print(title)
     for name, values in samples.items():
-        added = median(values) / median(samples["alone"]) - 1
-        spread = f"{min(values):.3f} to {max(values):.3f}"
-        print(f"  {name:16} {median(values):7.3f} {unit} {added:+7.1%}  ({spread})")
+        added = f"{median(values) / median(samples['alone']) - 1:+.1%}"
+        if name != "alone" and len(values) == len(samples["alone"]) > 1:
+            paired = ratio(values, samples["alone"])
+            added = f"{paired.mean - 1:+.1%} (95%: {paired.low - 1:+.1%} to {paired.high - 1:+.1%})"
+        print(f"  {name:16} {median(values):7.3f} {unit} {added}; {len(values)} processes", flush=True)
 
 
 def build_floor(folder: Path) -> Path:
@@ -65,22 +69,24 @@ def memory(program: Path, record: list[object], recording: Path) -> None:
     )
 
 
-def training(record: list[object], recording: Path, floor: Path, repeats: int, seconds: float) -> None:
+def training(record: list[object], recording: Path, floor: Path, args: argparse.Namespace) -> None:
     by_batch = defaultdict(lambda: defaultdict(list))
-    steps = [*record, sys.executable, HERE / "record_steps.py", repeats, seconds, floor]
-    for tool, times in map(json.loads, output(steps)):
+    steps = [*record, sys.executable, HERE / "record_steps.py", args.at_once, args.seconds, floor]
+    for tool, times in (json.loads(line) for _ in range(args.sets) for line in output(steps)):
         for batch, time in times.items():
             by_batch[batch][tool].append(time)
     for batch, samples in by_batch.items():
         compare(f"a training step, batch {batch}", "ms", samples)
-    print(f"  recorded: {read_run(recording).launches.total() // repeats:,} launches a process")
+    print(f"  recorded: {read_run(recording).launches.total() // args.at_once:,} launches a process")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["launch", "memory", "training"])
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=30, help="of training steps, in all")
+    parser.add_argument("--repeats", type=int, default=10, help="processes for the empty launch")
+    parser.add_argument("--sets", type=int, default=3, help="of fresh training processes")
+    parser.add_argument("--at-once", type=int, default=6, help="processes for each tool; 18 GB for each more")
+    parser.add_argument("--seconds", type=float, default=80, help="of training steps, in each set")
     args = parser.parse_args()
     gpu = Driver().devices()[0]
     print(gpu.name)
@@ -97,7 +103,7 @@ def main() -> None:
         if "memory" in args.parts:
             memory(program, record, recording)
         if "training" in args.parts:
-            training(record, recording, floor, args.repeats, args.seconds)
+            training(record, recording, floor, args)
 
 
 if __name__ == "__main__":

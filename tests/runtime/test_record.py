@@ -87,6 +87,30 @@ launch(k, 1); made(cuda.cuFuncGetAttribute, 0, k); launch(k, 1)
     assert {launch.kernel.symbol for launch in launches} == {'odd "name"\\\n'}
 
 
+def test_calls_that_are_made_before_every_launch_still_tell_of_changes():
+    record("""
+k = kernel('k')
+for size in 60000, 60000, 70000, 60000, 60000, 70000:
+    made(cuda.cuFuncGetAttribute, 4, k); cuda.cuFuncSetAttribute(k, 8, size); launch(k, 32)
+for _ in range(3): made(cuda.cuFuncGetAttribute, 0, k); launch(k, 32)
+""")
+    launches = read_run("my run").launches.items()
+    found = {(launch.sizes.smem_opt_in, launch.asked_limit): count for launch, count in launches}
+    assert found == {(60000, False): 4, (70000, False): 2, (70000, True): 3}
+
+
+def test_counts_are_exact_where_threads_crowd_out_each_others_repeats():
+    record("""
+import threading
+k = kernel('k')
+work = lambda first: [launch(k, 32, (n % 6000 + 1, 1, 1)) for n in range(first, first + 6000) for _ in "ab"]
+threads = [threading.Thread(target=work, args=[first]) for first in (0, 0, 1500, 3000)]
+[t.start() for t in threads]; [t.join() for t in threads]
+""")
+    found = {launch.sizes.grid[0]: count for launch, count in read_run("my run").launches.items()}
+    assert found == dict.fromkeys(range(1, 6001), 8)
+
+
 def test_each_fault_is_explained_once_with_its_arithmetic():
     done = record("""
 heavy, bounded = kernel("_Z5heavyv", 156, 384), kernel("bounded", 32, 256)

@@ -3,9 +3,10 @@
 #include <cupti.h>
 
 #include <mutex>
+#include <optional>
 
 #include "graphs.h"
-#include "recent.h"
+#include "repeats.h"
 #include "timing.h"
 
 namespace launchfit {
@@ -25,6 +26,7 @@ Recorder& recorder = *new Recorder;
 Kernels& kernels = recorder.kernels;
 Origins& origins = kernels.origins;
 Graphs& graphs = recorder.graphs;
+Repeats repeats;
 
 using Call = CUpti_CallbackData;
 
@@ -49,14 +51,14 @@ template <typename Sizes>
 void launched(const Call& call, CUfunction function, const Sizes& sizes, Launch launch) {
   launch.result = result_of(call);
   if (!function || launch.result == CUDA_ERROR_INVALID_HANDLE || launch.result == CUDA_ERROR_DEINITIALIZED) return;
-  Recent recent = Recent::of(function, sizes, launch, call.context, kernels.epoch);
   launch.grid = {sizes.gridDimX, sizes.gridDimY, sizes.gridDimZ};
   launch.block = {sizes.blockDimX, sizes.blockDimY, sizes.blockDimZ};
   launch.dynamic_smem = sizes.sharedMemBytes;
   launch.kernel = kernels.describe(function, call.context, call.symbolName);
-  recent.counter = recorder.launches.counter(launch);
-  if (launch.result != CUDA_SUCCESS || !is_captured(call, sizes.hStream)) count(recent.counter);
-  if (launch.result == CUDA_SUCCESS && !recorder.captures) recent.slot() = recent;
+  uint64_t* counter = recorder.launches.counter(launch);
+  if (launch.result != CUDA_SUCCESS || !is_captured(call, sizes.hStream)) count(counter);
+  if (launch.result == CUDA_SUCCESS && !recorder.captures)
+    repeats.remember(Repeats::of_launch(function, call.context, sizes, launch), counter);
 }
 
 Launch with_attributes(const CUlaunchConfig& config) {
@@ -70,25 +72,49 @@ Launch with_attributes(const CUlaunchConfig& config) {
   return launch;
 }
 
-bool counted_as_repeat(CUpti_CallbackId id, const Call& call) {
-  if (result_of(call) != CUDA_SUCCESS) return false;
-  Recent recent;
-  if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel || id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz) {
-    const auto& p = *static_cast<const cuLaunchKernel_params*>(call.functionParams);
-    recent = Recent::of(p.f, p, {}, call.context, kernels.epoch);
-  } else if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx || id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz) {
-    const auto& p = *static_cast<const cuLaunchKernelEx_params*>(call.functionParams);
-    recent = Recent::of(p.f, *p.config, with_attributes(*p.config), call.context, kernels.epoch);
-  } else {
-    return false;
+#define PARAMETERS(name) (*static_cast<const name##_params*>(call.functionParams))
+
+std::optional<Repeats::Key> launch_key(CUpti_CallbackId id, const Call& call) {
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel || id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz)
+    return Repeats::of_launch(PARAMETERS(cuLaunchKernel).f, call.context, PARAMETERS(cuLaunchKernel), {});
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx || id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz)
+    if (const auto& p = PARAMETERS(cuLaunchKernelEx); p.config)
+      return Repeats::of_launch(p.f, call.context, *p.config, with_attributes(*p.config));
+  return {};
+}
+
+// Libraries make these calls anew before every launch, and only the first tells anything.
+std::optional<Repeats::Key> preparation_key(CUpti_CallbackId id, const Call& call) {
+  switch (id) {
+    case CUPTI_DRIVER_TRACE_CBID_cuFuncSetAttribute: {
+      const auto& p = PARAMETERS(cuFuncSetAttribute);
+      return Repeats::of_call(id, p.hfunc, nullptr, p.attrib, p.value);
+    }
+    case CUPTI_DRIVER_TRACE_CBID_cuKernelSetAttribute: {
+      const auto& p = PARAMETERS(cuKernelSetAttribute);
+      return Repeats::of_call(id, p.kernel, nullptr, p.attrib, p.val, p.dev);
+    }
+    case CUPTI_DRIVER_TRACE_CBID_cuFuncGetAttribute:
+      return Repeats::of_call(id, PARAMETERS(cuFuncGetAttribute).hfunc, nullptr);
+    case CUPTI_DRIVER_TRACE_CBID_cuKernelGetAttribute:
+      return Repeats::of_call(id, PARAMETERS(cuKernelGetAttribute).kernel, nullptr);
+    case CUPTI_DRIVER_TRACE_CBID_cuKernelGetFunction:
+      return Repeats::of_call(id, PARAMETERS(cuKernelGetFunction).kernel, *PARAMETERS(cuKernelGetFunction).pFunc);
+    default:
+      return {};
   }
-  const Recent& known = recent.slot();
-  return known.same(recent) && (count(known.counter), true);
+}
+
+// Of a kernel's attributes, only its largest block may decide a launch's size.
+bool is_idle_question(CUpti_CallbackId id, const Call& call) {
+  constexpr auto limit = CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+  return (id == CUPTI_DRIVER_TRACE_CBID_cuFuncGetAttribute && PARAMETERS(cuFuncGetAttribute).attrib != limit) ||
+         (id == CUPTI_DRIVER_TRACE_CBID_cuKernelGetAttribute && PARAMETERS(cuKernelGetAttribute).attrib != limit);
 }
 
 void capture_begun() {
   ++recorder.captures;
-  ++kernels.epoch;
+  ++epoch;
 }
 
 void capture_ended(CUresult result) {
@@ -117,10 +143,6 @@ void any_node_added(const Call& call, const Parameters* node) {
   if (node && node->type == CU_GRAPH_NODE_TYPE_KERNEL) node_added(call, &node->kernel);
 }
 
-void function_asked(const void* handle, CUfunction_attribute attribute) {
-  if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) kernels.limit_asked(handle);
-}
-
 // In `body`, `p` is the call's parameters.
 #define HOOK(id, parameters, on_failure, ...)                                                            \
   hooks[CUPTI_DRIVER_TRACE_CBID_##id] = {                                                                \
@@ -141,8 +163,8 @@ void hook_launches() {
   ALWAYS_BOTH(cuLaunchCooperativeKernel, launched(call, p.f, p, cooperative()));
   AFTER(cuFuncSetAttribute, kernels.attribute_set(p.hfunc, p.attrib, p.value));
   AFTER(cuKernelSetAttribute, kernels.attribute_set_on_device(p.kernel, p.attrib, p.val, p.dev));
-  AFTER(cuFuncGetAttribute, function_asked(p.hfunc, p.attrib));
-  AFTER(cuKernelGetAttribute, function_asked(p.kernel, p.attrib));
+  AFTER(cuFuncGetAttribute, kernels.limit_asked(p.hfunc));
+  AFTER(cuKernelGetAttribute, kernels.limit_asked(p.kernel));
   AFTER(cuOccupancyMaxPotentialBlockSize, kernels.limit_asked(p.func));
   AFTER(cuOccupancyMaxPotentialBlockSizeWithFlags, kernels.limit_asked(p.func));
 }
@@ -219,13 +241,15 @@ bool loads_code(CUpti_CallbackId id) {
   return false;
 }
 
-void run_alone(void (*hook)(const Call&), const Call& call) {
-  // The recorder's own questions to the driver come back here.
-  static thread_local bool inside = false;
+// The recorder's own questions to the driver come back to its callback.
+thread_local bool inside = false;
+
+template <typename Work>
+void run_alone(Work work, const Call& call) {
   if (inside) return;
   const std::lock_guard<std::mutex> lock(recorder.mutex);
   inside = true;
-  hook(call);
+  work(call);
   inside = false;
 }
 
@@ -261,19 +285,38 @@ void refused_by_runtime(const Call& call) {
   }
 }
 
-void CUPTIAPI on_call(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
-  const auto& call = *static_cast<const Call*>(data);
-  if (domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
+[[gnu::noinline, gnu::cold]] void on_new_call(CUpti_CallbackId id, const Call& call) {
+  const bool succeeded = result_of(call) == CUDA_SUCCESS;
+  if (result_of(call) == CUDA_ERROR_NO_BINARY_FOR_GPU && loads_code(id)) return run_alone(found_no_code, call);
+  if (id >= std::size(hooks) || !hooks[id].run || !(succeeded || hooks[id].on_failure)) return;
+  const auto work = [&](const Call&) {
+    hooks[id].run(call);
+    if (const auto key = succeeded ? preparation_key(id, call) : std::nullopt) repeats.remember(*key);
+  };
+  run_alone(work, call);
+}
+
+[[gnu::noinline]] void on_runtime_call(const Call& call) {
   if (call.callbackSite != CUPTI_API_EXIT) return;
-  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
-    const auto result = *static_cast<const cudaError_t*>(call.functionReturnValue);
-    if (result == cudaErrorInvalidConfiguration) run_alone(refused_by_runtime, call);
+  const auto result = *static_cast<const cudaError_t*>(call.functionReturnValue);
+  if (result == cudaErrorInvalidConfiguration) run_alone(refused_by_runtime, call);
+}
+
+[[gnu::flatten]] void CUPTIAPI on_call(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  const auto& call = *static_cast<const Call*>(data);
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) return on_runtime_call(call);
+  if (domain != CUPTI_CB_DOMAIN_DRIVER_API || is_idle_question(id, call)) return;
+  auto key = launch_key(id, call);
+  if (call.callbackSite != CUPTI_API_EXIT) {
+    // The entry arrives while the driver works.
+    if (key) repeats.prefetch(*key);
     return;
   }
-  if (counted_as_repeat(id, call)) return;
-  if (result_of(call) == CUDA_ERROR_NO_BINARY_FOR_GPU && loads_code(id)) return run_alone(found_no_code, call);
-  if (id < std::size(hooks) && hooks[id].run && (hooks[id].on_failure || result_of(call) == CUDA_SUCCESS))
-    run_alone(hooks[id].run, call);
+  if (result_of(call) == CUDA_SUCCESS) {
+    if (!key) key = preparation_key(id, call);
+    if (key && repeats.settle(*key)) return;
+  }
+  on_new_call(id, call);
 }
 
 CUptiResult subscribe() {

@@ -18,11 +18,12 @@ struct KernelState {
   uint32_t asked_limit = 0;
 };
 
+// Moves on whenever something that was learnt of a kernel may no longer hold.
+inline std::atomic<uint64_t> epoch{1};
+
 class Kernels {
  public:
   Origins origins;
-  // Moves on whenever something that was learnt of a kernel may no longer hold.
-  std::atomic<uint64_t> epoch{1};
 
   KernelState describe(const void* handle, CUcontext context, const char* symbol) {
     Known& known = known_[{handle, context}];
@@ -44,7 +45,7 @@ class Kernels {
   void found_kernel(const void* kernel) { kernel_of_[kernel] = kernel; }
   void found_function(const void* function, const void* kernel) { kernel_of_[function] = kernel; }
   void found_in_module(const void* function, const char* symbol) {
-    kernel_of_.erase(function);
+    epoch += kernel_of_.erase(function);
     last_loaded_ = symbol;
   }
 
