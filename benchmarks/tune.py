@@ -39,7 +39,7 @@ Times = dict[str, dict[str, list[float]]]
 
 
 def declaration(kernel: str) -> re.Pattern[str]:
-    template = r"(?:template <int (\w+)>\s*static\s+)?"
+    template = r"(?:template ?<int (\w+)>\s*static\s+)?"
     return re.compile(rf"({template}__global__ void )(?:__launch_bounds__\(\d+\) )?(?={kernel}\()")
 
 
@@ -121,7 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--extra", type=Path, help="a folder with work_extra.cu, extra.mk and what they need")
     parser.add_argument("--also", nargs="*", default=[], help="the files in that folder to tune")
-    parser.add_argument("--passes", type=int, default=5)
+    parser.add_argument("--passes", type=int, default=3)
     parser.add_argument("--record", type=Path, help="write tune's report and the sweep's times here")
     args = parser.parse_args()
     gpu = target(Driver().devices()[0].architecture)

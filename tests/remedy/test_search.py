@@ -1,4 +1,4 @@
-"""The search and the statistics, on the times of a real `tune` and on modelled noise."""
+"""The search and the statistics, on the times of a real `tune` and sweep, and on modelled noise."""
 
 import json
 import random
@@ -87,6 +87,24 @@ def test_the_verdicts_hold_whichever_recorded_runs_are_drawn(seed):
     assert {"stencil", "gelu"}.isdisjoint(searches[search][0] for search in winners)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_the_search_comes_within_2_percent_of_a_sweep_in_a_third_of_its_builds(seed):
+    searches, draw = recorded(only_timed=False), random.Random(seed).choice
+    kernels = json.loads(RECORDED.read_text())["kernels"]
+    sweeps = {search: kernels[name]["sweep"] for search, (name, _) in searches.items()}
+
+    def swept(search, candidate):
+        return sweeps[search]["as it is" if candidate.bound is None else candidate.bound]
+
+    bench = Replay(list(searches), lambda search, candidate: draw(swept(search, candidate)))
+    winners = bench.race()
+    for search, sweep in sweeps.items():
+        chosen = median(swept(search, winners.get(search, search.original)))
+        assert chosen <= min(1.02 * min(map(median, sweep.values())), median(sweep["as it is"]))
+        assert len(search.times) + 2 <= len(sweep) / 3
+    assert len(bench.built) + 2 <= max(map(len, sweeps.values())) / 3
+
+
 def test_noise_alone_is_seldom_called_a_gain():
     noise = random.Random(1)
     races = (
@@ -130,6 +148,16 @@ def test_nothing_that_spills_more_than_a_ruined_candidate_is_built():
     spilling = [Candidate(str(n), 64 - 8 * n, 100 * n, 4 + n) for n in range(1, 5)]
     bench = Replay([Search(AS_IT_IS, spilling, 60)], lambda _, each: 100 + each.spill_bytes)
     assert (bench.race(), len(bench.built)) == ({}, 1)
+
+
+def test_spills_are_not_blamed_where_a_fast_candidate_has_more():
+    times = {
+        Candidate("slow for another reason", 56, 8, 4): 130,
+        Candidate("fast", 48, 200, 5): 101,
+        Candidate("fastest", 40, 240, 5): 90,
+    }
+    bench = Replay([search := Search(AS_IT_IS, list(times), 60)], lambda _, each: times.get(each, 100))
+    assert bench.race()[search].bound == "fastest"
 
 
 def test_an_original_that_fails_ends_the_run():

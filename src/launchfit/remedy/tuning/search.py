@@ -35,13 +35,10 @@ class Search:
             return None
         known = self._medians()
         limit = min(known.values()) * _HOPELESS
-        fastest = min(known, key=known.__getitem__)
         # Spills only grow as registers shrink, so one that they ruin rules out all that spill more.
-        ruinous = [
-            each.spill_bytes
-            for each in known
-            if known[each] > limit and each.spill_bytes > fastest.spill_bytes
-        ]
+        # They are not what ruined it if another spills as much and is fast.
+        bearable = max(each.spill_bytes for each in known if known[each] <= limit)
+        ruinous = [each.spill_bytes for each in known if each.spill_bytes > bearable]
 
         def promise(candidate: Candidate) -> float:
             alike = [each for each in known if each.blocks_per_sm == candidate.blocks_per_sm]
