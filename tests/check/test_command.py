@@ -13,6 +13,7 @@ import pytest
 from targets.toolkit import CUDA
 
 from launchfit.cli import main
+from launchfit.cli.check import progress_bar
 from launchfit.source import process
 from launchfit.source.clang import find_clang
 
@@ -204,3 +205,11 @@ def test_doctor_names_the_cost_and_the_cure(monkeypatch, capsys, tmp_path):
     assert out.startswith("ok       nvcc: 13.")
     assert "missing  HIP: without it, `check` and `fix` cannot judge AMD targets" in out
     assert "hip-headers.sh" in out
+
+
+def test_a_log_counts_files_only_where_a_stage_has_them(monkeypatch, capsys):
+    monkeypatch.setattr("launchfit.cli.check._LOG_SECONDS", -1)
+    with progress_bar() as progress:
+        progress("compiling", 1, 2)
+        progress("timing candidates", 0, 0)
+    assert capsys.readouterr().err == "launchfit: compiling: 1 of 2 files\nlaunchfit: timing candidates\n"

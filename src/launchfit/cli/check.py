@@ -156,13 +156,22 @@ def progress_bar() -> Iterator[Progress]:
         progress.SpinnerColumn(),
         "{task.description}",
         progress.BarColumn(),
-        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
     )
-    with progress.Progress(
-        *layout, progress.TimeElapsedColumn(), console=Console(stderr=True), transient=True
-    ) as bar:
-        task = bar.add_task("starting", total=None)
-        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+    with progress.Progress(*layout, console=Console(stderr=True), transient=True) as bar:
+        # A task that was given a total cannot lose it.
+        counted, endless = bar.add_task("", visible=False), bar.add_task("starting", total=None)
+
+        def show(stage: str, done: int, total: int) -> None:
+            text = _progress_text(stage, done, total)
+            bar.update(counted, description=text, completed=done, total=total, visible=bool(total))
+            bar.update(endless, description=text, visible=not total)
+
+        yield show
+
+
+def _progress_text(stage: str, done: int, total: int) -> str:
+    return f"{stage}: {done} of {total} files" if total else stage
 
 
 def _progress_log() -> Progress:
@@ -173,7 +182,7 @@ def _progress_log() -> Progress:
         nonlocal last
         if time.monotonic() - last > _LOG_SECONDS:
             last = time.monotonic()
-            print(f"launchfit: {stage}: {done} of {total} files", file=sys.stderr)
+            print(f"launchfit: {_progress_text(stage, done, total)}", file=sys.stderr)
 
     return log
 

@@ -54,6 +54,7 @@ class Request:
     warn: Callable[[str], None] = lambda message: None
     """For what concerns the run and not the code, and so stays out of the report."""
     progress: Callable[[str, int, int], None] = lambda stage, done, total: None
+    """The total is 0 where a stage has no files to count."""
 
 
 @dataclass

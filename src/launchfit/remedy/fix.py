@@ -99,7 +99,8 @@ class _Patch:
             if task not in self._current:
                 self._advance(task, "no edit could be made")
         while trying := {task: self._current[task] for task in tasks if task not in self.refused}:
-            self._progress("proving the patch", len(self.accepted) + len(self.refused), self._total)
+            settled = len(self.accepted) + len(self.refused)
+            self._progress(f"proving the patch ({settled} of {self._total} edits settled)", 0, 0)
             patch = self.accepted | trying
             proof = None if _clashes(patch) else self._prover.prove(patch)
             failed = (

@@ -192,7 +192,7 @@ def compile_candidates(entrants: Sequence[Entrant], request: Request) -> None:
                     [(each, bound) for bound in wanted(each) if bound not in each.outcomes] for each in held
                 ]
                 work += [(job, dict(filter(None, row))) for row in zip_longest(*queues)]
-            request.progress("compiling candidates", 0, len(jobs))
+            request.progress("compiling candidates", 0, 0)
             for found in shop.each(attempt, work):
                 for entrant, bound, compiled in found:
                     entrant.outcomes.setdefault(bound, {}).update(outcome_in(compiled, entrant.subject))

@@ -70,7 +70,7 @@ def _tune(
     program, notes = Program(tuning.commands, undo.mark), Notes()
 
     def tell(stage: str) -> None:
-        request.progress(f"{stage} (builds so far: {program.builds})", 0, len(tuning.files))
+        request.progress(f"{stage} (builds so far: {program.builds})", 0, 0)
 
     tell("building")
     sources = build_and_watch(tuning.files, request.sources, program, documents, undo)
