@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import sqlite3
 from collections import Counter
 from contextlib import closing, suppress
@@ -283,3 +284,11 @@ def test_no_damage_gives_a_traceback(read, name, edits):
 )
 def test_each_profilers_spelling_finds_its_kernel(traced, meant, other):
     assert closeness(traced, meant) > closeness(traced, other) == 0
+
+
+@pytest.mark.parametrize("lost", ["Name", "Unit", "Value", "(Name|Unit|Value)"])
+def test_a_details_page_that_lost_a_column_is_not_taken_for_a_raw_page(traces, tmp_path, lost):
+    text = (traces / "ncu-channels.csv").read_text()
+    (tmp_path / "trace.csv").write_text(re.sub(f'"Metric {lost}"', '"Other"', text))
+    with pytest.raises(lf.LaunchfitError, match="the header has no column metric"):
+        read_run(tmp_path / "trace.csv")
