@@ -277,10 +277,10 @@ void refused_by_runtime(const Call& call) {
     count(recorder.launches.counter(launch));
   };
   if (strstr(call.functionName, "ExC")) {
-    const auto& p = *static_cast<const cudaLaunchKernelExC_v11060_params*>(call.functionParams);
+    const auto& p = PARAMETERS(cudaLaunchKernelExC_v11060);
     refuse(p.func, p.config->gridDim, p.config->blockDim, p.config->dynamicSmemBytes);
   } else {
-    const auto& p = *static_cast<const cudaLaunchKernel_v7000_params*>(call.functionParams);
+    const auto& p = PARAMETERS(cudaLaunchKernel_v7000);
     refuse(p.func, p.gridDim, p.blockDim, p.sharedMem);
   }
 }

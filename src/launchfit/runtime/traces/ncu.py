@@ -38,9 +38,9 @@ def read(table: Table) -> Run:
     if not table.has(("blocksize", "gridsize")) and not table.has(_BLOCK):
         raise table.error("this Nsight Compute CSV has no block shapes; export it with --page raw")
     # Read as a raw page, a details page would count each of its metrics as a launch.
-    missing = [column for column in _METRIC if not table.has([column])]
+    missing = table.missing(_METRIC)
     if missing and any(table.has([column]) for column in (*_METRIC, "sectionname")):
-        raise table.error(f"the header has no column {' or '.join(missing)}")
+        raise table.header_error(missing)
     run = Run("Nsight Compute CSV")
     for head, metrics in _raw(table) if missing else _details(table):
         if launch := _launch(table, head, metrics):

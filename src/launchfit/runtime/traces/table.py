@@ -40,6 +40,9 @@ class Table:
     def has(self, columns: Sequence[str]) -> bool:
         return all(column in self._columns for column in columns)
 
+    def missing(self, columns: Sequence[str]) -> list[str]:
+        return [column for column in columns if column not in self._columns]
+
     def unit(self, column: str) -> str:
         found = _UNIT.search(self._header[self._columns[column]].strip()) if self.has([column]) else None
         return found[1] if found else ""
@@ -89,6 +92,9 @@ class Table:
     def error(self, message: str) -> LaunchfitError:
         return LaunchfitError(f"line {self.line}: {message}")
 
+    def header_error(self, missing: Sequence[str]) -> LaunchfitError:
+        return self.error(f"the header has no column {' or '.join(missing)}")
+
 
 def find_table(lines: Iterator[str], layouts: Sequence[Sequence[str]]) -> Table | None:
     """The table under the first line that has all the columns of one layout."""
@@ -102,11 +108,11 @@ def find_table(lines: Iterator[str], layouts: Sequence[Sequence[str]]) -> Table 
             except csv.Error:
                 continue
             for layout in layouts:
-                missing = [column for column in layout if not table.has([column])]
+                missing = table.missing(layout)
                 if not missing:
                     return table
                 if len(layout) - len(missing) > max(2, len(missing)):
-                    nearly = nearly or table.error(f"the header has no column {' or '.join(missing)}")
+                    nearly = nearly or table.header_error(missing)
     if nearly:
         raise nearly
     return None

@@ -36,7 +36,7 @@ from launchfit.source.host.runtime_api import (
 from launchfit.source.host.solver import LARGEST_INT, Solver, coalesced, dispatch_on
 from launchfit.source.host.terms import Integer, Origin, Symbol, Term, Value
 from launchfit.source.host.trace import trace
-from launchfit.source.ir.module import Module
+from launchfit.source.ir.module import Function, Module
 from launchfit.targets import Target
 
 Figures = dict[str, dict[str, Kernel]]
@@ -117,6 +117,11 @@ class _Context(NamedTuple):
     callers: tuple[Place, ...]
     wrappers: tuple[Place, ...]
 
+    @property
+    def root(self) -> Function:
+        """Where the path starts."""
+        return self.event.stack[-1][0].function
+
 
 class _Reader:
     def __init__(self, program: Program, answers: list[_Answers], system: tuple[str, ...]) -> None:
@@ -172,7 +177,7 @@ class _Reader:
             None,
         )
         for context in contexts:
-            root = context.event.stack[-1][0].function
+            root = context.root
             doubt = Dispatch("its caller", chooser) if chooser and self._program.is_called(root) else None
             solved: dict[object, Sizes | None] = {}
             for answers in self.answers:
@@ -180,7 +185,7 @@ class _Reader:
                     found[answers.target.name].append(sizes)
         wrappers = tuple(dict.fromkeys(place for context in contexts for place in context.wrappers))
         sizes_by_target = {name: _union(list(dict.fromkeys(several))) for name, several in found.items()}
-        entries = tuple(dict.fromkeys(context.event.stack[-1][0].function.name for context in contexts))
+        entries = tuple(dict.fromkeys(context.root.name for context in contexts))
         return LaunchSite(
             kernel=kernel, place=place, sizes=sizes_by_target, wrappers=wrappers, entries=entries
         )
