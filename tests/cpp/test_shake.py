@@ -52,6 +52,33 @@ def test_the_program_is_the_same_without_what_it_does_not_use(host_only, tmp_pat
     assert subprocess.run([tmp_path / "a"]).returncode == 84
 
 
+OWN = """\
+int count;
+struct Counter { Counter(int n) { count += n; } };
+int unused_prototype(const char* text, int n);
+static int unused_static() { return 1; }
+inline int unused_inline() { return unused_static(); }
+static const __attribute__((device)) int unused_table[2] = {1, 2};
+const int two = 2;
+static Counter variable(two * two);
+static Counter after_a_cast((int)8.5);
+__attribute__((constructor)) static void at_start() { count += 16; }
+static int initialised = count += 32;
+template <class T> int made(T) { return 0; }
+template int made(int);
+int exported() { return 0; }
+int main() { return count; }
+"""
+
+
+def test_only_the_users_functions_that_make_no_code_are_left_out(tmp_path):
+    text = shaken(Outline(f'# 1 "k.cu"\n{OWN}'.encode(), "/", ("/usr/",)), (), host_only=True)
+    kept = [line for line in OWN.splitlines() if "unused" not in line]
+    assert [line.strip() for line in text.decode().splitlines()[1:] if line.strip()] == kept
+    subprocess.run(["g++", "-w", "-x", "c++", "-", "-o", tmp_path / "a"], input=text, check=True)
+    assert subprocess.run([tmp_path / "a"]).returncode == 60
+
+
 @pytest.mark.parametrize("name", ["tile_transform.cu", "row_exchange.cu", "pair_add_fallback.cu"])
 def test_nvcc_makes_the_same_ptx(name):
     source = Source(name, str(Path(__file__).parents[1] / "cases"), (), str(nvcc()))

@@ -28,6 +28,7 @@ _DECORATION = re.compile(
 )
 _ANGLES = re.compile(rf"<(?:[^<>(]++|{PARENTHESES})*+>")
 _FUNCTION = re.compile(r"[^=(]*?\b(\w++)\s*+\((?!\s*[*&])")
+_PLAIN_DECLARATOR = re.compile(r"(?:\w*+[\s*&:]++)*?(\w++)\s*+(?:\[[^\]]*+\]\s*+)*+(?:=|$)")
 _RECORD = re.compile(r"\b(?:struct|class|union)\s+(?:\w+\s*::\s*)*(\w+)")
 
 
@@ -83,8 +84,12 @@ def _shape(head: str) -> Shape:
         names = frozenset()
     elif (record := _RECORD.search(plain)) and "=" not in plain:
         names = frozenset((record[1],))
+    elif "," in plain:
+        names = words(plain)
+    elif declarator := _PLAIN_DECLARATOR.match(plain):
+        names = words(declarator[1])
     else:
-        names = words(plain.partition("=")[0]) if "," not in plain else words(plain)
+        names = words(plain.partition("=")[0])
     on_device = "((device))" in head and function is not None
     return Shape(names, ")" in plain, "((global))" in head, on_device, on_device and "((host))" not in head)
 

@@ -1,4 +1,4 @@
-"""Leaves out of preprocessed C++ the declarations of system headers that nothing names.
+"""Leaves out of preprocessed C++ the declarations that nothing names.
 
 They are most of a file, and compilers spend most of a small file's time on them. What stays keeps its line.
 A declaration is kept if any of its names is mentioned, so overloads and specialisations stay together.
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from launchfit.cpp.lexer import words
-from launchfit.cpp.outline import Outline, TopLevel
+from launchfit.cpp.outline import Outline, TopLevel, undecorated
 
 # The language looks these up by itself.
 _IMPLICIT = frozenset(
@@ -24,6 +24,11 @@ _USING = re.compile(r"\s*using\s+(?:typename\s+)?(?:\w*\s*::\s*)+(\w+)\s*;")
 _ALIAS = re.compile(r"\s*namespace\s+\w+\s*=")
 _FOLLOWS = re.compile(r"\s*(.?)")
 _ENDS_A_HEAD = re.compile(r"\brequires\s*(\([^{]*\))?\s*$")
+_FUNCTION_HEAD = re.compile(r"[^=(){}]*\([^(){}]*\)[\s\w]*")
+_TYPED_PARAMETER = re.compile(r"[(,]\s*(?:const|struct|void|bool|char|int|long|unsigned|float|double)\b")
+_DEVICE_TABLE = re.compile(r"static\s+(?:const\s+)?__attribute__\(\((?:device|constant)\)\)[^()]*\]\s*=")
+_ON_DEMAND = re.compile(r"\b(?:static|inline|constexpr)\b")
+_ALWAYS_MADE = re.compile(r"\b(?:operator|(?:__)?(?:used|constructor|destructor|alias)(?:__)?)\b")
 _LASTING_PRAGMA = re.compile(r"[ \t]*#[ \t]*pragma (?!nv_exec_check_disable|hd_warning_disable|unroll|omp)")
 
 
@@ -48,19 +53,50 @@ def shaken(outline: Outline, needed: Iterable[str], *, host_only: bool) -> bytes
         elif host_only and each.text.endswith("}") and _INTRINSIC in each.text[: first.head_length]:
             bodies.append((first.start + first.head_length, each.end))
             each = each._replace(text=first.head)
-        if each.names and (first.system or (host_only and shape.device_only) or _ALIAS.match(each.text)):
+        is_idle = host_only and not first.system and (shape.device_only or _makes_no_code(each))
+        if each.names and (first.system or is_idle or _ALIAS.match(each.text)):
             droppable.append(each)
         else:
             mentioned |= words(each.text)
     unused = [(each.first.start, each.end) for each in _unused(droppable, mentioned)]
-    return outline.without(sorted(bodies + unused), _blank)
+    return outline.without(sorted(bodies + _merged(unused, outline.text)), _blank)
+
+
+def _merged(spans: list[tuple[int, int]], text: str) -> list[tuple[int, int]]:
+    """Most unused declarations stand in long runs, each of which is one cut."""
+    runs: list[tuple[int, int]] = []
+    for start, end in spans:
+        if runs and not text[runs[-1][1] : start].strip():
+            runs[-1] = runs[-1][0], end
+        else:
+            runs.append((start, end))
+    return runs
+
+
+def _makes_no_code(declaration: _Declaration) -> bool:
+    """Whether it is a prototype, or what the compiler makes only for a file that uses it."""
+    first = declaration.first
+    if _DEVICE_TABLE.match(first.head):
+        return True
+    if first.shape.is_kernel or not first.shape.has_parameters or _ALWAYS_MADE.search(first.head):
+        return False
+    plain = undecorated(first.head)
+    if not _FUNCTION_HEAD.fullmatch(plain):
+        return False
+    if declaration.text.endswith("}"):
+        return "extern" not in plain and bool(_ON_DEMAND.search(plain.partition("(")[0]))
+    # `T name(a * b);` may define a variable, and `template void f(int);` makes a function.
+    return bool(_TYPED_PARAMETER.search(plain)) and "template" not in plain
 
 
 def _declarations(outline: Outline) -> Iterator[_Declaration]:
     parts: list[TopLevel] = []
     for piece in outline.pieces:
-        parts.append(piece)
         end = piece.start + len(piece.text)
+        if not parts and piece.text.endswith(";") and piece.shape.names and "using" not in piece.text:
+            yield _Declaration(piece, end, piece.text, piece.shape.names)
+            continue
+        parts.append(piece)
         if piece.text.endswith("}"):
             following = _FOLLOWS.match(outline.text, end)
             assert following

@@ -172,6 +172,8 @@ def _start(
     # With these set, a preprocessor writes files of its own, or a compiler adds flags that the command has.
     unwanted = re.compile("DEPENDENCIES|(APPEND|PREPEND)_FLAGS$|FLAGS_APPEND$")
     inherited = {name: value for name, value in os.environ.items() if not unwanted.search(name)}
+    # Compilers touch much fresh memory, which costs less in the large pages that glibc 2.35 can ask for.
+    inherited.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
     try:
         child = subprocess.Popen(
             command,
