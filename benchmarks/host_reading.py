@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import time
+from unittest.mock import patch
 
 import ggml
 from check_run import children_cpu
@@ -18,26 +19,38 @@ from launchfit.commands.check.plan import Inputs, plan
 from launchfit.commands.check.sources import Source
 from launchfit.evidence.compilers.clang import find_clang
 from launchfit.evidence.source.host_ir import host_ir
+from launchfit.evidence.source.unit import Unit
 from launchfit.facts.provenance import Remarks
 from launchfit.jobs.runner import Resources
 from launchfit.jobs.session import open_runner
 
 
-def cpu_times(compiler: str | None) -> list[float]:
-    sources = [Source(file, str(ggml.folder()), tuple(ggml.flags()), compiler) for file in ggml.FILES]
-    times = []
-    with tempfile.TemporaryDirectory() as os.environ["LAUNCHFIT_CACHE"], open_runner(Resources(1)) as runner:
-        for unit in plan(Inputs(sources=sources, targets=["sm_90"]), runner, Remarks()):
-            # A check does this first in any case, for the device code.
-            unit.preprocess(unit.recipe(unit.targets[0]).expand)
-            start = children_cpu() + time.process_time()
-            host_ir(unit, {})
-            times.append(children_cpu() + time.process_time() - start)
-    return times
+def cpu_time(unit: Unit) -> float:
+    # A check does this in any case, for the device code.
+    unit.preprocess(unit.recipe(unit.targets[0]).expand)
+    start = children_cpu() + time.process_time()
+    host_ir(unit, {})
+    return children_cpu() + time.process_time() - start
+
+
+def as_released(unit: Unit) -> float:
+    """The first release read host code in clang's CUDA mode, and left malloc as it is."""
+    with patch.dict(os.environ, GLIBC_TUNABLES=""):
+        return cpu_time(unit)
 
 
 def main() -> int:
-    front_end, cuda_mode = cpu_times(None), cpu_times(str(find_clang().path))
+    with tempfile.TemporaryDirectory() as os.environ["LAUNCHFIT_CACHE"], open_runner(Resources(1)) as runner:
+
+        def units(compiler: str | None) -> list[Unit]:
+            sources = [Source(file, str(ggml.folder()), tuple(ggml.flags()), compiler) for file in ggml.FILES]
+            return plan(Inputs(sources=sources, targets=["sm_90"]), runner, Remarks())
+
+        # They take turns, since a shared machine's speed drifts.
+        pairs = zip(units(None), units(str(find_clang().path)), strict=True)
+        front_end, cuda_mode = zip(
+            *((cpu_time(one), as_released(other)) for one, other in pairs), strict=True
+        )
     print(f"{'CPU seconds':14}{'front end':>10}{'CUDA mode':>10}")
     for name, ours, theirs in zip(ggml.NAMES, front_end, cuda_mode, strict=True):
         print(f"{name:14}{ours:10.1f}{theirs:10.1f}")

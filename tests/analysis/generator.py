@@ -1,6 +1,7 @@
 """Seeded host programs, and a trial of the analysis against what they do when they run.
 
-A program has three files: one with its launches, one that may be read too, and one that never is.
+A program has three files: one with its launches, one that may be read too, and one that never is. The first two
+call each other.
 """
 
 import re
@@ -39,6 +40,7 @@ _NUMBERS = (0, 1, 2, 3, 4, 7, 8, 16, 31, 32, 64, 100, 255, 256, 512, 1000, 1024,
 _INPUTS = (*_NUMBERS, 5, 33, 1025, 1 << 20, 2**31 - 1, -(2**31), -70000)
 _PLACES = ("t", "t", "v", "u", "w", "c", "s.x", "s.y", "*p", "g$", "shared$", "cell$()")
 _RUNS = 10
+_ARGUMENTS_OF_RUN = re.compile(r"([ab] = -?\d+(, )?)+")
 
 
 class _Writer:
@@ -65,6 +67,7 @@ class _Writer:
             *(f"({one} {sign} {number})" for sign in "//%"),
             f"({one} {self._pick(('<<', '>>'))} {self._pick((1, 2, 5))})",
             f"({one} / (({other} & 7) + 1))",
+            f"({one} {self._pick('/%')} {self._pick(self._places)})",
             f"least<int>({one}, {number})",
             f"least<unsigned>({one}, {other})",
             f"({self._pick(('int', 'unsigned', 'long', 'short', 'unsigned char'))})({one})",
@@ -118,12 +121,13 @@ class _Writer:
             f"[&] {{ {target} = {value}; }}();",
             f"checked$(&{local}, {value});",
             f"inner$({value});",
+            f"far_call$({value});",
             self.launch(),
         )
         return self._pick(forms)
 
     def _compound(self, depth):
-        kind, counter = self._random.randrange(7), f"i{len(self._counters)}"
+        kind, counter = self._random.randrange(8), f"i{len(self._counters)}"
         if kind < 2:
             return f"if {self.test()} {{ {self.block(depth)} }} else {{ {self.block(depth)} }}"
         if kind == 2:
@@ -134,6 +138,9 @@ class _Writer:
             return f"switch ({self.value(1)}) {{ {arms} }}"
         if kind == 4:
             return f"{{ int n = 1; while (n < {self.value(0)} && n < 4096) n *= 2; {self.place()} = n; }}"
+        if kind == 7:
+            search = f"for (int j = 8; j <= 64 && {self.test()}; j += 8) if (j > {self.value(0)})"
+            return f"{search} {self.place()} = j;"
         bound = self._pick((3, 80, f"({self._pick('ab')} & 127)"))
         self._counters.append(counter)
         body = self.block(min(depth, 1) if bound == 3 else 0)
@@ -144,8 +151,10 @@ class _Writer:
 
     def files(self):
         first, second, third = (self._pick(_NUMBERS) for _ in range(3))
-        home = f"""KERNEL k$() {{}}
+        home = f"""KERNEL k$() {{}} KERNEL called$() {{}}
 static int g$ = {first}; extern int shared$; int far$(int); void far_set$(int*, int);
+void far_call$(int);
+void launcher$(int rows, int n) {{ if (n != {second}) LAUNCH(called$, dim3(1, rows), n, 0); }}
 static int& cell$() {{ static int value = {second}; return value; }}
 static int first$(int n) {{ static const int kept = n; return kept; }}
 static int near$(int n) {{ return n > {third} ? n / 2 : n + {first}; }}
@@ -163,6 +172,8 @@ extern "C" void run$(int a, int b) {{
         other = f"""int shared$ = {third};
 int far$(int n) {{ return n < {first} ? {second} : n % 1500; }}
 void far_set$(int* p, int n) {{ if (n != {first}) *p = n; else shared$ = *p; }}
+void launcher$(int, int);
+void far_call$(int n) {{ if (n <= {third}) launcher$(n / 4, {first}); else launcher$(2, n & 2047); }}
 """
         return home, other
 
@@ -184,10 +195,10 @@ def trial(folder, seeds, runtime):
     code = oracle.analyse(
         modules[: 1 + is_split], withdrawn=() if assumes else ("not-empty", "no-overflow", "no-alias")
     )
-    said = {seed: [] for seed in seeds}
+    said = {f"{name}_{seed}()": [] for seed in seeds for name in ("k", "called")}
     for site in code.sites:
         assert site.kernel, site.unread
-        said[_seed_of(site.kernel)] += site.sizes.values()
+        said[site.kernel] += site.sizes.values()
     counts = Counter(programs=len(seeds))
     wrong = [*_uncovered(folder, said, counts), *_false_witnesses(folder, said, counts)]
     return counts, [f"{why}\n{programs[seed][0]}" for seed, why in wrong]
@@ -201,7 +212,7 @@ def _uncovered(folder, said, counts):
     """Every launch that happens must lie within sizes that were found, unless those name an assumption."""
     runs = [
         (f"run_{seed}", random.choice(_INPUTS), random.choice(_INPUTS), 3)
-        for seed in said
+        for seed in dict.fromkeys(map(_seed_of, said))
         for random in [Random(seed)] * _RUNS
     ]
     failed = set()
@@ -209,23 +220,23 @@ def _uncovered(folder, said, counts):
         seed = _seed_of(seen.kernel)
         counts["launches"] += 1
         if (
-            not any(oracle.covers(sizes, seen) or sizes.assumptions for sizes in said[seed])
+            not any(oracle.covers(sizes, seen) or sizes.assumptions for sizes in said[seen.kernel])
             and seed not in failed
         ):
             failed.add(seed)
-            yield seed, f"{runs[seen.run]} makes {seen}, which is in none of {said[seed]}"
+            yield seed, f"{runs[seen.run]} makes {seen}, which is in none of {said[seen.kernel]}"
 
 
 def _false_witnesses(folder, said, counts):
     """Every value that is called reached, with no doubt, must come about on the inputs given for it."""
     claims = [
-        (seed, at, value, dict(re.findall(r"\b([ab]) = (-?\d+)", inputs)))
-        for seed, every in said.items()
+        (_seed_of(kernel), at, value, dict(re.findall(r"\b([ab]) = (-?\d+)", inputs)))
+        for kernel, every in said.items()
         for sizes in every
         for at, size in enumerate((*sizes.grid, *sizes.block, sizes.smem, sizes.threads))
         for span in size
         for value, inputs in ((span.reached, span.witness), (span.emptied, span.empty_witness))
-        if value is not None and inputs and not (span.dispatch or span.unproved) and "shared" not in inputs
+        if value is not None and _ARGUMENTS_OF_RUN.fullmatch(inputs) and not (span.dispatch or span.unproved)
     ]
     seen, stopped = oracle.run(
         folder, [(f"run_{seed}", at.get("a", 1), at.get("b", 1), 1) for seed, _, _, at in claims]

@@ -6,14 +6,15 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from launchfit.cpp.lexer import BRACES, KEYWORDS, LITERAL, PARENTHESES, RAW_STRING, blanked, words
 from launchfit.place import Place
 
 _STRING = re.compile(LITERAL)
-_MOST_REMEMBERED = 40 << 20  # characters
+_LEAST_REMEMBERED, _MOST_REMEMBERED = 50_000, 40 << 20  # characters
 _MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.MULTILINE)
 _MARKED_FILE = re.compile(rb'\n# \d+ "(.*)"')
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
@@ -151,9 +152,13 @@ class Outline:
                 continue
             kept.append(self._whole[at : start + shift])
             at = start + shift
+            last = None
             while marker and marker.start() - shift < end:
-                kept += filler(self._whole[at : marker.start()]), marker[0]
-                at, shift, marker = marker.end(), shift + len(marker[0]), next(rest, None)
+                last, shift, marker = marker, shift + len(marker[0]), next(rest, None)
+            if last:
+                # The last marker alone puts what follows on its line.
+                kept += "\n", filler(_MARKER.sub("", self._whole[at : last.start()])).strip(), "\n", last[0]
+                at = last.end()
             kept.append(filler(self._whole[at : end + shift]))
             at = end + shift
         return "".join((*kept, self._whole[at:])).encode("latin-1")
@@ -191,29 +196,42 @@ class _CutSoFar(NamedTuple):
     scopes: tuple[str, ...] = ()
 
 
-_headers: dict[tuple[object, ...], _CutSoFar] = {}
+_headers: dict[tuple[Any, ...], _CutSoFar] = {}
+"""By the key of the stretch before, the stretch's text, and where the user's parts of it start."""
 _headers_lock = Lock()
 
 
 def _pieces(text: str, starts: list[int], of_system: list[bool]) -> list[TopLevel]:
     """A project's files start with the same headers, which are most of their text, so those are cut once."""
-    count = max((at + 1 for at, system in enumerate(of_system) if system), default=0)
-    headers = text[: starts[count]]
-    key = headers, *(start for start, system in zip(starts, of_system[:count], strict=False) if not system)
-    with _headers_lock:
-        known = _headers.pop(key) if key in _headers else _cut(headers, starts, of_system, _CutSoFar())
-        _headers[key] = known
-        while sum(each.at for each in _headers.values()) > _MOST_REMEMBERED:
-            del _headers[next(iter(_headers))]
-    pieces, at, scopes = _cut(text, starts, of_system, known)
+    known, start = _CutSoFar(), 0
+    key: tuple[Any, ...] = ()
+    for end in _ends_of_headers(starts, of_system):
+        own = (at for at, system in zip(starts, of_system, strict=False) if start <= at < end and not system)
+        key = key, text[start:end], *own
+        with _headers_lock:
+            known = _headers.pop(key) if key in _headers else _cut(text, starts, of_system, known, end)
+            _headers[key] = known
+            while sum(len(each[1]) for each in _headers) > _MOST_REMEMBERED:
+                del _headers[next(iter(_headers))]
+        start = end
+    pieces, at, scopes = _cut(text, starts, of_system, known, len(text))
     rest = text[at:].strip()
     return [*pieces, TopLevel(rest, 0, at, _joined(scopes), False, _shape(""))] if rest else list(pieces)
 
 
-def _cut(text: str, starts: list[int], of_system: list[bool], before: _CutSoFar) -> _CutSoFar:
-    """Up to the last declaration that is whole."""
+def _ends_of_headers(starts: list[int], of_system: list[bool]) -> list[int]:
+    """Where the user's code goes on after a long stretch of the system's."""
+    ends = [0]
+    for at, (system, following) in enumerate(pairwise((*of_system, False))):
+        if system and not following and starts[at + 1] - ends[-1] >= _LEAST_REMEMBERED:
+            ends.append(starts[at + 1])
+    return ends[1:]
+
+
+def _cut(text: str, starts: list[int], of_system: list[bool], before: _CutSoFar, stop: int) -> _CutSoFar:
+    """Up to the last declaration that is whole before `stop`."""
     pieces, at, scopes, scope = list(before.pieces), before.at, before.scopes, _joined(before.scopes)
-    while found := _HEAD.match(text, at):
+    while found := _HEAD.match(text, at, stop):
         head, ending, start, end = found[1], found[2], found.start(1), found.end()
         bare = _PRAGMA.sub("", head).lstrip() if "#" in head else head
         opened = _SCOPE.match(bare) if ending == "{" else None
@@ -222,7 +240,7 @@ def _cut(text: str, starts: list[int], of_system: list[bool], before: _CutSoFar)
             scope = _joined(scopes)
         elif bare or ending == "{":
             if ending == "{":
-                if not (body := BRACES.match(text, end - 1)):
+                if not (body := BRACES.match(text, end - 1, stop)):
                     break
                 end = body.end()
             # Pragmas before a declaration may be the end of another file.

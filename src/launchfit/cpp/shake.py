@@ -155,6 +155,8 @@ def _unused(droppable: list[_Declaration], mentioned: set[str]) -> list[_Declara
 
 def _blank(text: str) -> str:
     """A function that loses its body stays declared."""
-    lines = (line if _LASTING_PRAGMA.match(line) else "" for line in text.split("\n"))
-    blank = "\n".join(lines) if "#" in text else "\n" * text.count("\n")
+    if "#" in text:
+        blank = "\n".join(line if _LASTING_PRAGMA.match(line) else "" for line in text.split("\n"))
+    else:
+        blank = "\n" * text.count("\n")
     return f";{blank}" if text.startswith("{") else blank

@@ -1,11 +1,12 @@
 """What a proof may take for granted about values from outside, as constraints."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Literal
 
 from launchfit.analysis.solve.ranges import Constraint, Ranges, window_of
 from launchfit.analysis.symbolic import terms
-from launchfit.analysis.symbolic.intervals import INFINITE, WRAPS
+from launchfit.analysis.symbolic.intervals import INFINITE, WRAPS, Range
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
 Assumption = Literal["not-empty", "no-overflow", "no-alias", "one-gpu"]
@@ -56,6 +57,22 @@ def without_overflow(ranges: Ranges, value: Integer) -> Ranges:
             break
         ranges = narrower
     return ranges
+
+
+def with_exact_arms(ranges: Ranges, value: Term) -> Ranges:
+    """The same holds within an arm that is taken. That limits the result, but not what the arm is made of."""
+
+    @cache
+    def exact(part: Value) -> Range:
+        if not isinstance(part, Term) or isinstance(part, Symbol) or terms.is_condition(part):
+            return ranges.of(part)
+        low, high = terms.combined(part.op, part.args, exact)
+        if part.op == "signed" and _may_overflow(ranges, part):
+            low, high = exact(part.args[0])
+        least, most = ranges.of(part)
+        return (max(low, least), min(high, most)) if low <= most and least <= high else (least, most)
+
+    return _with_each(ranges, [Constraint(value, *exact(value), is_guard=False)])
 
 
 def _may_overflow(ranges: Ranges, term: Term) -> bool:

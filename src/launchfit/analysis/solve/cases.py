@@ -35,6 +35,7 @@ class Splitter:
         if condition is None or not next(self._budget, 0):
             yield case
             return
+        case.ranges.keep(self._value)
         for answer in (1, 0):
             if ranges := case.ranges.given(Constraint(condition, answer, answer)):
                 yield from self.cases(SizeCase(ranges, (*case.choices, condition)))
@@ -62,7 +63,8 @@ def _edge(ranges: Ranges, cast: Term) -> int | None:
 
 def _open_test(ranges: Ranges, parts: set[Term]) -> Term | None:
     """One side of an either-or fact about the value, such as `n == 32 || n == 96`."""
-    stack = [fact.term for fact in ranges.constraints if terms.is_condition(fact.term)]
+    written = (fact.term for fact in ranges.constraints if fact.is_guard or fact.place)
+    stack = [term for term in written if terms.is_condition(term)]
     seen: set[Term] = set()
     while stack:
         if (term := stack.pop()) in seen:

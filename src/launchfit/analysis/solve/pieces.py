@@ -107,7 +107,8 @@ class Measurer:
             if known and not known.slope and known.top and not (known.top.guess or known.top.veto):
                 continue
             if piece := self._piece(case, is_ladder=is_ladder):
-                key = (bounds, piece.slope) if piece.slope else bounds
+                # z3 may have narrowed it, and then it does not stand for other cases with these bounds.
+                key = (piece.low, piece.high, piece.slope) if piece.slope else (piece.low, piece.high)
                 if key not in found or (piece.top and not piece.top.guess):
                     found[key] = piece
         return list(found.values())

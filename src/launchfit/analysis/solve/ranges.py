@@ -34,6 +34,10 @@ class Constraint(NamedTuple):
     is_guard: bool = True
     """False for a test whose other side aborts, and for an assumption."""
 
+    def admits(self, number: int | None) -> bool:
+        """None is a value that could not be worked out."""
+        return number is None or self.low <= number <= self.high
+
 
 class Ranges:
     def __init__(self, work: Iterator[int] | None = None) -> None:
@@ -89,6 +93,10 @@ class Ranges:
                 raise Contradiction
             self._cache[value] = found
         return found
+
+    def keep(self, value: Term) -> None:
+        """More constraints can hide the relation that gave a value its range, so that range is noted."""
+        self._known[value] = self.of(value)
 
     def decided(self, value: Value) -> bool:
         low, high = self.of(value)

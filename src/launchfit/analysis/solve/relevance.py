@@ -1,16 +1,34 @@
 """Picks the facts of a path that are worth solving for. Leaving one out never makes a proof wrong."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from launchfit.analysis.solve.ranges import Constraint
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import WRAPS
-from launchfit.analysis.symbolic.terms import Term, Value
+from launchfit.analysis.symbolic.terms import Symbol, Term, Value
 
 _LONGEST_CHECK = 80
 _MOST_CHECKS = 32
 _MOST_LONG_CHECKS = 6
 _FARTHEST_CHECK = 3
+
+
+class Group(NamedTuple):
+    """Facts that share unknowns with each other, and with no other fact."""
+
+    symbols: frozenset[Symbol]
+    facts: tuple[Constraint, ...]
+
+
+def groups_of(facts: tuple[Constraint, ...]) -> list[Group]:
+    groups: list[Group] = []
+    for fact in dict.fromkeys(facts):
+        touched = [group for group in groups if not group.symbols.isdisjoint(fact.term.symbols)]
+        symbols = fact.term.symbols.union(*(group.symbols for group in touched))
+        merged = Group(symbols, (*(each for group in touched for each in group.facts), fact))
+        groups = [group for group in groups if not any(group is each for each in touched)] + [merged]
+    return groups
 
 
 def is_short(test: Term) -> bool:

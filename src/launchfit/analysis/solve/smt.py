@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from launchfit.analysis.solve.evaluation import Assignment, Evaluation
 from launchfit.analysis.solve.ranges import Constraint, Ranges, window_of
 from launchfit.analysis.symbolic.intervals import INFINITE, WRAPS
 from launchfit.analysis.symbolic.terms import CONDITIONS, Symbol, Term, Value
 
-Assignment = dict[Symbol, int]
 Answer = Assignment | Literal["impossible", "undecided"]
 
 _RESOURCE_LIMIT = 150_000
@@ -29,12 +29,14 @@ class Smt:
         self._lines_left = most_lines
         self._answers: dict[str, list[int] | Literal["impossible", "undecided"]] = {}
 
-    def solve(self, ranges: Ranges, constraints: Sequence[Constraint]) -> Answer:
-        """Of some constraints that hold in these ranges.
+    def solve(
+        self, ranges: Ranges, constraints: Sequence[Constraint], fixed: Assignment | None = None
+    ) -> Answer:
+        """Of some constraints that hold in these ranges, where the `fixed` unknowns have those numbers.
 
         An assignment may break an operation that z3 is not told of, so check it before trusting it.
         """
-        script = _Script(ranges)
+        script = _Script(ranges, fixed)
         try:
             for constraint in constraints:
                 script.require(constraint)
@@ -81,8 +83,9 @@ def _masked(name: str, mask: int) -> str | None:
 class _Script:
     """Constraints in SMT-LIB, over mathematical integers. The ranges spare z3 the casts that do nothing."""
 
-    def __init__(self, ranges: Ranges) -> None:
+    def __init__(self, ranges: Ranges, fixed: Assignment | None) -> None:
         self._ranges = ranges
+        self._fixed = Evaluation(fixed) if fixed else lambda _: None
         self._names: dict[Term, str] = {}
         self.symbols: dict[Symbol, str] = {}
         self.lines: list[str] = []
@@ -108,6 +111,8 @@ class _Script:
         return f"(ite {self._name(value)} 1 0)" if value.op in CONDITIONS else self._name(value)
 
     def _name(self, term: Term) -> str:
+        if (number := self._fixed(term)) is not None:
+            return ("false", "true")[number] if term.op in CONDITIONS else _number(number)
         if term not in self._names:
             expression = self._expression(term)
             name = self._names[term] = f"t{len(self._names)}"
@@ -141,7 +146,7 @@ class _Script:
         if op in ("mul", "div", "rem"):
             left, right = self._constant(args[0], left), self._constant(args[1], right)
             factors = args if op == "mul" else args[1:]
-            is_linear = any(map(self._ranges.decided, factors))
+            is_linear = any(self._ranges.decided(each) or self._fixed(each) is not None for each in factors)
             ends = (end for each in (term, *args) for end in self._ranges.of(each))
             if not is_linear and max(map(abs, ends)) > _LARGEST_PRODUCT:
                 return None

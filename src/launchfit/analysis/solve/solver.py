@@ -6,7 +6,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from launchfit.analysis.solve.assumptions import Assumption, with_counts, without_overflow
+from launchfit.analysis.solve.assumptions import Assumption, with_counts, with_exact_arms, without_overflow
+from launchfit.analysis.solve.budget import Budget
 from launchfit.analysis.solve.cases import SizeCase, Splitter
 from launchfit.analysis.solve.pieces import (
     Measurer,
@@ -18,7 +19,7 @@ from launchfit.analysis.solve.pieces import (
     path_sighting,
 )
 from launchfit.analysis.solve.ranges import Constraint, Contradiction, Ranges, TooHard
-from launchfit.analysis.solve.relevance import is_short
+from launchfit.analysis.solve.relevance import groups_of, is_short
 from launchfit.analysis.solve.smt import Smt
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import Range
@@ -28,8 +29,6 @@ _MOST_CASES, _MOST_TAME_CASES = 160, 4
 _LONGEST_TO_SPLIT = 500
 _MOST_SMT_LINES = 100_000
 """For one file. Past it, only intervals decide."""
-_MOST_WORK = 3_000_000
-"""Evaluations of a term, for one file. Past it, a size is not cut into cases."""
 _MOST_TERMS_ON_A_WAY = 400
 _KEPT_PATHS = 256
 _FEWEST_FIRST: tuple[frozenset[Assumption], ...] = (
@@ -47,29 +46,24 @@ class Solution(NamedTuple):
     assumptions: frozenset[Assumption] = frozenset()
 
 
-class Group(NamedTuple):
-    """Facts that share unknowns with each other, and with no other fact."""
-
-    symbols: frozenset[Symbol]
-    facts: tuple[Constraint, ...]
-
-
 class Solver:
     """Instantiations pose the same problem again and again, so answers are kept by the problem's shape."""
 
     def __init__(self, allowed: frozenset[Assumption]) -> None:
         self._stages = [stage for stage in _FEWEST_FIRST if stage <= allowed]
         self._smt = Smt(_MOST_SMT_LINES)
-        self._work_left = _MOST_WORK
+        self.budget = Budget()
         self._solutions: dict[object, Solution] = {}
         self._sightings: dict[object, Sighting | Literal["impossible"]] = {}
-        self.groups = lru_cache(_KEPT_PATHS)(_groups)
+        self.groups = lru_cache(_KEPT_PATHS)(groups_of)
         self._sighting = lru_cache(8 * _KEPT_PATHS)(self._sighting_of)
         self._at_once = lru_cache(8 * _KEPT_PATHS)(self._harmless_by_intervals)
         self._solution = lru_cache(8 * _KEPT_PATHS)(self._solution_of)
 
     def ways(self, facts: tuple[Constraint, ...], apart_from: Integer = 0) -> list[Sighting] | None:
         """How the facts that do not bear on a value can be met. None where they are proved not to."""
+        if self.budget.is_spent:
+            return [Sighting(0, "", _TOO_HARD, None)] if facts else []
         own = terms.symbols_of(apart_from)
         found = [self._sighting(group.facts) for group in self.groups(facts) if own.isdisjoint(group.symbols)]
         return None if "impossible" in found else [each for each in found if isinstance(each, Sighting)]
@@ -83,12 +77,13 @@ class Solver:
 
     def _find_way(self, facts: tuple[Constraint, ...]) -> Sighting | Literal["impossible"]:
         try:
-            if (ranges := Ranges().given(*facts)) is None:
-                return "impossible"
-            # A run that fails a check ends there, so checks alone keep no launch from being reached.
-            if not any(fact.is_guard for fact in facts):
-                return Sighting(0, "", None, None)
-            return path_sighting(self._smt, ranges)
+            with self.budget.problem() as blank:
+                if (ranges := blank.given(*facts)) is None:
+                    return "impossible"
+                # A run that fails a check ends there, so checks alone keep no launch from being reached.
+                if not any(fact.is_guard for fact in facts):
+                    return Sighting(0, "", None, None)
+                return path_sighting(self._smt, ranges)
         except TooHard:
             return Sighting(0, "", _TOO_HARD, None)
 
@@ -100,6 +95,8 @@ class Solver:
         if isinstance(value, int):
             seen = Sighting(value, "", None, None)
             return Solution((Piece(value, value, "constant", seen, seen if value < demand.floor else None),))
+        if self.budget.is_spent:
+            return _unsolved(value)
         near = self.bearing_on(value, facts)
         # Long facts are slow to solve, and seldom what a proof needs.
         if (
@@ -114,8 +111,9 @@ class Solver:
     def _harmless_by_intervals(
         self, value: Term, near: tuple[Constraint, ...], demand: SizeLimits
     ) -> Solution | None:
-        start = Ranges().given(*near)
-        return self._by_stages(start, value, demand)[0] if start else None
+        with self.budget.problem() as blank:
+            start = blank.given(*near)
+            return self._by_stages(start, value, demand)[0] if start else None
 
     def _by_stages(
         self, start: Ranges, value: Term, demand: SizeLimits
@@ -125,7 +123,7 @@ class Solver:
         for stage in self._stages:
             ranges = with_counts(start, value, stage)
             if "no-overflow" in stage:
-                ranges = without_overflow(ranges, value)
+                ranges = with_exact_arms(without_overflow(ranges, value), value)
             low, high = by_stage[stage] = ranges.of(value)
             if demand.floor <= low and high <= demand.harmless:
                 return Solution((harmless_piece(ranges, value),), stage), by_stage
@@ -133,12 +131,11 @@ class Solver:
 
     def _solution_of(self, value: Term, near: tuple[Constraint, ...], demand: SizeLimits) -> Solution:
         if (key := (demand, _shape([value], near))) not in self._solutions:
-            blank = Ranges()
             try:
-                self._solutions[key] = self._solve(blank, value, near, demand)
+                with self.budget.problem() as blank:
+                    self._solutions[key] = self._solve(blank, value, near, demand)
             except (TooHard, Contradiction):
-                self._solutions[key] = Solution((Piece(*value.bounds, "unclear", gap=_TOO_HARD),))
-            self._work_left -= blank.work_done
+                self._solutions[key] = _unsolved(value)
         return self._solutions[key]
 
     def _solve(
@@ -152,7 +149,9 @@ class Solver:
         coarse = Piece(*by_stage[self._stages[-1]], "unclear", gap=_TOO_HARD)
         try:
             pieces = (
-                self._by_cases(start, value, demand, self._stages[-1]) if self._work_left > 0 else [coarse]
+                self._by_cases(start, value, demand, self._stages[-1])
+                if self.budget.allows_cases
+                else [coarse]
             )
         except TooHard:
             pieces = [coarse]
@@ -180,14 +179,8 @@ class Solver:
         return Measurer(self._smt, value, demand).pieces(cases)
 
 
-def _groups(facts: tuple[Constraint, ...]) -> list[Group]:
-    groups: list[Group] = []
-    for fact in dict.fromkeys(facts):
-        touched = [group for group in groups if not group.symbols.isdisjoint(fact.term.symbols)]
-        symbols = fact.term.symbols.union(*(group.symbols for group in touched))
-        merged = Group(symbols, (*(each for group in touched for each in group.facts), fact))
-        groups = [group for group in groups if not any(group is each for each in touched)] + [merged]
-    return groups
+def _unsolved(value: Term) -> Solution:
+    return Solution((Piece(*value.bounds, "unclear", gap=_TOO_HARD),))
 
 
 def _shape(values: Sequence[Term], facts: Sequence[Constraint]) -> tuple[object, ...]:

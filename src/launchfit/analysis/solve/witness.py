@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from launchfit.analysis.solve.evaluation import Assignment, Evaluation
 from launchfit.analysis.solve.ranges import Constraint, Ranges
 from launchfit.analysis.solve.relevance import is_short
-from launchfit.analysis.solve.smt import Assignment, Smt
+from launchfit.analysis.solve.repair import repaired
+from launchfit.analysis.solve.smt import Smt
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import FOLDS, WRAPS
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
@@ -23,31 +25,6 @@ class Witness(NamedTuple):
     """An unknown that is no input, and that the way to the launch or the size itself depends on."""
     veto: Symbol | None = None
     """One that only a test on the way depends on, whose other side aborts."""
-
-
-def evaluated(value: Value, inputs: Assignment, done: dict[Term, int | None]) -> int | None:
-    """None where it depends on an unknown that has no value."""
-    if not isinstance(value, Term):
-        return value
-    if value not in done:
-        done[value] = inputs.get(value) if isinstance(value, Symbol) else _operation(value, inputs, done)
-    return done[value]
-
-
-def _operation(term: Term, inputs: Assignment, done: dict[Term, int | None]) -> int | None:
-    op, args = term.op, term.args
-    if op == "if":
-        test = evaluated(args[0], inputs, done)
-        return None if test is None else evaluated(args[1 if test else 2], inputs, done)
-    if op in terms.NOT_INTEGERS or op in ("ask", "deferred"):
-        return None
-    operands = [evaluated(arg, inputs, done) for arg in args]
-    if op == "all" and 0 in operands:
-        return 0
-    if None in operands or (op in ("div", "rem") and operands[1] == 0):
-        return None
-    result = terms.rebuilt(op, operands)
-    return result if isinstance(result, int) else None
 
 
 def find_witness(
@@ -90,7 +67,7 @@ class _Search:
                 named[symbol.name].append(symbol)
         self._twins = [pair for group in named.values() for pair in pairwise(group)]
         """Two readings of one thing. They may differ, but no witness may count on that."""
-
+        self._same = [terms.compare("eq", one, other) for one, other in self._twins]
         self._modest = {
             symbol: min(max(low, 0 if symbol.origin == Origin.STATUS else 1), high)
             for symbol in self._symbols
@@ -100,25 +77,15 @@ class _Search:
     def solve(self, more: list[Constraint]) -> Witness | Literal["impossible", "undecided"] | None:
         """None where the constraints can be met, but by nothing that is a witness."""
         constraints = [*self._slice, *more]
-        if isinstance(answer := self._smt.solve(self._ranges, constraints), str):
+        if (answer := self._smt.solve(self._ranges, constraints)) == "impossible":
             return answer
-        if found := self.checked(answer):
+        if not isinstance(answer, str) and (found := self.checked(answer)):
             return found
-        # z3 was not told what products are. With all their factors fixed but one, it can be.
-        products = (each for each in terms.subterms(*(one.term for one in constraints)) if _is_product(each))
-        factors = sorted(terms.symbols_of(*products), key=lambda each: (each not in self._own, each.serial))
-        for values in (self._modest, self._modest | answer) if factors else ():
-            for free in factors[:_MOST_FREED]:
-                fixed = [
-                    Constraint(each, values[each], values[each])
-                    for each in factors
-                    if each is not free or len(factors) == 1
-                ]
-                if ranges := self._ranges.given(*fixed):
-                    linear = self._smt.solve(ranges, [*constraints, *fixed])
-                    if not isinstance(linear, str) and (found := self.checked(linear)):
-                        return found
-        return None
+        constraints += (Constraint(same) for same in self._same if isinstance(same, Term))
+        values = repaired(self._smt, self._ranges, constraints, self._modest)
+        if values is not None and (found := self.checked(values)):
+            return found
+        return answer if isinstance(answer, str) else None
 
     def corners(self) -> Iterator[Assignment]:
         """The ends of the ranges, which meet most constraints that real code has."""
@@ -126,9 +93,9 @@ class _Search:
         yield modest
         for pick in (0, 1):
             yield modest | {symbol: ends[symbol][pick] for symbol in self._own}
-        for symbol in (
-            sorted(self._own, key=lambda each: each.serial)[:_MOST_FREED] if len(self._own) > 1 else ()
-        ):
+        if not 1 < len(self._own) <= _MOST_FREED:
+            return
+        for symbol in sorted(self._own, key=lambda each: each.serial):
             # With the others fixed, the ranges tell which values of this one are left.
             fixed = (Constraint(each, modest[each], modest[each]) for each in self._own - {symbol})
             if ranges := self._ranges.given(*sorted(fixed, key=lambda each: each.term.serial)):
@@ -142,26 +109,24 @@ class _Search:
             return None
         inputs = {symbol: number for symbol, number in values.items() if symbol.origin <= Origin.TURN}
         guessed = {symbol: number for symbol, number in values.items() if symbol.origin <= Origin.HISTORY}
-        surely, perhaps, at_all = dict[Term, int | None](), dict[Term, int | None](), dict[Term, int | None]()
-        if (number := evaluated(self._value, guessed, perhaps)) is None:
+        at_all = Evaluation(values)
+        if not all(each.admits(at_all(each.term)) for each in self._slice):
             return None
-        guess = (
-            None if evaluated(self._value, inputs, surely) is not None else _least_sure(self._value, surely)
-        )
+        surely = at_all if len(inputs) == len(values) else Evaluation(inputs)
+        if (number := Evaluation(guessed)(self._value)) is None:
+            return None
+        guess = None if surely(self._value) is not None else _least_sure(self._value, surely)
         veto = None
         told = set(self._slice)
         for constraint in self._ranges.constraints:
-            term, low, high, _, is_guard = constraint
+            term = constraint.term
             if constraint not in told and self._own.isdisjoint(term.symbols):
                 continue
-            result = evaluated(term, values, at_all)
-            if result is not None and not low <= result <= high:
-                if constraint in told:
-                    return None
+            if not constraint.admits(at_all(term)):
                 veto = veto or _TOO_LONG
-            if evaluated(term, inputs, surely) is not None:
+            if surely(term) is not None:
                 continue
-            if is_guard:
+            if constraint.is_guard:
                 guess = guess or _least_sure(term, surely)
             elif not self._own.isdisjoint(term.symbols):
                 veto = veto or _least_sure(term, surely)
@@ -172,7 +137,7 @@ class _Search:
         known = _Known(origin)
         tests = (each for each in self._slice if each.is_guard or self._own & each.term.symbols)
         conditions = [known(self._value), *(known(each.term) for each in tests if origin == Origin.TURN)]
-        conditions += (terms.compare("eq", one, other) for one, other in self._twins)
+        conditions += self._same
         conditions += (terms.compare("eq", each, 0) for each in self._symbols if each.origin == Origin.STATUS)
         whole = terms.all_of(conditions)
         if isinstance(whole, Term) and self._ranges.given(Constraint(whole)) is None:
@@ -180,16 +145,11 @@ class _Search:
         return [Constraint(whole)] if isinstance(whole, Term) else [] if whole else None
 
 
-def _is_product(term: Term) -> bool:
-    unknowns = term.args if term.op == "mul" else term.args[1:] if term.op in ("div", "rem") else (0,)
-    return all(isinstance(each, Term) for each in unknowns)
-
-
-def _least_sure(value: Value, done: dict[Term, int | None]) -> Symbol:
+def _least_sure(value: Value, tried: Evaluation) -> Symbol:
     """The unknown that kept a value from being worked out."""
     found, stack, seen = [], [value], set()
     while stack:
-        if isinstance(term := stack.pop(), Term) and term not in seen and done.get(term, 0) is None:
+        if isinstance(term := stack.pop(), Term) and term not in seen and tried.done.get(term, 0) is None:
             seen.add(term)
             stack += term.args
             if isinstance(term, Symbol):

@@ -18,7 +18,9 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Val
 _MOST_TURNS = 66
 _MOST_SCALING_TURNS = 34
 _MOST_LAUNCHING_TURNS = 12
+_MOST_SEARCHING_TURNS = 16
 _MOST_STEPS = 5_000
+_MOST_SHORT_LOOP_STEPS = 80_000
 _MOST_LAUNCHING_STEPS = 20_000
 _MOST_TRIALS = 12
 _MOST_CONSTANTS = 4
@@ -104,6 +106,7 @@ def run_loop(machine: Interpreter, frame: Frame, loop: Loop) -> None:
     }
     state = join(frame.waiting.pop(loop.header))
     first_step, first_event = machine.steps, len(machine.events)
+    distances: list[int | None] = []
     for turn in count(1):
         before, first_serial = state.fork(), terms.serial()
         frame.decided -= tests
@@ -111,16 +114,37 @@ def run_loop(machine: Interpreter, frame: Frame, loop: Loop) -> None:
             return
         state = after
         launches = len(machine.events) > first_event
-        if frame.decided & tests:
+        distances.append(_distance_to_bound(frame, loop))
+        most_steps = _MOST_LAUNCHING_STEPS if launches else _MOST_STEPS
+        if not launches and _ends_soon(distances):
+            most, most_steps = _MOST_SEARCHING_TURNS + 1, _MOST_SHORT_LOOP_STEPS
+        elif frame.decided & tests:
             most = _MOST_TURNS
+        elif loop.scales:
+            most = _MOST_LAUNCHING_TURNS if launches else _MOST_SCALING_TURNS
         else:
-            most = (_MOST_LAUNCHING_TURNS if launches else _MOST_SCALING_TURNS) if loop.scales else 1
-        too_long = machine.steps - first_step > (_MOST_LAUNCHING_STEPS if launches else _MOST_STEPS)
-        if turn >= most or too_long or machine.over_budget:
+            most = 1
+        if turn >= most or machine.steps - first_step > most_steps or machine.over_budget:
             changes = _Changes()
             changes.widen(before, state, first_serial)
             _summarise(machine, frame, loop, state, changes)
             return
+
+
+def _distance_to_bound(frame: Frame, loop: Loop) -> int | None:
+    """How far apart the two numbers were that the loop's first test has just compared."""
+    steps = [instruction for instruction, _ in frame.flow.blocks[loop.header]]
+    if len(steps) < 2 or steps[-2].op != "icmp" or steps[-1].operands[:1] != (steps[-2].result,):
+        return None
+    left, right = (frame.values.get(each) if isinstance(each, str) else each for each in steps[-2].operands)
+    return abs(left - right) if isinstance(left, int) and isinstance(right, int) else None
+
+
+def _ends_soon(distances: list[int | None]) -> bool:
+    """Whether it counts toward a near bound, as a search of a table does. Two turns show its stride."""
+    if (first := distances[0]) is None or None in distances:
+        return False
+    return len(distances) == 1 or first <= _MOST_SEARCHING_TURNS * (first - (distances[1] or 0))
 
 
 def _turn(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> State | None:
@@ -218,17 +242,25 @@ class _AnyTurn:
         (low, high), (least, most) = terms.bounds(travelled), intervals.window(8 * size, signed=True)
         counter = self._turns.sibling((max(low, least), min(high, most)))
         self._counters[counter] = start, stride
-        self.state.path = self.state.path.checked(terms.compare("eq", counter, travelled), None)
+        is_travelled = terms.compare("eq", counter, travelled)
+        self.state.path = self.state.path.checked(is_travelled, None, frozenset((self._turns, counter)))
         return counter
 
     def close(self, exits: list[State], entry: PathCondition, again: PathCondition | None) -> None:
         """The paths that went round again end in these exits too, so the exits take their share."""
         earlier = self._earlier_turns(entry, again) if again else terms.compare("eq", self._turns, 0)
         total = sum((state.path.share for state in exits), Fraction(0))
+        # A loop that may abort on some turn does limit what it is given.
+        may_abort = again and any(not fact.defines for fact in again.checks[len(entry.checks) :])
+
+        def defined_by(fact: Integer) -> frozenset[Symbol]:
+            made = frozenset(each for each in terms.symbols_of(fact) if each.serial > self._first_serial)
+            return made | {self._turns, *self._counters} if made and not may_abort else frozenset()
+
         for state in exits:
-            path = state.path.checked(earlier, None)
+            path = state.path.checked(earlier, None, defined_by(earlier))
             for fact in path.guards[len(entry.guards) :]:
-                path = path.checked(fact.condition, fact.location)
+                path = path.checked(fact.condition, fact.location, defined_by(fact.condition))
             state.path = PathCondition(path.guards, path.checks, path.share * self._share / total)
 
     def _earlier_turns(self, entry: PathCondition, again: PathCondition) -> Integer:

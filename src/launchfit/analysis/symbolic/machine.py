@@ -24,6 +24,7 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Val
 _DEEPEST_CALL = 48
 _LEAST_HELPER_STEPS = 300
 """Enough for a `dim3` or a `min`, which are followed even when the budget is spent."""
+_DIVISIONS = frozenset(("sdiv", "udiv", "srem", "urem"))
 _STANDARD = ("_ZSt", "_ZNSt", "_ZNKSt", "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx")
 
 
@@ -259,6 +260,10 @@ class Machine:
                 self._nulls.compared_with_null(operands[0], state)
             return scalars.comparison(instruction, *operands)
         if op in BINARY:
+            if op in _DIVISIONS and isinstance(operands[1], Term) and instruction.type.bits:
+                # Dividing by zero ends the program.
+                is_usable = scalars.is_nonzero(operands[1], instruction.type.bits, signed=op[0] == "s")
+                state.path = state.path.checked(state.path.decide(is_usable), None)
             return scalars.binary(instruction, *operands)
         if op == "fneg":
             return reals.binary("fsub", instruction.type.size, reals.constant(-0.0), operands[0])

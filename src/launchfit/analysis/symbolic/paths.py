@@ -1,6 +1,6 @@
 """What holds on a path through the code, and how paths join."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from launchfit.analysis.ir.module import Location
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.cells import Cells, blend
 from launchfit.analysis.symbolic.objects import Epoch, MemoryObject
-from launchfit.analysis.symbolic.terms import Integer, Origin, Term, Value
+from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
 _HEAVIEST_IMPLICATION = 400
 _MOST_IMPLICATIONS = 32
@@ -19,6 +19,8 @@ class PathFact(NamedTuple):
     condition: Term
     location: Location | None
     share_before: Fraction = Fraction(0)
+    defines: frozenset[Symbol] = frozenset()
+    """Set where it only says what a loop has left in these, which restricts nothing else."""
 
 
 @dataclass(slots=True)
@@ -49,10 +51,22 @@ class PathCondition:
         fact = (PathFact(condition, location, self.share),) if isinstance(condition, Term) else ()
         return PathCondition(self.guards + fact, self.checks, self.share / ways)
 
-    def checked(self, condition: Integer, location: Location | None) -> "PathCondition":
+    def checked(
+        self, condition: Integer, location: Location | None, defines: frozenset[Symbol] = frozenset()
+    ) -> "PathCondition":
         if not isinstance(condition, Term) or (condition.origin == Origin.STATUS and not condition.asks):
             return self
-        return PathCondition(self.guards, (*self.checks, PathFact(condition, location)), self.share)
+        fact = PathFact(condition, location, defines=defines)
+        return PathCondition(self.guards, (*self.checks, fact), self.share)
+
+    def checks_in_use(self, values: Iterable[Value]) -> list[PathFact]:
+        """Without those of loops whose results neither the values nor any test depends on."""
+        tests = (fact.condition for fact in (*self.guards, *self.checks) if not fact.defines)
+        used = set(terms.symbols_of(*values, *tests))
+        for fact in reversed(self.checks):
+            if not used.isdisjoint(fact.defines):
+                used |= fact.condition.symbols
+        return [fact for fact in self.checks if not fact.defines or not used.isdisjoint(fact.defines)]
 
 
 @dataclass(slots=True)
@@ -103,9 +117,10 @@ def join_paths(paths: Sequence[PathCondition]) -> tuple[PathCondition, list[Inte
         if fact.condition.weight + (selector.weight if isinstance(selector, Term) else 0)
         <= _HEAVIEST_IMPLICATION
     ]
-    implied.sort(key=lambda pair: pair[1].condition.weight)
+    implied.sort(key=lambda pair: (bool(pair[1].defines), pair[1].condition.weight))
     for selector, fact in implied[:_MOST_IMPLICATIONS]:
-        joined = joined.checked(terms.any_of((terms.negate(selector), fact.condition)), fact.location)
+        implication = terms.any_of((terms.negate(selector), fact.condition))
+        joined = joined.checked(implication, fact.location, fact.defines)
     return joined, selectors
 
 

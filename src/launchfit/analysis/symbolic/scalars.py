@@ -34,6 +34,10 @@ def binary(instruction: Instruction, left: Value, right: Value) -> Value:
     return result
 
 
+def is_nonzero(value: Term, bits: int, *, signed: bool) -> Integer:
+    return terms.truth(terms.wrap("signed" if signed else "unsigned", terms.integer(value), bits))
+
+
 def _distance(left: Value, right: Value) -> Integer | None:
     if isinstance(left, Term) and isinstance(right, Term) and left.op == right.op == "pointer":
         same = left.args[0] is right.args[0]

@@ -386,15 +386,18 @@ def wrap(op: str, value: Integer, bits: int) -> Integer:
         return (value - least) % (1 << bits) + least
     if least <= value.bounds[0] and value.bounds[1] <= most:
         return value
-    if value.op == "if" and (all_known(value) or _is_wrapped_extreme(value, op)):
+    if value.op == "if" and all_known(value):
         return integer(on_arms(value, lambda arm: wrap(op, integer(arm), bits)))
-    return _folded(op, value, bits)
+    return wrapped_extreme(op, value, bits) or _folded(op, value, bits)
 
 
-def _is_wrapped_extreme(choice: Term, op: str) -> bool:
-    """As in an unsigned `min`, which compares its operands wrapped and returns them as they came."""
-    test = choice.args[0]
-    return test.op == "le" and any(is_op(side, op) and side.args[0] in choice.args for side in test.args)
+@cache
+def wrapped_extreme(op: str, value: Integer, bits: int) -> Integer | None:
+    """For an unsigned `min`, say, which compares its operands wrapped and returns them as they came."""
+    if not (isinstance(value, Term) and value.op == "if" and value.args[0].op == "le"):
+        return None
+    yes, no = (wrap(op, integer(arm), bits) for arm in value.args[1:])
+    return choose_integer(value.args[0], yes, no) if {yes, no} == set(value.args[0].args) else None
 
 
 def signed(value: Integer, bits: int) -> Integer:

@@ -117,8 +117,9 @@ class _SiteReader:
 
     def _setting(self, event: SettingEvent, place: Place, entry: str) -> KernelSetting:
         values = {}
+        self._solver.budget.start_launch()
         for answers in self._answers:
-            facts = path_facts(event.path, answers)
+            facts = path_facts(event.path, answers, [event.value])
             if facts is not None and (size := self._sizes.setting(answers(event.value), facts)):
                 values[answers.target.name] = size
         return KernelSetting(
@@ -155,6 +156,7 @@ class _SiteReader:
     def _site(self, kernel: str | None, place: Place, contexts: list[Context]) -> LaunchSite:
         found: defaultdict[str, dict[Sizes, None]] = defaultdict(dict)
         wrappers: dict[Place, None] = {}
+        self._solver.budget.start_launch()
         for context in contexts:
             whereabouts = self._locate(context.event)
             wrappers |= dict.fromkeys(whereabouts.wrappers)
@@ -178,7 +180,7 @@ class _SiteReader:
         solved: dict[object, Sizes | None] = {}
         found = {}
         for answers in self._answers:
-            if (facts := path_facts(event.path, answers)) is None:
+            if (facts := path_facts(event.path, answers, event.shape.values())) is None:
                 continue
             shape, target = answered_shape(event.shape, answers), answers.target
             ceiling = target.max_smem_per_block if shape.smem != 0 else 0

@@ -17,7 +17,7 @@ from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import INFINITE
 from launchfit.analysis.symbolic.paths import PathCondition
 from launchfit.analysis.symbolic.spelling import spelt
-from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term
+from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 from launchfit.evidence.source.host.answers import TargetAnswers
 from launchfit.facts.site import (
     Assumption,
@@ -54,10 +54,10 @@ class Approach(NamedTuple):
     minds_gpu: bool = False
 
 
-def path_facts(path: PathCondition, answers: TargetAnswers) -> Facts | None:
-    """None where the target never takes the path."""
+def path_facts(path: PathCondition, answers: TargetAnswers, values: Iterable[Value]) -> Facts | None:
+    """Those that may bear on the values. None where the target never takes the path."""
     facts = []
-    for is_guard, group in ((True, path.guards), (False, path.checks)):
+    for is_guard, group in ((True, path.guards), (False, path.checks_in_use(values))):
         for fact in group:
             # Aborting on a refused opt-in is the fault itself, not a way to avoid it.
             if not is_guard and fact.condition.asks and OPT_IN_LIMIT in terms.subterms(fact.condition):
@@ -78,7 +78,7 @@ def side(value: Integer) -> Integer:
             return terms.unsigned(arm, 32) if terms.bounds(number)[0] < -NO_REAL_LIMIT else number
         return arm
 
-    return terms.integer(terms.on_arms(value, read))
+    return terms.wrapped_extreme("unsigned", value, 32) or terms.integer(terms.on_arms(value, read))
 
 
 def answered_shape(shape: LaunchShape, answers: TargetAnswers) -> LaunchShape:

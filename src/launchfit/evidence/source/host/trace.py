@@ -16,7 +16,7 @@ from launchfit.analysis.models.once import apply_earlier_settings
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.paths import join_paths
 from launchfit.analysis.symbolic.program import LinkedProgram
-from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol
+from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term
 
 MOST_STEPS = 1_000_000
 """For a file's own entry points. Past it, the launchers still to be called are read on their own."""
@@ -29,6 +29,7 @@ _LONGEST_CALLER = 2_500
 """In lines of IR."""
 _MOST_CALLERS = 32
 _MOST_OPEN_CONTEXTS = 8
+_HEAVIEST_EXTRA = 500
 _STATIC_CONSTRUCTOR = "_GLOBAL__sub_I_"
 
 Event = LaunchEvent | LibraryEvent | SettingEvent
@@ -77,6 +78,7 @@ class Tracer:
         )
         self._by_kernel = {function: self._own_events(run) for function, run in self._runs.items()}
         kernels = dict.fromkeys(kernel for events in self._by_kernel.values() for kernel in events)
+        open_entries = {each for each in lowest if self._program.is_open(each)}
         for kernel in kernels:
             contexts = (
                 each
@@ -84,7 +86,7 @@ class Tracer:
                 for each in self._contexts(function, kernel, ())
                 if not (each.entry is function and self._is_told_below(each, lowest))
             )
-            result.contexts += {each.event: each for each in contexts}.values()
+            result.contexts += _thinned({each.event: each for each in contexts}.values(), open_entries)
         own = (
             Context(event, function, self._is_called(function))
             for function in lowest
@@ -92,7 +94,11 @@ class Tracer:
             for event in events
             if kernel and isinstance(event, LaunchEvent)
         )
-        result.written = [each for each in own if not self._is_told_below(each, lowest)]
+        written = defaultdict(list)
+        for each in own:
+            if not self._is_told_below(each, lowest):
+                written[each.event.kernel].append(each)
+        result.written = [each for group in written.values() for each in _thinned(group, open_entries)]
         if any(isinstance(each.event, LaunchEvent) and each.event.kernel is None for each in result.contexts):
             taken = {
                 self._graph.kernels[name] for name in self._graph.address_taken & self._graph.kernels.keys()
@@ -285,6 +291,24 @@ class Tracer:
             group[0].path = join_paths(paths)[0] if len(paths) > 1 else paths[0]
             merged.append(group[0])
         return merged
+
+
+def _thinned(contexts: Iterable[Context], entries: Collection[IrFunction]) -> list[Context]:
+    """An open entry point is run on any arguments, so the ways through it can only add witnesses."""
+    kept, extra = [], 0
+    for context in contexts:
+        between = (each.frame.function for each in context.event.stack[:-1])
+        if not (_open_ones([context]) and any(each in entries for each in between)):
+            kept.append(context)
+        elif extra < _MOST_OPEN_CONTEXTS and _weight(context.event) <= _HEAVIEST_EXTRA:
+            kept.append(context)
+            extra += 1
+    return kept
+
+
+def _weight(event: Event) -> int:
+    sizes = event.shape.values() if isinstance(event, LaunchEvent) else ()
+    return sum(each.weight for each in sizes if isinstance(each, Term))
 
 
 def _open_ones(contexts: list[Context]) -> int:

@@ -1,0 +1,87 @@
+"""For problems that z3 finds too large or not linear: only what a first guess gets wrong is solved."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from launchfit.analysis.solve.evaluation import Assignment, Evaluation
+from launchfit.analysis.solve.ranges import Constraint, Ranges
+from launchfit.analysis.solve.relevance import groups_of
+from launchfit.analysis.solve.smt import Smt
+from launchfit.analysis.symbolic import terms
+from launchfit.analysis.symbolic.terms import Origin, Symbol, Term
+
+_MOST_ROUNDS = 6
+_MOST_TRIES = 200
+
+
+def repaired(
+    smt: Smt, ranges: Ranges, constraints: Sequence[Constraint], start: Assignment
+) -> Assignment | None:
+    """Numbers that meet all the constraints. Each round keeps to all that the ones before it mended."""
+    values, asked = dict(start), list[Constraint]()
+    for _ in range(_MOST_ROUNDS):
+        now = Evaluation(values)
+        if not (broken := [each for each in constraints if not each.admits(now(each.term))]):
+            return values
+        for each in broken:
+            near = [other for other in asked if not other.term.symbols.isdisjoint(each.term.symbols)]
+            facts = (each, *(other for other in near if other is not each))
+            symbols = sorted(terms.symbols_of(*(fact.term for fact in facts)), key=lambda one: one.serial)
+            moved = _one_move(facts, tuple((one, values[one], *ranges.of(one)) for one in symbols))
+            asked.append(each)
+            if moved is None and (moved := _by_z3(smt, ranges, asked, values)) is None:
+                return None
+            values |= moved
+    return None
+
+
+@lru_cache(maxsize=1 << 12)
+def _one_move(
+    facts: tuple[Constraint, ...], unknowns: tuple[tuple[Symbol, int, int, int], ...]
+) -> Assignment | None:
+    """Sets one unknown of the first fact to a number that the facts mention.
+
+    Each unknown comes with its number so far, and its range.
+    """
+    values = {symbol: number for symbol, number, _, _ in unknowns}
+
+    def meets(move: Assignment) -> bool:
+        now = Evaluation(values | move)
+        return all(each.admits(now(each.term)) for each in facts)
+
+    parts = terms.subterms(*(each.term for each in facts))
+    constants = {arg for part in parts for arg in part.args if isinstance(arg, int)}
+    constants.update(values.values(), (0, 1), facts[0][1:3])
+    numbers = [*sorted(constants, key=abs), *sorted({each + 1 for each in constants} - constants, key=abs)]
+    moves = (
+        {symbol: number}
+        for number in numbers
+        for symbol, _, low, high in unknowns
+        if low <= number <= high and symbol.origin > Origin.STATUS and symbol in facts[0].term.symbols
+    )
+    tries = (move for _, move in zip(range(_MOST_TRIES), moves, strict=False))
+    return {} if meets({}) else next(filter(meets, tries), None)
+
+
+def _by_z3(smt: Smt, ranges: Ranges, asked: list[Constraint], values: Assignment) -> Assignment | None:
+    """For the last of the facts, and those that share unknowns with it."""
+    facts = next(group.facts for group in groups_of(tuple(asked)) if asked[-1] in group.facts)
+    for held in _factors(facts):
+        if not isinstance(answer := smt.solve(ranges, facts, {each: values[each] for each in held}), str):
+            return answer
+    return None
+
+
+def _factors(facts: Sequence[Constraint]) -> Iterator[set[Symbol]]:
+    """Unknowns that make the facts linear once they are fixed: the divisors, and one side of each product."""
+    products = [each for each in terms.subterms(*(fact.term for fact in facts)) if _is_product(each)]
+    for side in (1, 0) if products else (1,):
+        factors = (each.args[side if each.op == "mul" else 1] for each in products)
+        yield {
+            each for each in terms.subterms(*factors, through_conditions=False) if isinstance(each, Symbol)
+        }
+
+
+def _is_product(term: Term) -> bool:
+    unknowns = term.args if term.op == "mul" else term.args[1:] if term.op in ("div", "rem") else (0,)
+    return all(isinstance(each, Term) for each in unknowns)
