@@ -32,7 +32,8 @@ void keep(int* p) { kept = p; }
 void poke_kept(int v) { if (kept) *kept = v; }
 int* same(int* p) { return p; }
 void call(void (*f)(void*, int), void* data, int v) { f(data, v); }
-void refuse(int v) { if (v % 3 == 0) throw v; }
+extern "C" void oracle_refuses();
+void refuse(int v) { if (v % 3 == 0) { oracle_refuses(); throw v; } }
 void keep_callback(void (*f)(int)) { callback = f; }
 void call_kept(int v) { if (callback) callback(v); }
 """
@@ -201,7 +202,7 @@ def trial(folder, seeds, runtime):
         said[site.kernel] += site.sizes.values()
     counts = Counter(programs=len(seeds))
     wrong = [*_uncovered(folder, said, counts), *_false_witnesses(folder, said, counts)]
-    return counts, [f"{why}\n{programs[seed][0]}" for seed, why in wrong]
+    return counts, [f"seed {seed}: {why}\n{programs[seed][0]}" for seed, why in dict(wrong).items()]
 
 
 def _seed_of(kernel):
@@ -238,7 +239,7 @@ def _false_witnesses(folder, said, counts):
         for value, inputs in ((span.reached, span.witness), (span.emptied, span.empty_witness))
         if value is not None and _ARGUMENTS_OF_RUN.fullmatch(inputs) and not (span.dispatch or span.unproved)
     ]
-    seen, stopped = oracle.run(
+    seen, stopped, refused = oracle.run(
         folder, [(f"run_{seed}", at.get("a", 1), at.get("b", 1), 1) for seed, _, _, at in claims]
     )
     values = [set() for _ in claims]
@@ -247,7 +248,7 @@ def _false_witnesses(folder, said, counts):
         values[each.run].add((*each.grid, *each.block, each.smem, x * y * z)[claims[each.run][1]] % 2**32)
     for run, (seed, at, value, inputs) in enumerate(claims):
         # A check that has no bearing on a size is taken to pass, so a run that one stops shows nothing.
-        if run not in stopped:
+        if run not in stopped and (run not in refused or values[run]):
             counts["witnesses"] += 1
             if value % 2**32 not in values[run]:
                 yield seed, f"size {at} is never {value} with {inputs}, but {values[run]}"

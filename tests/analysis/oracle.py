@@ -58,7 +58,7 @@ def build(folder, ir, *others):
 
 
 def run(folder, runs):
-    """The launches of each (entry, a, b, calls), and the runs that did not get to their end."""
+    """The launches of each (entry, a, b, calls), and the runs that were stopped, or refused by unread code."""
     script = "".join(" ".join(map(str, each)) + "\n" for each in runs)
     done = subprocess.run(["./native"], cwd=folder, input=script, capture_output=True, text=True, check=True)
     lines = [line.split() for line in done.stdout.splitlines()]
@@ -67,7 +67,10 @@ def run(folder, runs):
         for words in lines
         if words[:1] == ["launch"] and (sizes := tuple(map(int, words[4:])))
     ]
-    return seen, {int(words[1]) for words in lines if words[:1] == ["stopped"]}
+    stopped, refused = (
+        {int(words[1]) for words in lines if words[:1] == [how]} for how in ("stopped", "refused")
+    )
+    return seen, stopped, refused
 
 
 def analyse(modules, **options):

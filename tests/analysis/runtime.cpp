@@ -103,6 +103,8 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) 
 cudaError_t cudaLaunchHostFunc(cudaStream_t, cudaHostFn_t function, void* data) { return function(data), cudaSuccess; }
 }
 
+extern "C" void oracle_refuses() { dprintf(1, "\nrefused %d\n", run); }
+
 int main() {
   char entry[200];
   int a, b, calls, status;

@@ -52,7 +52,7 @@ class Sighting(NamedTuple):
     @staticmethod
     def of(witness: Witness) -> "Sighting":
         named = {
-            each.name: value
+            f"an earlier {each.name}" if each.origin == Origin.HISTORY else each.name: value
             for each, value in witness.inputs.items()
             if each.name and each.origin and not each.pointee
         }

@@ -159,7 +159,8 @@ class Solver:
             # Only an assumption can have ruled the path out, or it is dead.
             return Solution(tuple(self._by_cases(start, value, demand, frozenset())))
         least, most = min(each.low for each in pieces), max(each.high for each in pieces)
-        least, most = min(least, demand.floor), max(most, demand.harmless)
+        if demand.floor <= least:
+            least, most = demand.floor, max(most, demand.harmless)
         enough = (stage for stage, (low, high) in by_stage.items() if least <= low and high <= most)
         return Solution(tuple(pieces), next(enough, self._stages[-1]))
 

@@ -68,6 +68,7 @@ class _Search:
         self._twins = [pair for group in named.values() for pair in pairwise(group)]
         """Two readings of one thing. They may differ, but no witness may count on that."""
         self._same = [terms.compare("eq", one, other) for one, other in self._twins]
+        self._handled = _handled_throws(self._symbols, value, ranges.constraints)
         self._modest = {
             symbol: min(max(low, 0 if symbol.origin == Origin.STATUS else 1), high)
             for symbol in self._symbols
@@ -107,7 +108,7 @@ class _Search:
             return None
         if any(number for symbol, number in values.items() if symbol.origin == Origin.STATUS):
             return None
-        inputs = {symbol: number for symbol, number in values.items() if symbol.origin <= Origin.TURN}
+        inputs = {each: values[each] for each in values.keys() - self._handled if each.origin <= Origin.TURN}
         guessed = {symbol: number for symbol, number in values.items() if symbol.origin <= Origin.HISTORY}
         at_all = Evaluation(values)
         if not all(each.admits(at_all(each.term)) for each in self._slice):
@@ -143,6 +144,13 @@ class _Search:
         if isinstance(whole, Term) and self._ranges.given(Constraint(whole)) is None:
             return None
         return [Constraint(whole)] if isinstance(whole, Term) else [] if whole else None
+
+
+def _handled_throws(symbols: list[Symbol], value: Integer, facts: tuple[Constraint, ...]) -> set[Symbol]:
+    """A call is taken not to throw, but not where a handler would go on with other values."""
+    throws = {each for each in symbols if each.origin == Origin.STATUS and each.cause}
+    parts = terms.subterms(value, *(each.term for each in facts if each.is_guard)) if throws else ()
+    return throws & terms.symbols_of(*(each.args[0] for each in parts if each.op == "if"))
 
 
 def _least_sure(value: Value, tried: Evaluation) -> Symbol:

@@ -336,7 +336,7 @@ class Machine:
                 thrown.append(state)
                 return None
             if _may_throw(call.name):
-                throws_here = terms.either(Origin.STATUS)
+                throws_here = terms.either(Origin.STATUS, "whether code that was not read throws")
                 thrown.append(state.fork(state.path.guarded(throws_here, call.location, 2)))
                 state.path = state.path.guarded(terms.negate(throws_here), call.location, 2)
         state.carried = result
