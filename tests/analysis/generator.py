@@ -1,7 +1,7 @@
 """Seeded host programs, and a trial of the analysis against what they do when they run.
 
-A program has three files: one with its launches, one that may be read too, and one that never is. The first two
-call each other.
+A program has three files: one with its launches, one that may be read too, and one that never is.
+The first two call each other.
 """
 
 import re
@@ -179,10 +179,11 @@ void far_call$(int n) {{ if (n <= {third}) launcher$(n / 4, {first}); else launc
         return home, other
 
 
-def trial(folder, seeds, runtime):
+def trial(folder, seeds, runtime, mode=None):
     """Counts of what was tried, and each way in which the analysis was wrong.
 
-    Which assumptions are allowed, and whether the second file is read, go round with the first seed.
+    Which assumptions are allowed, and whether the second file is read, go round with the first seed,
+    unless `mode` sets them.
     """
     programs = {seed: [text.replace("$", f"_{seed}") for text in _Writer(seed).files()] for seed in seeds}
     (folder / "home.cpp").write_text(
@@ -192,7 +193,7 @@ def trial(folder, seeds, runtime):
     (folder / "unread.cpp").write_text(HEADER + UNREAD)
     modules = [oracle.emit(folder, name) for name in ("home.cpp", "other.cpp")]
     oracle.build(folder, modules[0], "other.cpp.ll", "unread.cpp", runtime)
-    is_split, assumes = divmod(seeds[0] // len(seeds) % 4, 2)
+    is_split, assumes = divmod((seeds[0] // len(seeds) if mode is None else mode) % 4, 2)
     code = oracle.analyse(
         modules[: 1 + is_split], withdrawn=() if assumes else ("not-empty", "no-overflow", "no-alias")
     )

@@ -58,7 +58,7 @@ def build(folder, ir, *others):
 
 
 def run(folder, runs):
-    """The launches of each (entry, a, b, calls), and the runs that were stopped, or refused by unread code."""
+    """The launches of each (entry, a, b, calls), and the runs that stopped or that unread code refused."""
     script = "".join(" ".join(map(str, each)) + "\n" for each in runs)
     done = subprocess.run(["./native"], cwd=folder, input=script, capture_output=True, text=True, check=True)
     lines = [line.split() for line in done.stdout.splitlines()]

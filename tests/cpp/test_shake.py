@@ -52,6 +52,16 @@ def test_the_program_is_the_same_without_what_it_does_not_use(host_only, tmp_pat
     assert subprocess.run([tmp_path / "a"]).returncode == 84
 
 
+def test_a_cut_across_headers_keeps_the_place_of_what_follows():
+    headers = "".join(f'# 1 "/usr/include/{n}.h" 1 3\nint unused_{n};\n' for n in range(3))
+    text = f'# 1 "k.cu"\n# 1 "/usr/include/h.h" 1 3\nnamespace n {{ struct unused {{\n{headers}}}; }}\n'
+    text += '# 7 "k.cu" 2\nint main() {}\n'
+    before = Outline(text.encode(), "/", ("/usr/",))
+    after = Outline(shaken(before, (), host_only=True), "/", ("/usr/",))
+    assert "unused" not in after.text
+    assert after.place(after.text.index("main")) == before.place(before.text.index("main"))
+
+
 OWN = """\
 int count;
 struct Counter { Counter(int n) { count += n; } };

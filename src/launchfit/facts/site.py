@@ -123,7 +123,6 @@ class Span(Struct, frozen=True):
 Size = tuple[Span, ...]
 Size3 = tuple[Size, Size, Size]
 
-RUN_TIME: Size = (Span(1, None, "run-time"),)
 UNCLEAR: Size = (Span(1, None, "unclear"),)
 
 

@@ -1,0 +1,63 @@
+"""Idioms of real launchers, with the range that each must get."""
+
+import pytest
+from analysis import oracle
+from analysis.generator import HEADER, trial
+
+from launchfit.analysis.models.prelude import layout_table
+from launchfit.analysis.solve import budget
+from launchfit.facts.site import highest
+
+SEARCH = """int best = 0;
+  for (int width = 8; width <= 128; width += 8) if (width <= n && n % width == 0) best = width;
+  if (best == 0) return;
+  LAUNCH(k, 1, best, 0);"""
+CAPPED = "unsigned cap = 64, z = n; LAUNCH(k, 1, least<unsigned>(z, cap), 0);"
+
+
+def blocks(folder, body, **options):
+    text = f"{HEADER}KERNEL k() {{}}\nvoid run(int n, int m) {{ {body} }}\n{layout_table('cuda')}"
+    (folder / "home.cpp").write_text(text)
+    [site] = oracle.analyse([oracle.emit(folder, "home.cpp")], **options).sites
+    return site.sizes["sm_90"]
+
+
+@pytest.mark.parametrize(
+    ("body", "low", "high"),
+    [
+        ("if (n < 0 || n > 64) return; if (m % n) return; LAUNCH(k, 1, n, 0);", 1, 64),
+        (SEARCH, 1, 128),
+        (CAPPED, 1, 64),
+    ],
+    ids=["a divisor is not zero", "a search of a short table", "an unsigned minimum"],
+)
+def test_the_block_has_this_range(tmp_path, body, low, high):
+    spans = blocks(tmp_path, body).threads
+    assert (min(span.low for span in spans), highest(spans)) == (low, high)
+
+
+def test_a_divisor_needs_no_assumption(tmp_path):
+    body = "if (n < 0 || n > 64) return; int rows = m / n; LAUNCH(k, 1, n, 0);"
+    assert not blocks(tmp_path, body).assumptions
+    assert blocks(tmp_path, body.replace("m / n", "m")).assumptions
+
+
+def test_a_witness_is_found_through_a_product_of_inputs(tmp_path):
+    body = "if (m < 3 || n % m) return; LAUNCH(k, 1, n / m * m, 0);"
+    [reached] = {span.reached for span in blocks(tmp_path, body).threads if span.reached}
+    assert reached > 1024
+
+
+def test_a_spent_budget_leaves_a_size_wider_and_without_a_witness(tmp_path, monkeypatch):
+    body = "if (n < 1 || n > 2000) return; LAUNCH(k, 1, n, 0);"
+    assert [span.reached for span in blocks(tmp_path, body).threads] == [2000]
+    monkeypatch.setattr(budget.Budget, "is_spent", True)
+    [span] = blocks(tmp_path, body).threads
+    assert span.reached is None and oracle.admits([span], 2000) and oracle.admits([span], 1)
+
+
+@pytest.mark.parametrize("seed", [234, 412, 885, 966, 997, 1573, 2564])
+def test_generated_programs_that_are_easy_to_get_wrong(tmp_path, runtime, seed):
+    """Cases that z3 narrows, handlers that go on with other values, and proofs that need two assumptions."""
+    counts, wrong = trial(tmp_path, range(seed, seed + 1), runtime, mode=seed // 50)
+    assert wrong == [] and counts["programs"] == 1
