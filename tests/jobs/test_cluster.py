@@ -15,6 +15,7 @@ from project.samples import wait_until, write
 
 from launchfit.evidence.compilers.nvcc import find_nvcc
 from launchfit.jobs import cluster
+from launchfit.jobs.runner import Runner
 
 FILES = {
     "inc/old.cuh": "__device__ inline void unsupported() { __trap(); }\n",
@@ -34,17 +35,18 @@ void run(float* x) { scale<<<1, 512>>>(x); newer<<<1, 32>>>(x); }
 """,
 }
 WORDS = ("k.cu", "-t", "sm_80,sm_90", "--full", "--", "-Iinc", "-lineinfo")
+FAR_LAUNCH = "__global__ void k() {}\nint threads();\nvoid run() { k<<<1, threads()>>>(); }\n"
 # The workers show that they need no launchfit by being unable to import it.
 WITHOUT_LAUNCHFIT = "import sys; sys.modules['launchfit'] = None; from dask.__main__ import main; main()"
 
 
 @pytest.fixture
 def dask(tmp_path):
-    def start(*words, **env):
+    def start(*words, program=WITHOUT_LAUNCHFIT, **env):
         words = [*words, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         words += ["--scheduler-file", tmp_path / "scheduler.json"]
         process = subprocess.Popen(
-            [sys.executable, "-c", WITHOUT_LAUNCHFIT, *words],
+            [sys.executable, "-c", program, *words],
             cwd=tmp_path / ".git",
             env={**os.environ, "TMPDIR": str(tmp_path / ".git"), **env},
         )
@@ -104,6 +106,20 @@ def test_a_cluster_gives_the_local_report(here, check, dask, monkeypatch):
         remote = check("--scheduler", address, *WORDS)
         killing.result()
     assert (remote.status, remote.report) == (local.status, local.report)
+
+
+def test_a_worker_with_launchfit_follows_the_host_code_across_files(here, check, dask, monkeypatch):
+    write(here, {"k.cu": FAR_LAUNCH, "n.cpp": "int threads() { return 2048; }\n"})
+    dask("scheduler", "--port", "0")
+    program = "from dask.__main__ import main; main()"
+    dask("worker", "--no-nanny", "--nthreads", "1", program=program, LAUNCHFIT_CACHE=str(here / "theirs"))
+    with distributed.Client(scheduler_file=here / "scheduler.json", timeout=120) as client:
+        client.wait_for_workers(1, timeout=120)
+        address = client.scheduler.address
+    monkeypatch.setenv("LAUNCHFIT_CACHE", str(here / "cache"))
+    monkeypatch.setattr(Runner, "run_module", lambda *_: pytest.fail("it was analysed on this machine"))
+    remote = check("--scheduler", address, "k.cu", "n.cpp", "-t", "sm_90")
+    assert [rule for rule, *_ in remote.found] == ["block-dims"] and remote.status == 1
 
 
 def test_a_scheduler_that_is_not_there(here, check, monkeypatch):

@@ -41,11 +41,14 @@ def key_of(*parts: object) -> str:
 @cache
 def own_code() -> str:
     """Part of the key of whatever launchfit itself worked out, so that an upgrade does that again."""
+    from importlib import metadata
+
     package = Path(__file__).parent.parent
     files = sorted(
         path for path in package.rglob("*.*") if path.relative_to(package).parts[0] not in _SHOWS_RESULTS
     )
-    return key_of([digest(path.read_bytes()) for path in files if path.suffix != ".pyc" and path.is_file()])
+    code = [digest(path.read_bytes()) for path in files if path.suffix != ".pyc" and path.is_file()]
+    return key_of(code, metadata.version("z3-solver"))
 
 
 def size_in_bytes(text: str) -> int:

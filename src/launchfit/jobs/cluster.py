@@ -1,4 +1,4 @@
-"""Runs compile steps on a Dask cluster. Preprocessing and the analysis stay here, with the source."""
+"""Runs compile steps and the analysis on a Dask cluster. Preprocessing stays here, with the source."""
 
 import logging
 import pickle
@@ -7,18 +7,18 @@ import time
 import uuid
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from launchfit import errors
 from launchfit.errors import LaunchfitError
 from launchfit.jobs import cluster_job, process
-from launchfit.jobs.cache import Cache
+from launchfit.jobs.cache import Cache, own_code
 from launchfit.jobs.cluster_job import Tool, file_digest
-from launchfit.jobs.process import Abandoned
+from launchfit.jobs.process import Abandoned, Done
 from launchfit.jobs.runner import Runner
 from launchfit.jobs.steps import Output, Step, self_contained
 
@@ -60,10 +60,20 @@ class ClusterRunner(Runner):
 
         return super().each(on_a_core, items)
 
+    def run_module(self, module: str, request: bytes, texts: Sequence[str]) -> Done:
+        with self._off_the_core():
+            done = self._cluster.run_module(module, request, texts, self.store)
+        return done or super().run_module(module, request, texts)
+
     def _away(self, step: Step, data: bytes, folder: str) -> Output:
+        with self._off_the_core():
+            return self._cluster.perform(step, data, folder)
+
+    @contextmanager
+    def _off_the_core(self) -> Iterator[None]:
         self._cores.release()
         try:
-            return self._cluster.perform(step, data, folder)
+            yield
         finally:
             self._cores.acquire()
 
@@ -72,7 +82,8 @@ class _Cluster:
     def __init__(self, address: str, time_limit: float, warn: Callable[[str], None]) -> None:
         self._address, self._time_limit, self._warn = address, time_limit, warn
         self._client = _connect(address)
-        self._job = _packed_job()
+        self._compile, self._run_module = _packed(cluster_job.work), _packed(cluster_job.run_module)
+        self._without_launchfit: set[str] = set()
         self._tool = cache(_tool)
         self._refused: dict[Tool, dict[str, str]] = {}
         self._lock = threading.Lock()
@@ -101,8 +112,10 @@ class _Cluster:
         packed = {name: zlib.compress(content, 1) for name, content in inputs.items()}
         # As one value, since Dask looks through lists and tuples for the keys of other tasks.
         arguments = pickle.dumps((tuple(tool), words, packed, folder, self._time_limit))
+        fit = partial(self._fit_workers, tool, step.version)
         while True:
-            if (answer := self._attempt(tool, step.version, arguments)) is None:
+            # Dask itself moves a job that is tied to no worker when that one dies.
+            if (answer := self._attempt(self._compile, arguments, fit() if refused else None, fit)) is None:
                 continue
             worker, (outcome, output, messages) = answer
             if outcome == "done":
@@ -115,7 +128,34 @@ class _Cluster:
                     self._warn(f"refused the worker {worker} for {program.name} {step.version}: {messages}")
                 refused[worker] = messages
 
-    def _attempt(self, tool: Tool, version: str, arguments: bytes) -> Any:
+    def run_module(self, module: str, request: bytes, keys: Sequence[str], store: Cache) -> Done | None:
+        """None where no worker has this very launchfit. A worker is sent only the texts that it lacks."""
+
+        def fit() -> list[str]:
+            return [worker for worker in self._workers() if worker not in self._without_launchfit]
+
+        texts: dict[str, bytes | None] = dict.fromkeys(keys)
+        allowed = fit()
+        while allowed:
+            arguments = pickle.dumps((own_code(), module, request, texts, self._time_limit))
+            if (answer := self._attempt(self._run_module, arguments, allowed, fit)) is None:
+                allowed = fit()
+                continue
+            worker, (outcome, output, messages) = answer
+            if outcome == "done":
+                return Done(output[0], output[1], messages)
+            if outcome == "broke":
+                raise LaunchfitError(messages)
+            if outcome == "refused":
+                self._without_launchfit.add(worker)
+            lacking = output if outcome == "lacks" else ()
+            texts = dict.fromkeys(keys) | {key: zlib.compress(store.load(key), 1) for key in lacking}
+            allowed = [worker] if lacking else fit()
+        return None
+
+    def _attempt(
+        self, job: bytes, arguments: bytes, allowed: list[str] | None, fit: Callable[[], list[str]]
+    ) -> Any:
         """None where the job must be sent again, to other workers."""
         from distributed import KilledWorker
 
@@ -126,20 +166,18 @@ class _Cluster:
             known = vars(worker).setdefault("launchfit_digests", {})
             return worker.address, pickle.loads(job)(known, *pickle.loads(arguments))
 
-        # Dask itself moves a job that is tied to no worker when that one dies.
-        allowed = self._fit_workers(tool, version) if self._refused[tool] else None
         future = None
         try:
             key = f"launchfit-{uuid.uuid4().hex}"
-            future = self._client.submit(on_worker, self._job, arguments, key=key, workers=allowed)
+            future = self._client.submit(on_worker, job, arguments, key=key, workers=allowed)
             while True:
                 with suppress(TimeoutError):
                     return future.result(_POLL_SECONDS)
-                fit = self._fit_workers(tool, version)
-                if allowed and set(allowed).isdisjoint(fit):
+                alive = fit()
+                if allowed and set(allowed).isdisjoint(alive):
                     return None
         except KilledWorker as error:
-            raise LaunchfitError("each worker that compiled it died, perhaps out of memory") from error
+            raise LaunchfitError("each worker that took it died, perhaps out of memory") from error
         except Abandoned:
             raise
         except Exception as error:
@@ -195,7 +233,7 @@ def _connect(address: str) -> Any:
         raise LaunchfitError(f"cannot reach a Dask scheduler at {address}: {error}") from error
 
 
-def _packed_job() -> bytes:
+def _packed(job: Callable[..., object]) -> bytes:
     """With its code, so that a worker needs no launchfit, let alone this version of it."""
     import cloudpickle
 
@@ -203,7 +241,7 @@ def _packed_job() -> bytes:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(cluster_job.work))
+        return bytes(cloudpickle.dumps(job))
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)

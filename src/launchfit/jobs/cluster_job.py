@@ -52,6 +52,34 @@ def work(
     return "done", None if output is None else zlib.compress(output, 1), messages
 
 
+def run_module(
+    _: object,
+    version: str,
+    module: str,
+    request: bytes,
+    texts: Mapping[str, bytes | None],
+    time_limit: float,
+) -> tuple[str, object, str]:
+    """As `work`, or `lacks` with the keys of the texts that are neither given nor in the worker's cache."""
+    try:
+        from launchfit.folders import cache_folder
+        from launchfit.jobs.cache import Cache, own_code
+    except ImportError:
+        return "refused", None, "it has no launchfit"
+    if own_code() != version:
+        return "refused", None, "it has another launchfit"
+    try:
+        with (store := Cache(cache_folder())).in_use():
+            for packed in filter(None, texts.values()):
+                store.store(zlib.decompress(packed))
+            if lacking := [key for key in texts if not store.holds(key)]:
+                return "lacks", lacking, ""
+            done = Children(time_limit).run_module(module, cache_folder(), request)
+    except Exception as error:  # the installed launchfit's errors are not those of this travelling copy
+        return "broke", None, str(error)
+    return "done", (done.status, done.output), done.errors
+
+
 def _is_same(root: Path, tool: Tool, known: dict[object, str]) -> bool:
     for name, wanted in tool.digests:
         if not (path := root / name).is_file():

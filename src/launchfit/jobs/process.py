@@ -126,6 +126,12 @@ class Children:
                 output = output.replace(os.fsencode(mirror), b"")
             return output, messages.replace(f"{scratch}/", "")
 
+    def run_module(self, module: str, cache: Path, request: bytes) -> Done:
+        """One of launchfit's own, which is told where the cache is."""
+        # -P keeps the user's folder, which may hold anything, off the module path.
+        command = [sys.executable, "-P", "-m", module, str(cache)]
+        return self.run(command, None, {"PYTHONHASHSEED": "0"}, request)
+
     def stop(self) -> None:
         with self._lock:
             self._stopped = True

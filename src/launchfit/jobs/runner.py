@@ -1,7 +1,7 @@
 """Runs the steps of builds on a pool, and never the same one twice."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from launchfit.jobs.cache import Cache, digest, key_of, own_code
-from launchfit.jobs.process import DEFAULT_TIME_LIMIT, Children, current_children
+from launchfit.jobs.process import DEFAULT_TIME_LIMIT, Children, Done, current_children
 from launchfit.jobs.relocation import Relocation, checkout_of
 from launchfit.jobs.steps import Output, Step, perform
 
@@ -88,6 +88,10 @@ class Runner:
             return Made(output, paths.restored(made.messages.encode()).decode())
 
         return self.once(_key_of_step(step, source, folder), here)
+
+    def run_module(self, module: str, request: bytes, texts: Sequence[str]) -> Done:
+        """One of launchfit's own, in a new process that may read these cached texts."""
+        return self._children.run_module(module, self.store.folder.parent, request)
 
     def has_made(self, step: Step, source: str, folder: str) -> bool:
         return self.store.holds(_key_of_step(step, source, folder))

@@ -96,7 +96,7 @@ class HostPrograms:
         )
         try:
             ir = host_ir(unit, macros or {})
-            code = analysed(unit.runner.store, name, ir.key, table, question)
+            code = analysed(unit.runner, name, ir.key, table, question)
         except LaunchfitError as error:
             return HostCode(unread=str(error))
         sites = tuple(replace(site, place=_with_column(unit, site)) for site in code.sites)

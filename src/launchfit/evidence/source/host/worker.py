@@ -13,14 +13,13 @@ from launchfit.evidence.source.host.job import HostQuestion
 from launchfit.evidence.source.host.linking import Consulted, RecordingLinkage, SymbolTable
 from launchfit.facts.site import HostCode
 from launchfit.jobs.cache import Cache, key_of, own_code
-from launchfit.jobs.process import run
+from launchfit.jobs.runner import Runner
 
 _DEEPEST_RECURSION = 20_000
 _STACK_BYTES = 512 << 20
 
 
 class HostJob(Struct, frozen=True):
-    cache: str
     file: str
     """As the symbol table calls it."""
     ir: str
@@ -34,15 +33,14 @@ class _Analysed(Struct, frozen=True):
     consulted: Consulted
 
 
-def analysed(store: Cache, file: str, ir: str, table: SymbolTable, question: HostQuestion) -> HostCode:
+def analysed(runner: Runner, file: str, ir: str, table: SymbolTable, question: HostQuestion) -> HostCode:
     """It is done again only if something that it took from other files has changed."""
-    key = key_of(own_code(), "host", file, ir, question)
+    store, key = runner.store, key_of(own_code(), "host", file, ir, question)
     with store.turn(key):
         result = store.get(key, _Analysed)
         if result is None or not result.consulted.still_holds(table):
-            job = msgspec.msgpack.encode(HostJob(str(store.folder.parent), file, ir, table, question))
-            # -P keeps the user's folder, which may hold anything, off the module path.
-            done = run([sys.executable, "-P", "-m", __name__], env={"PYTHONHASHSEED": "0"}, stdin=job)
+            job = msgspec.msgpack.encode(HostJob(file, ir, table, question))
+            done = runner.run_module(__name__, job, [ir, *table.keys.values()])
             if done.status or not done.output:
                 cause = done.errors.strip().rpartition("\n")[2]
                 raise LaunchfitError(f"launchfit could not follow the host code ({cause})")
@@ -54,7 +52,7 @@ def _serve() -> None:
     from launchfit.evidence.source.host.sites import read_host_code
 
     job = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=HostJob)
-    linkage = RecordingLinkage(job.file, job.ir, job.table, Cache(Path(job.cache)).load)
+    linkage = RecordingLinkage(job.file, job.ir, job.table, Cache(Path(sys.argv[1])).load)
     code = read_host_code(linkage.home, linkage, job.question)
     sys.stdout.buffer.write(msgspec.msgpack.encode(_Analysed(code, linkage.consulted)))
 
