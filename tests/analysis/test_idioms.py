@@ -16,7 +16,8 @@ CAPPED = "unsigned cap = 64, z = n; LAUNCH(k, 1, least<unsigned>(z, cap), 0);"
 
 
 def blocks(folder, body, **options):
-    text = f"{HEADER}KERNEL k() {{}}\nvoid run(int n, int m) {{ {body} }}\n{layout_table('cuda')}"
+    head = f'{HEADER}extern "C" int atoi(const char*);\nKERNEL k() {{}}\n'
+    text = f"{head}void run(int n, int m, char** words) {{ {body} }}\n{layout_table('cuda')}"
     (folder / "home.cpp").write_text(text)
     [site] = oracle.analyse([oracle.emit(folder, "home.cpp")], **options).sites
     return site.sizes["sm_90"]
@@ -40,6 +41,16 @@ def test_a_divisor_needs_no_assumption(tmp_path):
     body = "if (n < 0 || n > 64) return; int rows = m / n; LAUNCH(k, 1, n, 0);"
     assert not blocks(tmp_path, body).assumptions
     assert blocks(tmp_path, body.replace("m / n", "m")).assumptions
+
+
+def test_a_number_that_a_loop_takes_from_outside_is_still_a_count(tmp_path):
+    body = """int rows = 4;
+      for (int i = 1; i < n; i += 2) if (words[i][1] == 'r') rows = atoi(words[i + 1]);
+      LAUNCH(k, (rows + 255) / 256, 256, 0);"""
+    sizes = blocks(tmp_path, body)
+    assert min(span.low for span in sizes.grid[0]) == 1 and "not-empty" in sizes.assumptions
+    assert min(span.low for span in blocks(tmp_path, body, withdrawn=("not-empty",)).grid[0]) < 1
+    assert min(span.low for span in blocks(tmp_path, body.replace("= atoi", "-= atoi")).grid[0]) < 1
 
 
 def test_a_witness_is_found_through_a_product_of_inputs(tmp_path):

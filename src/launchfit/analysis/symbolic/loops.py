@@ -23,13 +23,17 @@ _MOST_STEPS = 5_000
 _MOST_SHORT_LOOP_STEPS = 80_000
 _MOST_LAUNCHING_STEPS = 20_000
 _MOST_TRIALS = 12
-_MOST_CONSTANTS = 4
+_MOST_OPTIONS = 4
 _LONGEST_STRIDE = 1 << 20
 _LONGEST_RUN = 1 << 40
 """More turns than any program makes."""
 _CHANGED = "a loop changes it"
 
+_WIDEST_OPTION = 1 << 32
+
 Cell = tuple[MemoryObject, int, int]
+Option = tuple[int, int]
+"""A constant twice, or the range of a number from outside, as a loop over `argv` reads one."""
 
 
 class Interpreter(Protocol):
@@ -49,14 +53,14 @@ class _Changes:
 
     strides: dict[Cell, int] = field(default_factory=dict)
     """For each cell that it changes, the constant that it adds, or else 0."""
-    constants: dict[Cell, frozenset[int] | None] = field(default_factory=dict)
-    """For a cell that it only ever sets to constants, those."""
+    options: dict[Cell, frozenset[Option] | None] = field(default_factory=dict)
+    """For a cell that it only ever sets to a few options, those."""
     unread: bool = False
     wild: bool = False
 
     def widen(self, before: State, after: State, first_serial: int) -> bool:
         """Take in one more turn. Returns whether that added anything."""
-        known = dict(self.strides), dict(self.constants), self.unread, self.wild
+        known = dict(self.strides), dict(self.options), self.unread, self.wild
         self.unread |= after.epoch is not before.epoch
         self.wild |= after.wild_epoch is not before.wild_epoch
         seen = {
@@ -76,18 +80,19 @@ class _Changes:
                 self.strides[cell] = 0
         self.strides |= {cell: _stride(*pair) for cell, pair in seen.items() if not self._covers(cell)}
         for cell, (old, new) in seen.items():
-            self._note_constants(cell, set(terms.leaves(new)) - set(terms.leaves(old)), new)
-        return known != (self.strides, self.constants, self.unread, self.wild)
+            self._note_options(cell, set(terms.leaves(new)) - set(terms.leaves(old)), new)
+        return known != (self.strides, self.options, self.unread, self.wild)
 
-    def _note_constants(self, cell: Cell, fresh: set[Value], new: Value) -> None:
-        numbers = {leaf for leaf in terms.leaves(new) if isinstance(leaf, int)}
-        earlier = self.constants.get(cell, frozenset())
-        is_few = earlier is not None and fresh <= numbers and len(earlier | numbers) <= _MOST_CONSTANTS
-        self.constants[cell] = earlier | numbers if is_few and earlier is not None else None
+    def _note_options(self, cell: Cell, fresh: set[Value], new: Value) -> None:
+        leaves = {*fresh, *(leaf for leaf in terms.leaves(new) if isinstance(leaf, int))}
+        earlier, self.options[cell] = self.options.get(cell, frozenset()), None
+        if earlier is not None and all(map(_is_option, leaves)):
+            options = earlier.union(map(terms.bounds, leaves))
+            self.options[cell] = options if len(options) <= _MOST_OPTIONS else None
         # A write that cuts across a cell leaves it no whole values.
         for other in self.strides if cell not in self.strides else ():
             if other[0] is cell[0]:
-                self.constants[other] = None
+                self.options[other] = None
 
     def _covers(self, cell: Cell) -> bool:
         target, at, size = cell
@@ -95,6 +100,12 @@ class _Changes:
             if start <= at < start + length:
                 at, size = start + length, at + size - start - length
         return size <= 0
+
+
+def _is_option(value: Value) -> bool:
+    if isinstance(value, Symbol):
+        return value.origin == Origin.INPUT and value.bounds[1] - value.bounds[0] < _WIDEST_OPTION
+    return isinstance(value, int)
 
 
 def run_loop(machine: Interpreter, frame: Frame, loop: Loop) -> None:
@@ -212,12 +223,12 @@ class _AnyTurn:
             memory.havoc_wild(state, _CHANGED)
         for (target, at, size), stride in changes.strides.items():
             now = cells.read(state.cells(target), at, size)
-            constants = changes.constants.get((target, at, size))
+            options = changes.options.get((target, at, size))
             value: Value
             if stride and size in (4, 8):
                 value = self._counter(terms.signed(terms.integer(now), 8 * size), stride, size)
-            elif constants is not None and not stride:
-                value = self._one_of(now, constants)
+            elif options is not None and not stride:
+                value = self._one_of(now, options, target.name if size == target.size else "")
             else:
                 value = self._unknown(size)
             state.memory[target] = cells.written(state.cells(target), at, size, value)
@@ -230,8 +241,13 @@ class _AnyTurn:
         unknown.location = self._location
         return unknown
 
-    def _one_of(self, value: Value, constants: frozenset[int]) -> Value:
-        for number in sorted(constants):
+    def _one_of(self, value: Value, options: frozenset[Option], name: str) -> Value:
+        for low, high in sorted(options):
+            number: Integer = low
+            if low < high:
+                number = Symbol(
+                    Origin.HISTORY, (low, high), name=name, cause=_CHANGED, location=self._location
+                )
             chosen = Symbol(Origin.OPAQUE, (0, 1), cause=_CHANGED, location=self._location)
             value = terms.choose(terms.truth(chosen), number, value)
         return value
