@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import launchfit
-from launchfit.analysis.ir.index import index_of
 from launchfit.analysis.ir.module import IrModule
 from launchfit.analysis.symbolic.calls import KERNEL_SECTION
+from launchfit.analysis.symbolic.index import index_of
 from launchfit.cpp.names import demangle
 from launchfit.evidence.compilers.clang import HOST_IR, find_clang
 from launchfit.evidence.compilers.nvcc import find_nvcc

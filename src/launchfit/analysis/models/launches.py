@@ -95,9 +95,7 @@ class LaunchCalls:
 
     def pass_over(self, call: Call) -> None:
         """For a call that is not followed. If it leads to a setting, none is known to be missing any more."""
-        program = self._machine.program
-        function = call.callee and program.definition(call.callee)
-        if function and function.name in program.graph(function.module).setting:
+        if call.callee and self._machine.program.makes_setting(call.callee):
             self._machine.memory.store(call.state, self._note(_PASSED_OVER, None), 4, 1)
 
     def _note(self, subject: str, kernel: str | None) -> Term:

@@ -224,7 +224,7 @@ class Ranges:
         natural = self.from_parts(value)
         low, high = max(low, current[0]), min(high, current[1])
         # A part that was narrowed before gives the right range, though its own parts may have more to learn.
-        is_logic = value.op in ("not", "all") and low == high
+        is_logic = value.op in terms.CONDITIONS and low == high
         if value.args and (is_logic or low > natural[0] or high < natural[1]):
             self._narrow_parts(value, low, high)
 

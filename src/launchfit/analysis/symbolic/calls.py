@@ -65,6 +65,10 @@ class CallGraph:
     def only_setting(self) -> set[str]:
         return self.setting - self.leading_to(name for name in self._api if name not in self.setting)
 
+    def launches(self, function: IrFunction) -> bool:
+        """Whether it leads to more than a setting."""
+        return function.name in self.launching and function.name not in self.only_setting
+
     def leading_to(self, ends: Iterable[str]) -> set[str]:
         queue = list(ends)
         found = set(queue)

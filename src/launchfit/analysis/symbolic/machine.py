@@ -343,17 +343,19 @@ class Machine:
         return state
 
     def _body_to_run(self, callee: IrFunction | None) -> IrFunction | None:
+        # Another file's launches are its own to tell, but its opt-ins may be for this file's kernels.
+        if callee and self.program.launches_elsewhere(callee):
+            self.skipped.add(callee)
+            return None
         if (function := callee and self.program.definition(callee)) is None:
             return None
-        is_launcher, graph = self.leads_to_launch(function), self.program.graph(function.module)
-        # Another file's launches are its own to tell, but its opt-ins may be for this file's kernels.
-        launches_others = function.name in graph.launching and function.name not in graph.only_setting
+        is_launcher = self.leads_to_launch(function)
         if (
             function in self._costly
             or len(self.frames) >= _DEEPEST_CALL
             or sum(frame.function is function for frame in self.frames) >= 2
             or (is_launcher and self.over_budget)
-            or (not is_launcher and launches_others)
+            or (not is_launcher and self.program.graph(function.module).launches(function))
         ):
             self.skipped.add(function)
             return None

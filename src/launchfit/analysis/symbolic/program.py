@@ -29,6 +29,12 @@ class Linkage(Protocol):
     def changers(self, symbol: str) -> Sequence[str]:
         """The files that have it among their `ModuleIndex.changes`."""
 
+    def is_unloaded_launcher(self, symbol: str) -> bool:
+        """Whether it leads to a launch, in a file that has not been loaded."""
+
+    def is_setter(self, symbol: str) -> bool:
+        """Whether its definition leads to a kernel's setting."""
+
     def load(self, file: str) -> IrModule | None:
         """The same module each time; None if too much is loaded already."""
 
@@ -53,6 +59,16 @@ class LinkedProgram:
 
     def is_defined(self, symbol: str) -> bool:
         return self._linkage.definer(symbol) is not None
+
+    def launches_elsewhere(self, function: IrFunction) -> bool:
+        """Spares a file that has no callers of this one's launchers from being loaded."""
+        return not function.text and self._linkage.is_unloaded_launcher(function.name)
+
+    def makes_setting(self, function: IrFunction) -> bool:
+        if self.launches_elsewhere(function):
+            return self._linkage.is_setter(function.name)
+        body = self.definition(function)
+        return body is not None and body.name in self.graph(body.module).setting
 
     def definition(self, function: IrFunction) -> IrFunction | None:
         """The body that a call of it runs."""

@@ -6,8 +6,8 @@ from threading import Lock
 
 from msgspec.structs import replace
 
-from launchfit.analysis.ir.index import ModuleIndex, index_of
 from launchfit.analysis.ir.module import IrModule
+from launchfit.analysis.symbolic.index import ModuleIndex, index_of
 from launchfit.cpp.launch_place import launch_place
 from launchfit.cpp.names import bare_name, demangle
 from launchfit.errors import LaunchfitError

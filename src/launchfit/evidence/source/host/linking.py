@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from launchfit.analysis.ir.index import ModuleIndex
 from launchfit.analysis.ir.module import IrModule
+from launchfit.analysis.symbolic.index import ModuleIndex
 
 _MOST_LOADED_BYTES = 200 << 20
 """Of other files' IR, for the analysis of one. Past it, their functions count as unread."""
@@ -18,6 +18,8 @@ class SymbolTable(Struct, frozen=True):
     definers: dict[str, str] = {}
     users: dict[str, list[str]] = {}
     changers: dict[str, list[str]] = {}
+    launchers: frozenset[str] = frozenset()
+    setters: frozenset[str] = frozenset()
     keys: dict[str, str] = {}
     """Of each file's IR."""
     is_whole: bool = True
@@ -81,7 +83,16 @@ def symbol_table(
         symbol: files for symbol, files in files_by(lambda index: index.needs).items() if symbol in definers
     }
     changers = files_by(lambda index: index.changes)
-    return SymbolTable(definers, users, changers, {file: keys[file] for file in indexes}, is_whole)
+    launchers, setters = files_by(lambda index: index.launchers), files_by(lambda index: index.setters)
+    return SymbolTable(
+        definers,
+        users,
+        changers,
+        frozenset(launchers),
+        frozenset(setters),
+        {file: keys[file] for file in indexes},
+        is_whole,
+    )
 
 
 class Consulted(Struct, frozen=True):
@@ -92,6 +103,8 @@ class Consulted(Struct, frozen=True):
     definers: dict[str, str | None] = {}
     users: dict[str, list[str]] = {}
     changers: dict[str, list[str]] = {}
+    launchers: dict[str, bool] = {}
+    setters: dict[str, bool] = {}
     keys: dict[str, str] = {}
 
     def still_holds(self, table: SymbolTable) -> bool:
@@ -100,6 +113,8 @@ class Consulted(Struct, frozen=True):
             and all(table.definers.get(symbol) == file for symbol, file in self.definers.items())
             and all(table.users.get(symbol, []) == files for symbol, files in self.users.items())
             and all(table.changers.get(symbol, []) == files for symbol, files in self.changers.items())
+            and all((symbol in table.launchers) == launches for symbol, launches in self.launchers.items())
+            and all((symbol in table.setters) == sets for symbol, sets in self.setters.items())
             and all(table.keys.get(file) == key for file, key in self.keys.items())
         )
 
@@ -124,6 +139,13 @@ class RecordingLinkage:
 
     def changers(self, symbol: str) -> Sequence[str]:
         return self.consulted.changers.setdefault(symbol, self._table.changers.get(symbol, []))
+
+    def is_unloaded_launcher(self, symbol: str) -> bool:
+        launches = self.consulted.launchers.setdefault(symbol, symbol in self._table.launchers)
+        return launches and self.definer(symbol) not in (None, *self._modules)
+
+    def is_setter(self, symbol: str) -> bool:
+        return self.consulted.setters.setdefault(symbol, symbol in self._table.setters)
 
     def load(self, file: str) -> IrModule | None:
         if file not in self._modules and self._bytes_left > 0:

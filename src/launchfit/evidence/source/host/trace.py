@@ -236,11 +236,14 @@ class Tracer:
                     if (steps := min(last_step - machine.steps, _MOST_STEPS_OF_ONE_CALLER)) > 0:
                         self._run(caller, Origin.INPUT, steps, is_caller=True)
                 runs = [self._runs.get(caller) for caller in found]
-                if all(
-                    run and not run.failure and not any(map(self._is_wanted, run.skipped)) for run in runs
-                ):
+                if all(run and not run.failure and not self._skipped_any_wanted(run) for run in runs):
                     self._callers[function] = found
             functions = list(dict.fromkeys(each for low in callers for each in self._callers.get(low, ())))
+
+    def _skipped_any_wanted(self, run: EntryRun) -> bool:
+        """A function that was skipped before its file was loaded is known by its name alone."""
+        above = {each.name for each in self._above if each.exported}
+        return any(self._is_wanted(each) if each.text else each.name in above for each in run.skipped)
 
     def _may_learn(self, function: IrFunction, level: int) -> bool:
         """Whether its callers are worth their time. The first of them may pick a launch by GPU."""

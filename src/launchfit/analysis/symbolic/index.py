@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from launchfit.analysis.ir.module import IrModule
 from launchfit.analysis.ir.uses import AddressUses
+from launchfit.analysis.symbolic.calls import CallGraph
 
 _STANDARD = re.compile(r"llvm\.|__cxa_|_Z(T[VIS])?N?K?S[tiosad]|_Z(n[wa]|d[la])")
 
@@ -17,6 +18,10 @@ class ModuleIndex(Struct, frozen=True):
     needs: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
     """The shared variables that it may write, and the functions whose result it may write through."""
+    launchers: tuple[str, ...] = ()
+    """Those of `defines` that lead to a launch."""
+    setters: tuple[str, ...] = ()
+    """Those that lead to a kernel's setting."""
 
 
 def index_of(module: IrModule) -> ModuleIndex:
@@ -33,11 +38,12 @@ def index_of(module: IrModule) -> ModuleIndex:
     shared = [
         each for each in variables if not each.is_private and "comdat" not in module.variables[each.name]
     ]
+    exported = [name for name, each in functions.items() if each.exported and not each.is_replaceable]
+    graph = CallGraph(module)
     return ModuleIndex(
-        defines=(
-            *(name for name, each in functions.items() if each.exported and not each.is_replaceable),
-            *(each.name for each in shared if each.defined),
-        ),
+        defines=(*exported, *(each.name for each in shared if each.defined)),
+        launchers=tuple(name for name in exported if graph.launches(functions[name])),
+        setters=tuple(name for name in exported if functions[name].name in graph.setting),
         weakly_defines=tuple(name for name, each in functions.items() if each.is_replaceable),
         needs=(*declared, *(each.name for each in shared if not each.defined)),
         changes=tuple(
