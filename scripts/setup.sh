@@ -62,6 +62,9 @@ if ! cmp -s pyproject.toml ".venv/installed-with-$extras"; then
   cp pyproject.toml ".venv/installed-with-$extras"
 fi
 
+# Each file's analysis starts a new Python, which may be set not to keep what it compiles.
+.venv/bin/python -m compileall -q src
+
 hip=.venv/share/launchfit/rocm
 if [ "$purpose" = test ] && [ ! -s "$hip/share/hip/version" ]; then
   echo "setup: unpacking HIP's headers into $hip"

@@ -59,6 +59,19 @@ def test_a_witness_is_found_through_a_product_of_inputs(tmp_path):
     assert reached > 1024
 
 
+def test_a_product_of_counts_is_one_limit_though_a_check_tests_each(tmp_path):
+    body = """long* ne = (long*)words; if (!(ne[1] == 1 || m == 4) || !(ne[2] == 1 || m == 4)) abort();
+      LAUNCH(k, (ne[0] * ne[1] * ne[2] + 255) / 256, 256, 0);"""
+    [span] = blocks(tmp_path, body).grid[0]
+    assert span.reached >= 2**31 and span.growth.input.count("*") == 2
+
+
+def test_a_guard_on_the_wrapped_value_limits_the_value(tmp_path):
+    body = """long* ne = (long*)words; unsigned z = (ne[0] * ne[1] + 63) / 64;
+      if (z <= 65535) LAUNCH(k, dim3(1, 1, z), 64, 0);"""
+    assert highest(blocks(tmp_path, body).grid[2]) == 65535
+
+
 def test_a_spent_budget_leaves_a_size_wider_and_without_a_witness(tmp_path, monkeypatch):
     body = "if (n < 1 || n > 2000) return; LAUNCH(k, 1, n, 0);"
     assert [span.reached for span in blocks(tmp_path, body).threads] == [2000]

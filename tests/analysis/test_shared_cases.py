@@ -54,9 +54,10 @@ def test_no_verdict_is_wrong_and_most_cases_are_decided(name, tmp_path, runtime,
     allowed = lay_out((Path(__file__).parent / "cases" / f"{name}.cases").read_text(), tmp_path)
     modules = []
 
-    def analysed(store, file, ir, table, question, real=program.analysed):
+    def analysed(runner, file, ir, table, question, real=program.analysed):
+        store = runner.store
         modules[:] = (store.load(ir), *(store.load(key) for each, key in table.keys.items() if each != file))
-        return real(store, file, ir, table, question)
+        return real(runner, file, ir, table, question)
 
     monkeypatch.setattr(program, "analysed", analysed)
     listed = gather_sources([str(tmp_path / "first.cu"), str(tmp_path / "other.cpp")], None, ("-std=c++20",))

@@ -3,6 +3,10 @@
 import pytest
 
 import launchfit
+from launchfit.commands.check.plan import Inputs
+from launchfit.commands.check.request import CheckRequest
+from launchfit.commands.check.run import run_check
+from launchfit.commands.check.sources import gather_sources
 
 STUB = """
 __global__ void newest(int* p) {
@@ -40,3 +44,16 @@ def test_it_fails_only_if_some_caller_can_get_there_on_that_gpu(tmp_path, caller
     assert report.problems == ()
     assert [(each.rule, each.severity) for each in report.findings] == [("trap", each) for each in severities]
     assert [each.verdicts for each in report.launches] == [{"sm_90": outcome, "sm_120": "safe"}]
+
+
+def test_a_file_whose_launcher_a_common_caller_also_calls_is_not_read(tmp_path):
+    for name in "ab":
+        text = f"__global__ void k_{name}() {{}}\nvoid {name}(int n) {{ k_{name}<<<1, n>>>(); }}\n"
+        (tmp_path / f"{name}.cu").write_text(text)
+    (tmp_path / "both.cpp").write_text("void a(int); void b(int);\nvoid both() { b(32); a(2048); }\n")
+    sources = gather_sources([str(each) for each in sorted(tmp_path.iterdir())], None, ())
+    checked = run_check(
+        CheckRequest(Inputs(sources=sources.found, host_files=sources.host, targets=["sm_90"]))
+    )
+    assert [each.host.consulted for each in checked.compilations] == [(str(tmp_path / "both.cpp"),)] * 2
+    assert [each.verdicts["sm_90"] for each in checked.report.launches] == ["fails", "safe"]

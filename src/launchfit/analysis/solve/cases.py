@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from launchfit.analysis.solve.assumptions import without_overflow
+from launchfit.analysis.solve.assumptions import is_unlimited, without_overflow
 from launchfit.analysis.solve.growth import active_terms
 from launchfit.analysis.solve.ranges import Constraint, Contradiction, Ranges, window_of
 from launchfit.analysis.symbolic import terms
@@ -30,12 +30,26 @@ class Splitter:
             low, high = case.ranges.of(self._value)
             is_done = low == high or self._harmless[0] <= low <= high <= self._harmless[1]
             condition = None if is_done else self._next_condition(case.ranges)
+            test = None if is_done or condition else _open_test(case.ranges, self._value)
         except Contradiction:
             return
-        if condition is None or not next(self._budget, 0):
+        if not (cut := condition or test) or not next(self._budget, 0):
             yield case
             return
         case.ranges.keep(self._value)
+        if condition or low < self._harmless[0] or not is_unlimited(case.ranges, self._value):
+            yield from self._parts(case, cut)
+            return
+        # A test that leaves the size as unlimited as before only cuts one limit on its inputs into many.
+        parts = []
+        for part in self._parts(case, cut):
+            if part.ranges.of(self._value)[1] == high:
+                yield case
+                return
+            parts.append(part)
+        yield from parts
+
+    def _parts(self, case: SizeCase, condition: Term) -> Iterator[SizeCase]:
         for answer in (1, 0):
             if ranges := case.ranges.given(Constraint(condition, answer, answer)):
                 yield from self.cases(SizeCase(ranges, (*case.choices, condition)))
@@ -50,7 +64,7 @@ class Splitter:
         for cast in reversed(active):
             if cast.op in WRAPS and ranges.may_wrap(cast) and (edge := _edge(ranges, cast)) is not None:
                 return terms.make("le", cast.args[0], edge)
-        return _open_test(ranges, set(active))
+        return None
 
 
 def _edge(ranges: Ranges, cast: Term) -> int | None:
@@ -61,8 +75,9 @@ def _edge(ranges: Ranges, cast: Term) -> int | None:
     return least - 1 if low < least <= high else most if low <= most < high else None
 
 
-def _open_test(ranges: Ranges, parts: set[Term]) -> Term | None:
+def _open_test(ranges: Ranges, value: Term) -> Term | None:
     """One side of an either-or fact about the value, such as `n == 32 || n == 96`."""
+    parts = set(active_terms(ranges, value))
     written = (fact.term for fact in ranges.constraints if fact.is_guard or fact.place)
     stack = [term for term in written if terms.is_condition(term)]
     seen: set[Term] = set()

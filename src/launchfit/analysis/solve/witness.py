@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import cached_property
+from itertools import cycle, islice, pairwise
 from typing import Literal, NamedTuple
 
 from launchfit.analysis.solve.evaluation import Assignment, Evaluation
@@ -15,6 +16,7 @@ from launchfit.analysis.symbolic.intervals import FOLDS, WRAPS
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
 _MOST_FREED = 3
+_MOST_FACTORS, _MOST_DOUBLINGS = 6, 80
 _TOO_LONG = Symbol(Origin.OPAQUE, cause="a check on the way is too long to solve")
 
 
@@ -84,6 +86,8 @@ class _Search:
             return found
         constraints += (Constraint(same) for same in self._same if isinstance(same, Term))
         values = repaired(self._smt, self._ranges, constraints, self._modest)
+        if values is None and self._doubled:
+            values = repaired(self._smt, self._ranges, constraints, self._doubled)
         if values is not None and (found := self.checked(values)):
             return found
         return answer if isinstance(answer, str) else None
@@ -94,6 +98,8 @@ class _Search:
         yield modest
         for pick in (0, 1):
             yield modest | {symbol: ends[symbol][pick] for symbol in self._own}
+        if self._doubled:
+            yield self._doubled
         if not 1 < len(self._own) <= _MOST_FREED:
             return
         for symbol in sorted(self._own, key=lambda each: each.serial):
@@ -101,6 +107,21 @@ class _Search:
             fixed = (Constraint(each, modest[each], modest[each]) for each in self._own - {symbol})
             if ranges := self._ranges.given(*sorted(fixed, key=lambda each: each.term.serial)):
                 yield from (modest | {symbol: end} for end in ranges.of(symbol))
+
+    @cached_property
+    def _doubled(self) -> Assignment | None:
+        """A product may be large enough only if several of its factors are. They are doubled in turn."""
+        low, high = self._ranges.of(self._value)
+        values, factors = dict(self._modest), sorted(self._own, key=lambda each: each.serial)
+        if not 1 < len(factors) <= _MOST_FACTORS or not (
+            isinstance(self._value, Term) and is_short(self._value)
+        ):
+            return None
+        for symbol in islice(cycle(factors), _MOST_DOUBLINGS):
+            if (number := Evaluation(values)(self._value)) is None or number >= low:
+                return values if number is not None and number <= high and values != self._modest else None
+            values[symbol] = min(2 * values[symbol], self._ranges.of(symbol)[1])
+        return None
 
     def checked(self, values: Assignment) -> Witness | None:
         values = self._modest | values
