@@ -69,3 +69,30 @@ def test_a_missing_header_is_told_once_before_anything_is_compiled(tmp_path, mon
     [problem] = json.loads(out)["problems"]
     assert [problem["file"], *problem["also_in"]] == names
     assert err.count("absent/blas.h") == 1
+
+
+SHARED_HELPER = """\
+#if __CUDA_ARCH__ >= 800
+#define BLOCK 512
+#else
+#define BLOCK 256
+#endif
+__host__ __device__ inline int bits(unsigned v) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(~0u, v);
+#elif defined(__CUDA_ARCH__)
+  return __popc(v);
+#else
+  return v & 1;
+#endif
+}
+__global__ void k(int* p) { p[blockIdx.x * BLOCK + threadIdx.x] = bits(*p); }
+int run(int* p, int n) { k<<<(n + BLOCK - 1) / BLOCK, BLOCK>>>(p); return bits(n); }
+"""
+
+
+def test_a_helper_with_a_device_branch_does_not_hide_a_size_that_differs(tmp_path):
+    (tmp_path / "k.cu").write_text(SHARED_HELPER)
+    report = launchfit.check([tmp_path / "k.cu"], ["sm_75", "sm_90"])
+    assert [(each.rule, each.targets) for each in report.findings] == [("host-arch-macro", ("sm_90",))]
+    assert report.notices == ()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +15,15 @@ from launchfit.evidence.source.unit import Unit
 from launchfit.facts.provenance import Compiler
 from launchfit.jobs.runner import Made
 from launchfit.jobs.steps import Step
+from launchfit.place import Place
 
 Macros = Mapping[str, str | None]
 """Values that macros are to have in the user's files alone. None is undefined."""
 
 _RENAMED = "LAUNCHFIT"
 _RESERVED_NAME = re.compile(rb"\b_[A-Z_]\w*")
+_DIRECTIVE = re.compile(rb"^[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)
+_MOST_ROUNDS = 4
 _CURE = "If the build compiles this, name another clang in LAUNCHFIT_CLANG, and report it as a bug."
 
 
@@ -39,7 +42,9 @@ def host_ir(unit: Unit, macros: Macros) -> HostIr:
     for recipe, as_built in _attempts(unit):
         wanted = {**recipe.build_macros, **macros} if as_built else macros
         try:
-            key = _compiled(unit, recipe, wanted)
+            key = (
+                _sparing_device_code(unit, recipe, wanted) if macros else _compiled(unit, recipe, wanted, ())
+            )
         except _Unparsed as error:
             first_error = first_error or diagnostics.excerpt(str(error)).partition("\n")[0]
             continue
@@ -66,9 +71,24 @@ def _attempts(unit: Unit) -> Iterator[tuple[HostRecipe, bool]]:
     yield from ((recipe, False) for recipe in recipes if recipe.build_macros)
 
 
-def _compiled(unit: Unit, recipe: HostRecipe, macros: Macros) -> str:
+def _sparing_device_code(unit: Unit, recipe: HostRecipe, macros: Macros) -> str:
+    """A guard whose branch the host cannot compile tells device code from host code, and stays as it is."""
+    spared: set[Place] = set()
+    for _ in range(_MOST_ROUNDS):
+        try:
+            return _compiled(unit, recipe, macros, spared)
+        except _Unparsed as error:
+            places = (at for each in diagnostics.source_errors(str(error), unit.folder) for at in each.frames)
+            guards = {guard.place for place in places for guard in unit.guards.deciding(place)}
+            if guards <= spared:
+                raise
+            spared |= guards
+    return _compiled(unit, recipe, macros, spared)
+
+
+def _compiled(unit: Unit, recipe: HostRecipe, macros: Macros, spared: Collection[Place]) -> str:
     runner = unit.runner
-    text, defines = _gathered(unit, recipe.gather, macros)
+    text, defines = _gathered(unit, recipe.gather, macros, spared)
     if not (recipe.cudafe and recipe.runtime_header):
         return _output(runner.make(recipe.emit.plus(*defines), text, unit.folder))
     include = runner.store.files({"runtime.h": cudafe.RUNTIME_HEADER}) / "runtime.h"
@@ -98,8 +118,8 @@ def _output(made: Made) -> str:
     return made.output
 
 
-def _gathered(unit: Unit, step: Step, macros: Macros) -> tuple[str, list[str]]:
-    """The text, and the flags that define the macros in it."""
+def _gathered(unit: Unit, step: Step, macros: Macros, spared: Collection[Place]) -> tuple[str, list[str]]:
+    """The text, and the flags that define the macros in it, but for the `spared` directives."""
     seen, renamed, used = set[str](), dict[str, bytes](), set[str]()
 
     def rename(found: re.Match[bytes]) -> bytes:
@@ -114,7 +134,10 @@ def _gathered(unit: Unit, step: Step, macros: Macros) -> tuple[str, list[str]]:
         own = [file for file in files if file not in seen and not file.startswith(unit.system)]
         seen.update(own)
         for file, data in contents(own).items():
-            if (changed := _RESERVED_NAME.sub(rename, data)) != data:
+            changed = _RESERVED_NAME.sub(rename, data)
+            if lines := {each.line for each in spared if each.file == file}:
+                changed = _restored(changed, lines)
+            if changed != data:
                 renamed[file] = changed
         return len(renamed) > before
 
@@ -127,6 +150,15 @@ def _gathered(unit: Unit, step: Step, macros: Macros) -> tuple[str, list[str]]:
             raise _Unparsed(gathered.messages)
         if not (macros and has_more(gathered.files)):
             return gathered.text, defines
+
+
+def _restored(text: bytes, lines: set[int]) -> bytes:
+    def original(directive: re.Match[bytes]) -> bytes:
+        if text.count(b"\n", 0, directive.start()) + 1 in lines:
+            return directive[0].replace(_RENAMED.encode() + b"_", b"_")
+        return directive[0]
+
+    return _DIRECTIVE.sub(original, text)
 
 
 def _overlay(unit: Unit, files: Mapping[str, bytes]) -> str:
