@@ -9,6 +9,7 @@ from typing import NamedTuple
 from launchfit.cpp.lexer import Extent, without_comments, words
 from launchfit.cpp.records import Guard
 from launchfit.cpp.source import SourceFile, encoded
+from launchfit.graph import reachable
 from launchfit.place import Place
 
 _AMD = re.compile(r"__HIP\w*|HIP_PLATFORM\w*|\w*USE_(?:ROCM|HIP)\w*|__gfx\w+|__GFX\w+|__AMDG\w+")
@@ -133,14 +134,12 @@ class Guards:
 
     def _behind(self, text: str) -> list[_Definition]:
         """Every definition of the macros and constants that a text uses, directly or not."""
-        found: list[_Definition] = []
-        seen, queue = set[str](), [text]
-        while queue:
-            for name in sorted(words(queue.pop()) - seen):
-                seen.add(name)
-                found += self._definitions.get(name, ())
-                queue += [each.body for each in self._definitions.get(name, ())]
-        return found
+
+        def used_by(name: str) -> list[str]:
+            return [word for each in self._definitions.get(name, ()) for word in sorted(words(each.body))]
+
+        names = reachable(sorted(words(text)), used_by)
+        return [each for name in names for each in self._definitions.get(name, ())]
 
     def _gates(self, definition: _Definition) -> list[str]:
         line = definition.place.line

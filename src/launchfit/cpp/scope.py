@@ -8,6 +8,7 @@ from functools import cache
 from launchfit.cpp.constants import value_of
 from launchfit.cpp.lexer import KEYWORDS, words
 from launchfit.cpp.source import Macro, SourceFile, SourceFiles
+from launchfit.graph import reachable
 
 BOUND_WORDS = frozenset(("__launch_bounds__", "__maxnreg__"))
 FIRST_NAME = re.compile(r"(?<![\w.])(?<!::)(?<!->)[A-Za-z_]\w*")
@@ -32,13 +33,11 @@ class Scope:
 
     def sets_bound(self, name: str) -> bool:
         """Whether some definition of a macro leads to a bound."""
-        seen, queue = {name}, [name]
-        while queue and seen.isdisjoint(BOUND_WORDS):
-            bodies = (words(each.document.words(each.body)) for each in self.macros(queue.pop()))
-            fresh = frozenset().union(*bodies) - seen
-            seen |= fresh
-            queue += fresh
-        return not seen.isdisjoint(BOUND_WORDS)
+
+        def used_by(macro: str) -> Iterable[str]:
+            return (word for each in self.macros(macro) for word in words(each.document.words(each.body)))
+
+        return not reachable([name], used_by).isdisjoint(BOUND_WORDS)
 
     def sees(self, name: str, document: SourceFile, offset: int) -> bool:
         """Whether the file declares a name before this point, or includes one that does."""
@@ -75,14 +74,12 @@ class Scope:
         return [macro for each in documents for macro in each.macros.get(name, ())]
 
     def _includes(self, document: SourceFile, offset: int) -> set[SourceFile]:
-        found: set[SourceFile] = set()
-        queue = [document.text[:offset]]
-        while queue:
-            names = tuple(f"/{name}" for name in _INCLUDE.findall(queue.pop()))
-            fresh = {each for file, each in self._files.items() if file.endswith(names)} - found - {document}
-            found |= fresh
-            queue += (each.text for each in fresh)
-        return found
+        def included_by(source: SourceFile) -> Iterable[SourceFile]:
+            text = source.text[:offset] if source == document else source.text
+            names = tuple(f"/{name}" for name in _INCLUDE.findall(text))
+            return (each for file, each in self._files.items() if file.endswith(names))
+
+        return reachable([document], included_by) - {document}
 
 
 def operand(expression: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from launchfit.errors import LaunchfitError
+from launchfit.graph import reachable
 
 _DECIDES_FLAGS = re.compile(
     r"CMakeLists\.txt|CMake\w*Presets\.json|(GNU)?[Mm]akefile.*|meson(\.build|_options\.txt)|setup\.(py|cfg)"
@@ -62,12 +63,7 @@ def _with_includers(changed: list[str], root: Path) -> set[str]:
     for file, _, text in (line.partition("\0") for line in lines.split("\n")):
         if included := _INCLUDED.search(text):
             includers[included[1]].add(file)
-    found = set(queue := list(changed))
-    for name in queue:
-        fresh = includers.pop(PurePath(name).name, set()) - found
-        found |= fresh
-        queue += fresh
-    return found
+    return set(reachable(changed, lambda name: includers.pop(PurePath(name).name, ())))
 
 
 def _git(*words: str, folder: Path | None = None, nothing: int = 0) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import Located
 from launchfit.analysis.ir.syntax import IrError
+from launchfit.graph import reachable
 
 _SCALING = frozenset(("mul", "shl", "sdiv", "udiv", "lshr", "ashr"))
 
@@ -56,13 +57,7 @@ class ControlFlow:
         return self.blocks[label][-1][0].labels
 
     def _reaching(self, starts: list[str], stop: str | None) -> set[str]:
-        found, queue = set(starts), list(starts)
-        while queue:
-            if (label := queue.pop()) != stop:
-                fresh = set(self._before[label]) - found
-                found |= fresh
-                queue += fresh
-        return found
+        return set(reachable(starts, lambda label: () if label == stop else self._before[label]))
 
     def _reverse_postorder(self) -> tuple[list[str], dict[str, list[str]]]:
         """The order, and for each loop header the blocks that jump back to it."""

@@ -22,7 +22,7 @@ from launchfit.analysis.solve.ranges import Constraint, Contradiction, Ranges, T
 from launchfit.analysis.solve.relevance import groups_of, is_short
 from launchfit.analysis.solve.smt import Smt
 from launchfit.analysis.symbolic import terms
-from launchfit.analysis.symbolic.intervals import Range
+from launchfit.analysis.symbolic.intervals import INFINITE, Range
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term
 
 _MOST_CASES, _MOST_TAME_CASES = 160, 4
@@ -31,6 +31,8 @@ _MOST_SMT_LINES = 100_000
 """For one file. Past it, only intervals decide."""
 _MOST_TERMS_ON_A_WAY = 400
 _KEPT_PATHS = 256
+_FAR_FROM_LIMITS = 1024
+"""A size that an assumption keeps above this may fail for every input, which is worth that assumption."""
 _FEWEST_FIRST: tuple[frozenset[Assumption], ...] = (
     frozenset(),
     frozenset(("no-overflow",)),
@@ -158,11 +160,7 @@ class Solver:
         if not pieces:
             # Only an assumption can have ruled the path out, or it is dead.
             return Solution(tuple(self._by_cases(start, value, demand, frozenset())))
-        least, most = min(each.low for each in pieces), max(each.high for each in pieces)
-        if demand.floor <= least:
-            least, most = demand.floor, max(most, demand.harmless)
-        enough = (stage for stage, (low, high) in by_stage.items() if least <= low and high <= most)
-        return Solution(tuple(pieces), next(enough, self._stages[-1]))
+        return _with_fewest_assumptions(pieces, by_stage, demand)
 
     def _by_cases(
         self, start: Ranges, value: Term, demand: SizeLimits, stage: frozenset[Assumption]
@@ -178,6 +176,20 @@ class Solver:
         splitter = Splitter(value, demand[:2], no_overflow="no-overflow" in stage, most=most)
         cases = list(splitter.cases(SizeCase(ranges)))
         return Measurer(self._smt, value, demand).pieces(cases)
+
+
+def _with_fewest_assumptions(
+    pieces: list[Piece], by_stage: dict[frozenset[Assumption], Range], demand: SizeLimits
+) -> Solution:
+    """The pieces rest on all the assumptions. One is dropped if the values that it rules out do no harm."""
+    least, most = min(each.low for each in pieces), max(each.high for each in pieces)
+    for stage, (low, high) in by_stage.items():
+        may_lower = demand.floor <= low and (least <= _FAR_FROM_LIMITS or demand.floor == -INFINITE)
+        if (least <= low or may_lower) and high <= max(most, demand.harmless):
+            below = [Piece(low, least - 1, "checked")] if low < least and demand.floor > -INFINITE else []
+            above = [Piece(most + 1, high, "checked")] if most < high else []
+            return Solution((*pieces, *below, *above), stage)
+    return Solution(tuple(pieces), list(by_stage)[-1])
 
 
 def _unsolved(value: Term) -> Solution:

@@ -8,6 +8,7 @@ from functools import cached_property
 from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrFunction, IrModule
 from launchfit.cpp.names import demangle
+from launchfit.graph import reachable
 
 KERNEL_SECTION = "launchfit.kernel"
 """Marks the kernels in host code from nvcc's front end, where they are plain functions."""
@@ -70,13 +71,7 @@ class CallGraph:
         return function.name in self.launching and function.name not in self.only_setting
 
     def leading_to(self, ends: Iterable[str]) -> set[str]:
-        queue = list(ends)
-        found = set(queue)
-        while queue:
-            fresh = self.users(queue.pop()) - found
-            found |= fresh
-            queue += fresh
-        return found
+        return set(reachable(ends, self.users))
 
     def users(self, name: str) -> set[str]:
         """A kernel's stub does not count."""
@@ -121,11 +116,10 @@ class CallGraph:
         )
 
     def kernels_behind(self, name: str) -> list[str]:
-        found, queue = {name}, [name]
-        while queue:
-            fresh = self.launching.intersection(self.module.mentions(queue.pop())) - found
-            found |= fresh
-            queue += fresh - self.kernels.keys()
+        def callees(each: str) -> Iterable[str]:
+            return () if each in self.kernels else self.launching & self.module.mentions(each)
+
+        found = reachable([name], callees)
         # CUB has one kernel that it only asks the runtime about.
         return sorted(
             {self.kernels[stub] for stub in found & self.kernels.keys() if "EmptyKernel" not in stub}

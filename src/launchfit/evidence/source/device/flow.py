@@ -1,11 +1,12 @@
 """Whether a kernel can do any work, from the blocks of its functions. PTX and AMD's IR both come to this."""
 
-from collections.abc import Callable, Iterable, Iterator, KeysView
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, Protocol
 
 from launchfit.facts.build import Body, BodyKind, Frames, Use
+from launchfit.graph import reachable
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Bodies:
 
     def reachable(self, name: str) -> list[str]:
         """A function and all that it calls, directly or not."""
-        return list(_closure([name], lambda each: found.callees if (found := self._find(each)) else ()))
+        return list(reachable([name], lambda each: found.callees if (found := self._find(each)) else ()))
 
     def body(self, kernel: str) -> Body:
         summary = self._effects(kernel)
@@ -78,12 +79,12 @@ class Bodies:
 
         after = {label: [s for s in block.successors if s in blocks] for label, block in blocks.items()}
         fatal = {label for label, block in blocks.items() if is_fatal(block)}
-        reached = _closure([next(iter(blocks))], lambda label: () if label in fatal else after[label])
+        reached = reachable([next(iter(blocks))], lambda label: () if label in fatal else after[label])
         before: dict[str, list[str]] = {label: [] for label in blocks}
         for label in reached - fatal:
             for successor in after[label]:
                 before[successor].append(label)
-        alive = _closure([label for label in reached - fatal if blocks[label].returns], before.__getitem__)
+        alive = reachable([label for label in reached - fatal if blocks[label].returns], before.__getitem__)
         traps = tuple(
             dict.fromkeys(t for label, block in blocks.items() if label in reached for t in traps_in(block))
         )
@@ -93,21 +94,10 @@ class Bodies:
         # Where every loop traps, only a launch with nothing to do gets through.
         loops_trap = _has_loop(after, set(blocks)) and not _has_loop(after, set(alive))
         in_loop = loops_trap and any(
-            label in _closure(after[label], after.__getitem__) for label in fatal & reached
+            label in reachable(after[label], after.__getitem__) for label in fatal & reached
         )
         works = any(writes(blocks[label]) for label in alive) and not in_loop
         return _Effects("works" if works else "trap", bool(alive), traps)
-
-
-def _closure(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> KeysView[str]:
-    """A set, in the order in which its members are found."""
-    found = dict.fromkeys(starts)
-    queue = list(found)
-    while queue:
-        fresh = [each for each in dict.fromkeys(neighbours(queue.pop())) if each not in found]
-        found |= dict.fromkeys(fresh)
-        queue += fresh
-    return found.keys()
 
 
 def _has_loop(after: dict[str, list[str]], among: set[str]) -> bool:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from launchfit.facts.build import LaneFault
+from launchfit.graph import reachable
 
 _VALUE = r"(%[\w.]+|-?\d+|true|false)"
 _BALLOT = re.compile(r"(%[\w.]+) = [^\n@]*@llvm\.amdgcn\.ballot\.i64\(")
@@ -103,12 +104,7 @@ def _derived(roots: Iterable[str], definitions: dict[str, str], through: re.Patt
     for name, line in definitions.items():
         for operand in _NAME.findall(line) if through.match(line) else ():
             users[operand].append(name)
-    found = set(queue := list(roots))
-    for value in queue:
-        fresh = set(users[value]) - found
-        found |= fresh
-        queue += fresh
-    return found
+    return set(reachable(roots, users.__getitem__))
 
 
 def _ballots(text: str) -> Iterator[tuple[LaneFault, int]]:
