@@ -16,7 +16,8 @@ CAPPED = "unsigned cap = 64, z = n; LAUNCH(k, 1, least<unsigned>(z, cap), 0);"
 
 
 def blocks(folder, body, **options):
-    head = f'{HEADER}extern "C" int atoi(const char*);\nKERNEL k() {{}}\n'
+    includes = "".join(f"#include <{name}.h>\n" for name in ("getopt", "setjmp", "stdio", "stdlib"))
+    head = f"{includes}{HEADER}KERNEL k() {{}}\n"
     text = f"{head}void run(int n, int m, char** words) {{ {body} }}\n{layout_table('cuda')}"
     (folder / "home.cpp").write_text(text)
     [site] = oracle.analyse([oracle.emit(folder, "home.cpp")], **options).sites
@@ -51,6 +52,37 @@ def test_a_number_that_a_loop_takes_from_outside_is_still_a_count(tmp_path):
     assert min(span.low for span in sizes.grid[0]) == 1 and "not-empty" in sizes.assumptions
     assert min(span.low for span in blocks(tmp_path, body, withdrawn=("not-empty",)).grid[0]) < 1
     assert min(span.low for span in blocks(tmp_path, body.replace("= atoi", "-= atoi")).grid[0]) < 1
+
+
+def test_an_option_of_getopt_gets_a_limit(tmp_path):
+    body = """int threads = 128, option;
+      while ((option = getopt(n, words, "t:")) != -1) if (option == 't') threads = atoi(optarg);
+      LAUNCH(k, 1, threads, 0);"""
+    open_spans = [span for span in blocks(tmp_path, body).threads if span.may_exceed(1024)]
+    assert open_spans and all(span.growth and span.reached > 1024 for span in open_spans)
+
+
+def test_a_limit_shows_a_cast_that_everyday_values_do_not_survive(tmp_path):
+    spans = blocks(tmp_path, "LAUNCH(k, 1, (unsigned short)n, 0);").threads
+    names = {span.growth.input for span in spans if span.growth}
+    assert names and all("short)n" in name for name in names)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        'printf("%2048d%n", 1, &t);',
+        'char s[32]; int* p; sprintf(s, "%p", &t); sscanf(s, "%p", &p); *p = 2048;',
+    ],
+)
+def test_what_printf_may_change_is_not_known(tmp_path, change):
+    assert oracle.admits(blocks(tmp_path, f"int t = 64; {change} LAUNCH(k, 1, t, 0);").threads, 2048)
+
+
+def test_nothing_is_proved_after_setjmp(tmp_path):
+    body = """static jmp_buf back; volatile int t = 64;
+      if (setjmp(back)) LAUNCH(k, 1, t, 0); else { t = 2048; longjmp(back, 1); }"""
+    assert oracle.admits(blocks(tmp_path, body).threads, 2048)
 
 
 def test_a_witness_is_found_through_a_product_of_inputs(tmp_path):

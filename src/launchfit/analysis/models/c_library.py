@@ -3,7 +3,15 @@
 import re
 from collections.abc import Callable
 
-from launchfit.analysis.models.effects import describe_call, overwrite_pointee, result_of
+from launchfit.analysis.ir.syntax import IrError
+from launchfit.analysis.models.effects import (
+    callee_name,
+    describe_call,
+    give_to_unread_code,
+    overwrite_pointee,
+    pointer_arguments,
+    result_of,
+)
 from launchfit.analysis.symbolic import cells, reals, terms
 from launchfit.analysis.symbolic.frames import Call
 from launchfit.analysis.symbolic.machine import Machine
@@ -13,6 +21,7 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Value
 
 _MATH = re.compile(r"(?:llvm\.)?([a-z]+?\d*)(?:f|\.f\d+)?$")
 _LONGEST_COPY = 1 << 20
+_WIDEST_INTEGER = 8
 Model = Callable[[Machine, Call], Value]
 
 
@@ -41,6 +50,19 @@ def _parse(machine: Machine, call: Call) -> Value:
     return result_of(call, Origin.INPUT if is_input else Origin.UNREAD, describe_call(machine, call, 1))
 
 
+def _next_option(machine: Machine, call: Call) -> Value:
+    """`getopt` leaves a word of the command line in `optarg`."""
+    give_to_unread_code(machine, call)
+    if "optarg" in (module := call.location.module).variables:
+        word = Symbol(Origin.INPUT, name="optarg")
+        machine.memory.store(call.state, machine.variables.object(module, "optarg").at(), 8, word)
+    return result_of(call, Origin.INPUT, "the option")
+
+
+def _returns_twice(machine: Machine, call: Call) -> Value:
+    raise IrError(f"it calls `{callee_name(call)}`, to which any later call may jump back")
+
+
 def _read_into(first: int, last: int | None) -> Model:
     def model(machine: Machine, call: Call) -> Value:
         for address in call.arguments[first:last]:
@@ -52,6 +74,17 @@ def _read_into(first: int, last: int | None) -> Model:
 
 def _write_into(machine: Machine, call: Call) -> Value:
     overwrite_pointee(machine, call, call.arguments[0], None)
+    return result_of(call, Origin.UNREAD)
+
+
+def _print(machine: Machine, call: Call) -> Value:
+    """`%n` writes to an integer, and `%p` gives its address away."""
+    if "sprintf" in call.name or "snprintf" in call.name:
+        overwrite_pointee(machine, call, call.arguments[0], None)
+    for address in pointer_arguments(call)[1:]:
+        if any(each.size <= _WIDEST_INTEGER and not each.is_constant for each in pointees(address)):
+            machine.memory.expose(call.state, [address])
+            overwrite_pointee(machine, call, address, None)
     return result_of(call, Origin.UNREAD)
 
 
@@ -129,11 +162,13 @@ def _once(machine: Machine, call: Call) -> Value:
 _MODELS: list[tuple[str, Model]] = [
     (r"llvm\.mem(cpy|move|set)\..*|mem(cpy|move|set)", _fill),
     (r"llvm\.(expect|threadlocal|launder|strip)\..*", _first_argument),
+    (r"llvm\.eh\.sjlj\.setjmp", _returns_twice),
     (r"llvm\.is\.constant\..*", lambda machine, call: 0),
     (r"llvm\.abs\.i\d+|l{0,2}abs", _absolute),
     (r"llvm\.ctlz\.i\d+", _leading_zeros),
     (r"llvm\.(cttz|ctpop)\.i\d+", _bit_count),
-    (r"llvm\.va_(start|copy).*|v?sn?printf|strn?c(py|at)|strftime|gettimeofday", _write_into),
+    (r"llvm\.va_(start|copy).*|strn?c(py|at)|strftime|gettimeofday", _write_into),
+    (r"v?(f|sn?)?printf", _print),
     (r"llvm\..*", lambda machine, call: result_of(call, Origin.OPAQUE)),
     (r"_Zn[wa]m(St11align_val_t)?|malloc|__cxa_allocate_exception", _allocate),
     (r"calloc", _allocate_zeroed),
@@ -142,11 +177,13 @@ _MODELS: list[tuple[str, Model]] = [
     (r"pthread_once", _once),
     (r"pthread_(mutex|rwlock)_\w+|__cxa_(thread_)?atexit|fclose|fflush|fseeko?", _succeeds),
     (r"_Zd[la]Pv.*|free|__cxa_(begin_catch|end_catch|rethrow|free_exception|guard_abort)", _nothing),
-    (r"v?f?printf|f?puts|f?putc|putchar|fwrite|perror|strn?(case)?cmp|memcmp|srand|nvtx\w+", _nothing),
+    (r"f?puts|f?putc|putchar|fwrite|perror|strn?(case)?cmp|memcmp|srand|nvtx\w+", _nothing),
     (r"(a?(sin|cos|tan)h?|erf|expm1|log1p|fmod|l{0,2}round|l{0,2}rint|nearbyint|ldexp)f?|strerror", _nothing),
     (r"exit|abort|__assert_fail|__errno_location|omp_get_\w+", _nothing),
     (r"(secure_)?getenv|rand|random|clock|fopen|ftello?|feof|getchar|f?getc", _from_the_world),
     (r"ato(i|l|ll|f)|(__isoc23_)?strto(u?ll?|[df])|strn?len", _parse),
+    (r"getopt(_long(_only)?)?", _next_option),
+    (r"_*(sig)?setjmp|[gs]etcontext|swapcontext", _returns_twice),
     (r"fread|fgets|time", _read_into(0, 1)),
     (r"read|clock_gettime", _read_into(1, 2)),
     (r"(__isoc\d+_)?scanf", _read_into(1, None)),

@@ -104,7 +104,8 @@ class _Changes:
 
 def _is_option(value: Value) -> bool:
     if isinstance(value, Symbol):
-        return value.origin == Origin.INPUT and value.bounds[1] - value.bounds[0] < _WIDEST_OPTION
+        is_from_outside = value.origin in (Origin.INPUT, Origin.UNREAD)
+        return is_from_outside and value.bounds[1] - value.bounds[0] < _WIDEST_OPTION
     return isinstance(value, int)
 
 
@@ -242,13 +243,15 @@ class _AnyTurn:
         return unknown
 
     def _one_of(self, value: Value, options: frozenset[Option], name: str) -> Value:
+        # A loop that takes numbers from outside is steered from there too, so a witness may guess its way.
+        origin = Origin.HISTORY if any(low < high for low, high in options) else Origin.OPAQUE
         for low, high in sorted(options):
             number: Integer = low
             if low < high:
                 number = Symbol(
                     Origin.HISTORY, (low, high), name=name, cause=_CHANGED, location=self._location
                 )
-            chosen = Symbol(Origin.OPAQUE, (0, 1), cause=_CHANGED, location=self._location)
+            chosen = Symbol(origin, (0, 1), cause=_CHANGED, location=self._location)
             value = terms.choose(terms.truth(chosen), number, value)
         return value
 

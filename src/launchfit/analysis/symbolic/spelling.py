@@ -21,6 +21,7 @@ _SIGNS = {
     "or": ("|", 2),
 }
 _OPPOSITES = {"le": ">", "eq": "!="}
+_SHORT_TYPES = {8: "char", 16: "short"}
 _ATOM, _LOGIC = 10, 1
 
 
@@ -36,6 +37,12 @@ def spelt(
         return _Speller(iter(range(1, most + 1)), resolve, vague).at(value, 0)
     except _Unspeakable:
         return None
+
+
+def _cuts_bits(cast: Term) -> bool:
+    """Everyday values wrap in these, so a limit on the result is none on the operand."""
+    low, high = terms.bounds(cast.args[0])
+    return cast.args[1] in _SHORT_TYPES and high - low >= 1 << cast.args[1]
 
 
 class _Speller:
@@ -58,6 +65,9 @@ class _Speller:
             return self._gap("...")
         if isinstance(value, Symbol):
             return (value.name, _ATOM) if value.name else self._gap("?")
+        if value.op in WRAPS and _cuts_bits(value):
+            sign = "unsigned " if value.op == "unsigned" else ""
+            return f"({sign}{_SHORT_TYPES[value.args[1]]}){self.at(value.args[0], _ATOM)}", _ATOM
         if value.op in WRAPS:
             return self._spelt(self._resolve(value.args[0]) if self._resolve else value.args[0])
         if value.op in _SIGNS:
