@@ -57,3 +57,19 @@ def test_a_file_whose_launcher_a_common_caller_also_calls_is_not_read(tmp_path):
     )
     assert [each.host.consulted for each in checked.compilations] == [(str(tmp_path / "both.cpp"),)] * 2
     assert [each.verdicts["sm_90"] for each in checked.report.launches] == ["fails", "safe"]
+
+
+def test_a_call_that_is_cut_short_costs_only_the_launches_behind_it(tmp_path):
+    (tmp_path / "k.cu").write_text(
+        """__global__ void near() {} __global__ void deep() {}
+        void launch_near(int n) { near<<<1, n>>>(); }
+        void launch_deep(int n) { deep<<<1, n>>>(); }"""
+    )
+    (tmp_path / "main.cpp").write_text(
+        """void launch_near(int); void launch_deep(int);
+        static void doubling(int n) { launch_deep(n); if (n < 2048) doubling(n * 2); }
+        int main() { launch_near(256); doubling(32); }"""
+    )
+    report = launchfit.check([tmp_path / "k.cu", tmp_path / "main.cpp"], ["sm_90"])
+    verdicts = {each.kernel: each.verdicts["sm_90"] for each in report.launches}
+    assert verdicts == {"near()": "safe", "deep()": "unknown"}

@@ -17,6 +17,7 @@ from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.paths import join_paths
 from launchfit.analysis.symbolic.program import LinkedProgram
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term
+from launchfit.graph import reachable
 
 MOST_STEPS = 1_000_000
 """For a file's own entry points. Past it, the launchers still to be called are read on their own."""
@@ -236,14 +237,31 @@ class Tracer:
                     if (steps := min(last_step - machine.steps, _MOST_STEPS_OF_ONE_CALLER)) > 0:
                         self._run(caller, Origin.INPUT, steps, is_caller=True)
                 runs = [self._runs.get(caller) for caller in found]
-                if all(run and not run.failure and not self._skipped_any_wanted(run) for run in runs):
+                if all(run and not run.failure and not self._was_cut_below(run, function) for run in runs):
                     self._callers[function] = found
             functions = list(dict.fromkeys(each for low in callers for each in self._callers.get(low, ())))
 
-    def _skipped_any_wanted(self, run: EntryRun) -> bool:
-        """A function that was skipped before its file was loaded is known by its name alone."""
-        above = {each.name for each in self._above if each.exported}
-        return any(self._is_wanted(each) if each.text else each.name in above for each in run.skipped)
+    def _was_cut_below(self, run: EntryRun, function: IrFunction) -> bool:
+        """Whether a caller's run left out a call that may be on the way from this function to a launch."""
+        above = {each.name: each for each in self._above if each.exported}
+
+        def body(each: IrFunction) -> IrFunction:
+            """One that was skipped before its file was loaded is known by its name alone."""
+            return (
+                each
+                if each.text
+                else above.get(each.name) or self._program.home.functions.get(each.name, each)
+            )
+
+        def callees(caller: IrFunction) -> Iterable[IrFunction]:
+            known = caller.module.functions
+            return filter(self._is_wanted, (body(known[name]) for name in caller.mentions if name in known))
+
+        skipped = [each for each in map(body, run.skipped) if each.text and self._is_wanted(each)]
+        below = reachable([function], callees) if skipped else ()
+        return any(
+            each in below or self._program.graph(each.module).is_passed_around(each) for each in skipped
+        )
 
     def _may_learn(self, function: IrFunction, level: int) -> bool:
         """Whether its callers are worth their time. The first of them may pick a launch by GPU."""
