@@ -169,6 +169,8 @@ class Sizes(Struct, frozen=True, kw_only=True):
     """Whether the program allows the kernel clusters above the portable size. None if it may."""
     cooperative: bool = False
     """Whether it is on some path."""
+    grid_per_sm: int | None = None
+    """For a cooperative grid that follows the GPU's number of SMs, its most blocks for each."""
     assumptions: tuple[Assumption, ...] = ()
     """Those that the ranges rest on."""
     explanation: tuple[str, ...] = ()

@@ -114,12 +114,15 @@ class DeviceQueries:
         return self._give(call, 0, 4, blocks)
 
     def get_best_block(self, call: Call) -> Value:
-        self._give(call, 0, 4, terms.ask("suggested grid"))
         smem, limit = map(terms.integer, call.arguments[3:5])
         if "VariableSMem" in call.name:
             # A functor may take any number of registers, so the arguments after it are not found.
             smem, limit = (terms.opaque("a function gives the shared memory") for _ in range(2))
         best = self._for_each(call.arguments[2], lambda each: terms.ask("best block", each, smem, limit))
+        blocks = self._for_each(call.arguments[2], lambda each: terms.ask("best blocks", each, smem, limit))
+        self._give(
+            call, 0, 4, terms.arithmetic("mul", terms.ask("multiProcessorCount"), terms.integer(blocks))
+        )
         return self._give(call, 1, 4, best)
 
 

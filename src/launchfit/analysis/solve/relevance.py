@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from launchfit.analysis.solve.ranges import Constraint
 from launchfit.analysis.symbolic import terms
-from launchfit.analysis.symbolic.intervals import WRAPS
-from launchfit.analysis.symbolic.terms import Symbol, Term, Value
+from launchfit.analysis.symbolic.terms import Origin, Symbol, Term, Value
+from launchfit.graph import reachable
 
 _LONGEST_CHECK = 80
 _MOST_CHECKS = 32
@@ -35,12 +35,6 @@ def is_short(test: Term) -> bool:
     return test.weight <= _LONGEST_CHECK
 
 
-def _uncast(value: Value) -> Value:
-    while isinstance(value, Term) and value.op in WRAPS:
-        value = value.args[0]
-    return value
-
-
 def _is_of_one(test: Term, sizes: set[Value]) -> bool:
     """Whether a test is of one of the sizes and of constants alone."""
     while test not in sizes:
@@ -60,7 +54,7 @@ def relevant(facts: Sequence[Constraint], sizes: Sequence[Value]) -> tuple[Const
     checks = [fact for fact in dict.fromkeys(reversed(facts)) if not fact.is_guard]
     kept = {fact for fact in facts if fact.is_guard}
     long = [fact for fact in checks if not is_short(fact.term) and not own.isdisjoint(fact.term.symbols)]
-    uncast = {_uncast(size) for size in sizes}
+    uncast = {terms.uncast(size) for size in sizes}
     of_sizes = [fact for fact in long if _is_of_one(fact.term, uncast)]
     rest, near, reach = [fact for fact in checks if is_short(fact.term)], list[Constraint](), set(own)
     for distance in range(_FARTHEST_CHECK):
@@ -71,4 +65,13 @@ def relevant(facts: Sequence[Constraint], sizes: Sequence[Value]) -> tuple[Const
         near += sorted(touching, key=lambda fact: len(fact.term.symbols))
         reach.update(*(fact.term.symbols for fact in touching))
     kept.update(near[:_MOST_CHECKS], long[:_MOST_LONG_CHECKS], of_sizes[:_MOST_LONG_CHECKS])
+    kept.update(_of_turns(checks, own | terms.symbols_of(*(fact.term for fact in kept))))
     return tuple(fact for fact in facts if fact in kept)
+
+
+def _of_turns(checks: list[Constraint], used: frozenset[Symbol]) -> list[Constraint]:
+    """A witness chooses a loop's turn, so it must be held to all that is known of its counters."""
+    turns = {fact: {each for each in fact.term.symbols if each.origin == Origin.TURN} for fact in checks}
+    turns = {fact: own for fact, own in turns.items() if own}
+    tied = reachable(used, lambda symbol: (each for own in turns.values() if symbol in own for each in own))
+    return [fact for fact, own in turns.items() if not tied.isdisjoint(own)]

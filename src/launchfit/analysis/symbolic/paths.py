@@ -8,6 +8,7 @@ from typing import NamedTuple
 from launchfit.analysis.ir.module import Location
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.cells import Cells, blend
+from launchfit.analysis.symbolic.intervals import ANYTHING
 from launchfit.analysis.symbolic.objects import Epoch, MemoryObject
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
@@ -121,7 +122,24 @@ def join_paths(paths: Sequence[PathCondition]) -> tuple[PathCondition, list[Inte
     for selector, fact in implied[:_MOST_IMPLICATIONS]:
         implication = terms.any_of((terms.negate(selector), fact.condition))
         joined = joined.checked(implication, fact.location, fact.defines)
+    defining = [fact for path in paths for fact in path.checks[shared:] if fact.defines]
+    if defined := frozenset().union(*(fact.defines for fact in defining)):
+        kept = {fact for _, fact in implied[:_MOST_IMPLICATIONS]}
+        joined = _after_loops(joined, terms.any_of(selectors), defined, is_whole=kept.issuperset(defining))
     return joined, selectors
+
+
+def _after_loops(
+    path: PathCondition, some_side: Integer, defined: frozenset[Symbol], *, is_whole: bool
+) -> PathCondition:
+    """A witness chooses a loop's turn. It must pick one that leaves the loop, by all that was known of it."""
+    if is_whole and not (isinstance(some_side, Term) and some_side.weight > _HEAVIEST_IMPLICATION):
+        return path.checked(some_side, None, defined)
+    for symbol in sorted(defined, key=lambda each: each.serial):
+        if symbol.origin == Origin.TURN:
+            doubt = Symbol(Origin.OPAQUE, ANYTHING, cause=symbol.cause, location=symbol.location)
+            path = path.checked(terms.compare("le", doubt, symbol), None, defined)
+    return path
 
 
 def join(states: Sequence[State]) -> State:

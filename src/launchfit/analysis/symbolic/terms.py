@@ -400,6 +400,13 @@ def wrapped_extreme(op: str, value: Integer, bits: int) -> Integer | None:
     return choose_integer(value.args[0], yes, no) if {yes, no} == set(value.args[0].args) else None
 
 
+def uncast(value: Value) -> Value:
+    """Without the casts around it that keep 32 bits or more."""
+    while isinstance(value, Term) and value.op in WRAPS and value.args[1] >= 32:
+        value = value.args[0]
+    return value
+
+
 def signed(value: Integer, bits: int) -> Integer:
     return wrap("signed", value, bits)
 

@@ -2,7 +2,8 @@
 
 All its blocks must be resident together, so there may be no more than an SM holds, times the SMs. The second
 differs between the products of one architecture. It is an error where no known product has enough, and
-otherwise a warning that names those that fall short. A MIG slice has fewer SMs than any of them.
+otherwise a warning that names those that fall short. A MIG slice has fewer SMs than any of them. A grid
+that is worked out from the device's own number of SMs is judged by its blocks for each.
 
 ## Example
 
@@ -57,6 +58,8 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
         yield doubt
         return
     each_sm = blocks_per_sm(usage.kernel, threads, smem, target)
+    if sizes.grid_per_sm is not None and sizes.grid_per_sm <= each_sm:
+        return
     highs = [highest(side) for side in sizes.grid]
     fewest = min((each.sms for each in products), default=1)
     if None not in highs and prod(high or 0 for high in highs) <= each_sm * fewest:

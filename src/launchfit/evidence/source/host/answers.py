@@ -53,6 +53,10 @@ class TargetAnswers:
     def __call__(self, value: Integer) -> Integer:
         return terms.integer(terms.answered(value, self._answer, self._done))
 
+    @property
+    def sms(self) -> Integer:
+        return self(terms.ask("multiProcessorCount"))
+
     def _answer(self, ask: Term) -> Value:
         question, name, *arguments = ask.args
         if not self.is_known:
@@ -61,8 +65,6 @@ class TargetAnswers:
         if name is None and question in self._device:
             return self._device[question]
         kernel, within = self._kernels.get(name), (1, _MOST_SMS)
-        if question == "suggested grid":
-            within = (1, _MOST_SMS * self.target.max_blocks_per_sm)
         if name is not None:
             numbers = [argument if isinstance(argument, int) else None for argument in arguments]
             if (answer := _kernel_answer(question, self.target, kernel, numbers)) is not None:
@@ -83,6 +85,7 @@ class TargetAnswers:
         return {
             "maxThreadsPerBlock": (1, threads),
             "blocks": (0, target.max_blocks_per_sm),
+            "best blocks": (1, target.max_blocks_per_sm),
             "numRegs": (0, target.max_registers_per_thread),
             "sharedSizeBytes": (0, target.default_smem_per_block),
         }[question]
@@ -102,6 +105,8 @@ def _kernel_answer(
         return judge.blocks_per_sm(kernel, threads, smem, target) if threads > 0 and smem >= 0 else 0
     if question == "best block":
         return _best_block(kernel, target, *known)
+    if question == "best blocks":
+        return judge.blocks_per_sm(kernel, _best_block(kernel, target, *known), max(known[0], 0), target)
     ceiling = judge.max_threads(kernel, target)
     return {
         "maxThreadsPerBlock": ceiling,

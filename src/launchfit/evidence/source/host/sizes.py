@@ -19,6 +19,7 @@ from launchfit.analysis.symbolic.paths import PathCondition
 from launchfit.analysis.symbolic.spelling import spelt
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 from launchfit.evidence.source.host.answers import TargetAnswers
+from launchfit.evidence.source.host.residency import blocks_for_each_sm
 from launchfit.facts.site import (
     Assumption,
     Cause,
@@ -184,6 +185,9 @@ class _Measure:
             and _three(self.size(each, _ANY_SETTING, terms.truth(each)) for each in shape.cluster),
             large_clusters=_allows(shape.large_clusters),
             cooperative=shape.cooperative != 0,
+            grid_per_sm=None
+            if shape.cooperative == 0
+            else blocks_for_each_sm(shape.grid, answers.sms, self._facts),
         )
         if not all((*sizes.block, *sizes.grid, sizes.smem)):
             return None
@@ -275,15 +279,9 @@ def _on_each(setting: Integer, test: Callable[[Integer], Integer]) -> Integer:
 
 def _exceeds(smem: Integer, opt_in: Integer) -> Integer:
     """An opt-in is an `int`, so the size may have been cast on its way there."""
-    if opt_in in (NOT_SET, UNCERTAIN, ALL_THERE_IS) or _uncast(smem) is _uncast(opt_in):
+    if opt_in in (NOT_SET, UNCERTAIN, ALL_THERE_IS) or terms.uncast(smem) is terms.uncast(opt_in):
         return 0
     return terms.less(opt_in, smem)
-
-
-def _uncast(value: Integer) -> Integer:
-    while isinstance(value, Term) and value.op in ("signed", "unsigned", "narrowed") and value.args[1] >= 32:
-        value = value.args[0]
-    return value
 
 
 def _allows(setting: Integer) -> bool | None:
@@ -327,6 +325,7 @@ def union(several: Sequence[Sizes]) -> Sizes:
 
     if len(several) == 1:
         return several[0]
+    per_sm = [sizes.grid_per_sm for sizes in several if sizes.cooperative]
     clusters = [sizes.cluster for sizes in several if sizes.cluster]
     return Sizes(
         threads=joined(sizes.threads for sizes in several),
@@ -339,6 +338,7 @@ def union(several: Sequence[Sizes]) -> Sizes:
         cluster=joined3(clusters) if clusters else None,
         large_clusters=agreed({sizes.large_clusters for sizes in several}),
         cooperative=any(sizes.cooperative for sizes in several),
+        grid_per_sm=None if None in per_sm else max(filter(None, per_sm), default=None),
         assumptions=tuple(sorted({each for sizes in several for each in sizes.assumptions})),
         explanation=tuple(dict.fromkeys(line for sizes in several for line in sizes.explanation)),
         dispatch=min(
