@@ -98,6 +98,12 @@ def test_a_product_of_counts_is_one_limit_though_a_check_tests_each(tmp_path):
     assert span.reached >= 2**31 and span.growth.input.count("*") == 2
 
 
+def test_a_count_divided_by_some_of_its_factors_is_not_zero(tmp_path):
+    body = "long* ne = (long*)words; LAUNCH(k, ne[0] * ne[1] * ne[2] / (ne[%d] * ne[0]), 64, 0);"
+    assert min(span.low for span in blocks(tmp_path, body % 2).grid[0]) == 1
+    assert min(span.low for span in blocks(tmp_path, body % 3).grid[0]) == 0
+
+
 def test_a_guard_on_the_wrapped_value_limits_the_value(tmp_path):
     body = """long* ne = (long*)words; unsigned z = (ne[0] * ne[1] + 63) / 64;
       if (z <= 65535) LAUNCH(k, dim3(1, 1, z), 64, 0);"""

@@ -295,3 +295,16 @@ def test_a_gpu_is_checked_as_the_build_compiles_for_it(built, others, asked, exp
     whole_build = {f"sm_{name}" for name in (*built.split(), *others.split())}
     chosen = build_targets("nvidia", select([asked]), read, whole_build, [])
     assert " ".join(each.target.name for each in chosen) == expected
+
+
+def test_a_compile_that_meson_runs_as_a_custom_target(here):
+    database = [{"directory": str(here / "build"), "file": "../m.cpp", "command": "c++ -c ../m.cpp"}]
+    rules = "rule CUSTOM_COMMAND\n command = $COMMAND\nbuild k.o: CUSTOM_COMMAND ../k.cu\n"
+    files = {
+        "build/compile_commands.json": json.dumps(database),
+        "build/build.ninja": f"{rules} COMMAND = nvcc -DWIDE -c ../k.cu -o k.o\n",
+    }
+    write(here, files)
+    sources = gather_sources([], "build", ())
+    assert [(each.path, "-DWIDE" in each.flags) for each in sources.found] == [(str(here / "k.cu"), True)]
+    assert [each.file for each in sources.host] == [str(here / "m.cpp")]

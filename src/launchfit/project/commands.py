@@ -28,6 +28,7 @@ COMPILERS = (
 )
 """Their names, as a pattern that both Python and POSIX read."""
 _COMPILER = re.compile(f"{COMPILERS}|nvcc_wrapper", re.IGNORECASE)
+_CUSTOM_COMPILE = re.compile(r"^ +COMMAND = .*(nvcc|hipcc|clang).*\.(cu|hip)\b", re.MULTILINE)
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _SEPARATORS = frozenset(("&&", "||", ";", "|"))
 _REDIRECTION = re.compile(r"[\d&]?[<>]")
@@ -51,22 +52,39 @@ class Command(NamedTuple):
 
 def read_build(build: str) -> list[Entry]:
     """`build` is a folder or the file itself. Each entry's paths are made absolute."""
-    entries = []
+    entries: list[Entry] = []
     for path in _descriptions(Path(build)):
-        text = _from_ninja(path) if path.suffix == ".ninja" else read_text(path, _LARGEST_DATABASE)
-        for entry in decoded(path, "a compilation database", text, list[Entry], msgspec.json.decode):
-            if "\0" in "".join((entry.directory, entry.file, entry.command, *entry.arguments)):
-                raise LaunchfitError(f"{path}: the entry for {entry.file!r} holds a NUL character")
-            if _WINDOWS_PATH.match(entry.directory) or _WINDOWS_PATH.match(entry.file):
-                raise LaunchfitError(
-                    f"{path} was written on Windows, and its paths and flags do not hold on Linux, "
-                    "where check runs. Configure the build there too; WSL will do"
-                )
-            # `..` must lead where it does for the compiler, if the folder is a link.
-            folder = os.path.realpath(path.parent / entry.directory)
-            file = os.path.normpath(Path(folder, entry.file))
-            entries.append(Entry(folder, file, entry.command, entry.arguments, entry.output))
+        entries += _entries(path)
+        # Meson leaves a custom target out of its database, and projects run nvcc as one.
+        ninja = path.with_name(_NINJA)
+        if (
+            path.name == _DATABASE
+            and ninja.is_file()
+            and _CUSTOM_COMPILE.search(read_text(ninja, _LARGEST_DATABASE))
+        ):
+            listed = {each.file for each in entries}
+            entries += (
+                each
+                for each in _entries(ninja)
+                if each.file.endswith((".cu", ".hip")) and each.file not in listed
+            )
     return entries
+
+
+def _entries(path: Path) -> Iterator[Entry]:
+    text = _from_ninja(path) if path.suffix == ".ninja" else read_text(path, _LARGEST_DATABASE)
+    for entry in decoded(path, "a compilation database", text, list[Entry], msgspec.json.decode):
+        if "\0" in "".join((entry.directory, entry.file, entry.command, *entry.arguments)):
+            raise LaunchfitError(f"{path}: the entry for {entry.file!r} holds a NUL character")
+        if _WINDOWS_PATH.match(entry.directory) or _WINDOWS_PATH.match(entry.file):
+            raise LaunchfitError(
+                f"{path} was written on Windows, and its paths and flags do not hold on Linux, "
+                "where check runs. Configure the build there too; WSL will do"
+            )
+        # `..` must lead where it does for the compiler, if the folder is a link.
+        folder = os.path.realpath(path.parent / entry.directory)
+        file = os.path.normpath(Path(folder, entry.file))
+        yield Entry(folder, file, entry.command, entry.arguments, entry.output)
 
 
 def compile_command(entry: Entry) -> Command | None:

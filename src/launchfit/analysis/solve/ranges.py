@@ -1,5 +1,6 @@
 """Interval reasoning: the range of each term under a set of constraints."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from math import prod
@@ -131,13 +132,16 @@ class Ranges:
         low, high = terms.combined(op, args, self.of)
         if op == "div" and isinstance(args[1], Term) and (rounded := self._rounded_up(*args)):
             return max(low, rounded[0]), min(high, rounded[1])
-        if op == "mul" and low < high and not self._multiplying and _divides(term):
-            self._multiplying = True  # the comparisons that it consults may hold this very product
-            try:
-                high = min(high, self._product_limit(term))
-            finally:
-                self._multiplying = False
-        return low, high
+        if op not in ("mul", "div") or low == high or self._multiplying or not _divides(term):
+            return low, high
+        self._multiplying = True  # the comparisons that it consults may hold this very term
+        try:
+            if op == "mul":
+                return low, min(high, self._product_limit(term))
+            is_positive = low < 1 and isinstance(args[1], Term) and self._holds_as_factor(*args)
+            return 1 if is_positive else low, high
+        finally:
+            self._multiplying = False
 
     def _rounded_up(self, dividend: Value, divisor: Term) -> Range | None:
         """`(n + d - 1) / d` is `(n - 1) / d + 1`, in which intervals see that it is no 0."""
@@ -156,15 +160,27 @@ class Ranges:
         quotient = intervals.binary("div", hull(low, high), self.of(divisor))
         return intervals.binary("add", quotient, (1, 1)) if low >= 0 else None
 
+    def _factors(self, product: Value) -> list[Value]:
+        product = self.resolved(product)
+        if isinstance(product, Term) and product.op == "mul":
+            return [*self._factors(product.args[1]), *self._factors(product.args[0])]
+        return [product]
+
+    def _holds_as_factor(self, dividend: Value, divisor: Term) -> bool:
+        """Whether it is the divisor times more counts, as a matrix's size is its width times its rows."""
+        dividend = self.resolved(dividend)
+        tests = (term.args for term, known in self._known.items() if term.op == "eq" and known == (1, 1))
+        pairs = [list(map(self.resolved, sides)) for sides in tests]
+        wanted = Counter(self._factors(divisor))
+        for same in (dividend, *(each for pair in pairs if dividend in pair for each in pair)):
+            factors = self._factors(same)
+            if wanted <= Counter(factors) and all(self.of(each)[0] >= 1 for each in factors):
+                return True
+        return False
+
     def _product_limit(self, product: Term) -> int:
         """`x * y` is at most `n` where `y <= n / x`, which intervals alone miss."""
-        factors, queue = [], list(product.args)
-        while queue:
-            factor = self.resolved(queue.pop())
-            if isinstance(factor, Term) and factor.op == "mul":
-                queue += factor.args
-            else:
-                factors.append(factor)
+        factors = self._factors(product)
         unknown = [factor for factor in factors if isinstance(factor, Term)]
         if len(unknown) < 2 or any(self.of(factor)[0] < 0 for factor in factors):
             return INFINITE
