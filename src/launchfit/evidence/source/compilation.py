@@ -88,10 +88,46 @@ class Compilation:
             classes[
                 each if self._demand.everything else self.unit.sharing_class(each, self._texts[each])
             ].append(each)
-        self._emit(lowest for lowest, *_ in classes.values())
+        firsts = [lowest for lowest, *_ in classes.values()]
+        if self._may_need_no_figures():
+            self._keep(self._emitted, firsts, lambda each: self.unit.sketch(each, self._texts[each]))
+            self._emit(self._with_uneven_traps())
+        else:
+            self._emit(firsts)
         for lowest, *others in classes.values():
             self._emitted |= {each: self._emitted[lowest] for each in others if lowest in self._emitted}
         self._emit(each for each in self._texts if each not in self._emitted and each not in self.failures)
+
+    def _may_need_no_figures(self) -> bool:
+        """Only a guess, so as not to pay for a sketch and then for the real code."""
+        if self._demand.everything or self.host.unread or not self._texts:
+            return False
+        on, text = next(iter(self._texts.items()))
+        declared, always_fits = (
+            Declared(text.digest.declarations),
+            register_ceiling(on.max_registers_per_thread, on),
+        )
+        for site in self._launches.of(self.unit, self.host):
+            is_wide = any(
+                span.may_exceed(always_fits) for sizes in site.sizes.values() for span in sizes.threads
+            )
+            if is_wide and not (
+                site.library or any(each.written for each in declared.of(site.kernel or "", None))
+            ):
+                return False
+        return True
+
+    def _with_uneven_traps(self) -> list[Target]:
+        """A sketch may keep a trap that unrolling rules out, which matters if another target has none."""
+        working = [
+            (each, name, bool(code.body.traps))
+            for each, emitted in self._emitted.items()
+            for name, code in emitted.kernels.items()
+            if code.body.kind == "works"
+        ]
+        clean = {name for _, name, traps in working if not traps}
+        uneven = (each for each, name, traps in working if traps and name in clean)
+        return [each for each in dict.fromkeys(uneven) if self._emitted[each].sketch_of]
 
     def _settle(self) -> None:
         """Shared PTX is only a screen: a target on which anything is amiss or close gets its own compile."""
@@ -356,7 +392,7 @@ def _plainly_fits(kernel: KernelFacts, build: Build) -> bool:
     """Whether its launches are sound whatever the runtime tells host code about it."""
     on, code = build.target, build.code
     most_threads = code.launch_bound or register_ceiling(on.max_registers_per_thread, on)
-    most_smem = on.default_smem_per_block - code.smem_at_most
+    plain, most = (each - code.smem_at_most for each in (on.default_smem_per_block, on.max_smem_per_block))
     launches = [sizes for _, sizes in kernel.launches_on(on)]
     return (
         bool(launches)
@@ -364,7 +400,9 @@ def _plainly_fits(kernel: KernelFacts, build: Build) -> bool:
         and not any(
             sizes.cluster
             or any(span.may_exceed(most_threads) for span in sizes.threads)
-            or any(span.may_exceed(most_smem) for span in sizes.smem)
+            or sizes.smem_over_opt_in
+            or any(span.may_exceed(plain) for span in sizes.smem_without_opt_in)
+            or any(span.may_exceed(most) for span in (*sizes.smem, *sizes.opt_in))
             for sizes in launches
         )
     )

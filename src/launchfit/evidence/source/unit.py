@@ -1,7 +1,7 @@
 """One file as one vendor's compiler sees it: its text, its device code and its figures, each on demand."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from threading import Lock
 
@@ -58,6 +58,8 @@ class Emitted:
     key: str
     target: Target
     kernels: dict[str, DeviceCode]
+    sketch_of: Text | None = None
+    """Set where its loops were left rolled, so that it says nothing of registers."""
 
     @cached_property
     def named(self) -> dict[str, DeviceCode]:
@@ -162,12 +164,25 @@ class Unit:
             made = self.runner.make(step, source, self.folder)
         if made.output is None:
             return self._failure(made.messages)
+        return Emitted(made.output, target, self._kernels_in(made.output, target))
+
+    def sketch(self, target: Target, text: Text) -> Emitted | Failure:
+        """A cheaper `emit`, for kernels whose figures may never be wanted."""
+        recipe, runner = self.recipe(target), self.runner
+        if recipe.gather or self.is_relocatable or runner.has_made(recipe.emit, text.key, self.folder):
+            return self.emit(target, text)
+        used = runner.rewrite(cudafe.device_part, text.key, self.folder, self.system)
+        rolled = runner.rewrite(cudafe.with_loops_rolled, used)
+        if rolled == used or runner.has_made(recipe.emit, used, self.folder):
+            return self.emit(target, text)
+        # Only the real code can be blamed.
+        if (code := runner.make(recipe.emit, rolled, self.folder).output) is None:
+            return self.emit(target, text)
+        return Emitted(code, target, self._kernels_in(code, target), sketch_of=text)
+
+    def _kernels_in(self, code: str, target: Target) -> dict[str, DeviceCode]:
         waves = target.warp_size if self.vendor == "amd" else None
-        return Emitted(
-            made.output,
-            target,
-            self.runner.derive(dict[str, DeviceCode], _kernels, made.output, self.folder, waves),
-        )
+        return self.runner.derive(dict[str, DeviceCode], _kernels, code, self.folder, waves)
 
     def assemble(
         self,
@@ -177,6 +192,12 @@ class Unit:
         bounds: Mapping[str, Bound] | None = None,
     ) -> dict[str, Usage] | Failure:
         """The figures of at least these kernels. With none, ptxas still checks every instruction."""
+        if emitted.sketch_of:
+            # A sketch can show that the target takes every instruction. All else is the real code's to say.
+            if not symbols and isinstance(self.assemble(replace(emitted, sketch_of=None), target, ()), dict):
+                return {}
+            real = self.emit(emitted.target, emitted.sketch_of)
+            return real if isinstance(real, Failure) else self.assemble(real, target, symbols, bounds)
         step = self.recipe(target).assemble
         on_amd, probe = self.vendor == "amd", not symbols
         if not on_amd:
