@@ -5,7 +5,7 @@ The first two call each other.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from random import Random
 
 from analysis import oracle
@@ -51,6 +51,7 @@ class _Writer:
         # A program uses few places, so that its statements bear on each other.
         self._places = ["t", *self._random.sample(_PLACES, 3)]
         self._counters = []
+        self._kernels = 0
 
     def place(self):
         return f"row[{self.value(0)} & 3]" if self._random.random() < 0.08 else self._pick(self._places)
@@ -92,7 +93,8 @@ class _Writer:
         sides = ["1", "1", "32", "1", "0"]
         for at in self._random.sample(range(5), self._pick((1, 1, 2))):
             sides[at] = self._pick((self._pick(self._places), self.value(), self.value(1)))
-        return "LAUNCH(k$, dim3({}, {}), dim3({}, {}), {});".format(*sides)
+        self._kernels += 1
+        return "LAUNCH(k$_{}, dim3({}, {}), dim3({}, {}), {});".format(self._kernels, *sides)
 
     def block(self, depth):
         return " ".join(self.statement(depth) for _ in range(self._random.randint(1, 3)))
@@ -170,6 +172,8 @@ extern "C" void run$(int a, int b) {{
   keep(0);
 }}
 """
+        # Each launch has a kernel of its own, by which the oracle knows it.
+        home = "".join(f"KERNEL {name}() {{}} " for name in re.findall(r"k\$_\d+", home)) + home
         other = f"""int shared$ = {third};
 int far$(int n) {{ return n < {first} ? {second} : n % 1500; }}
 void far_set$(int* p, int n) {{ if (n != {first}) *p = n; else shared$ = *p; }}
@@ -197,7 +201,7 @@ def trial(folder, seeds, runtime, mode=None):
     code = oracle.analyse(
         modules[: 1 + is_split], withdrawn=() if assumes else ("not-empty", "no-overflow", "no-alias")
     )
-    said = {f"{name}_{seed}()": [] for seed in seeds for name in ("k", "called")}
+    said = defaultdict(list, {f"k_{seed}()": [] for seed in seeds})
     for site in code.sites:
         assert site.kernel, site.unread
         said[site.kernel] += site.sizes.values()
@@ -232,7 +236,7 @@ def _uncovered(folder, said, counts):
 def _false_witnesses(folder, said, counts):
     """Every value that is called reached, with no doubt, must come about on the inputs given for it."""
     claims = [
-        (_seed_of(kernel), at, value, dict(re.findall(r"\b([ab]) = (-?\d+)", inputs)))
+        (kernel, at, value, dict(re.findall(r"\b([ab]) = (-?\d+)", inputs)))
         for kernel, every in said.items()
         for sizes in every
         for at, size in enumerate((*sizes.grid, *sizes.block, sizes.smem, sizes.threads))
@@ -241,15 +245,21 @@ def _false_witnesses(folder, said, counts):
         if value is not None and _ARGUMENTS_OF_RUN.fullmatch(inputs) and not (span.dispatch or span.unproved)
     ]
     seen, stopped, refused = oracle.run(
-        folder, [(f"run_{seed}", at.get("a", 1), at.get("b", 1), 1) for seed, _, _, at in claims]
+        folder,
+        [(f"run_{_seed_of(kernel)}", at.get("a", 1), at.get("b", 1), 1) for kernel, _, _, at in claims],
     )
     values = [set() for _ in claims]
     for each in seen:
         x, y, z = each.block
-        values[each.run].add((*each.grid, *each.block, each.smem, x * y * z)[claims[each.run][1]] % 2**32)
-    for run, (seed, at, value, inputs) in enumerate(claims):
+        kernel, at, *_ = claims[each.run]
+        if each.kernel == kernel:
+            values[each.run].add((*each.grid, *each.block, each.smem, x * y * z)[at] % 2**32)
+    for run, (kernel, at, value, inputs) in enumerate(claims):
         # A check that has no bearing on a size is taken to pass, so a run that one stops shows nothing.
         if run not in stopped and (run not in refused or values[run]):
             counts["witnesses"] += 1
             if value % 2**32 not in values[run]:
-                yield seed, f"size {at} is never {value} with {inputs}, but {values[run]}"
+                yield (
+                    _seed_of(kernel),
+                    f"size {at} of {kernel} is never {value} with {inputs}, but {values[run]}",
+                )

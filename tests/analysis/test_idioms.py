@@ -118,7 +118,7 @@ def test_a_spent_budget_leaves_a_size_wider_and_without_a_witness(tmp_path, monk
     assert span.reached is None and oracle.admits([span], 2000) and oracle.admits([span], 1)
 
 
-@pytest.mark.parametrize("seed", [234, 412, 885, 966, 997, 1573, 2564, 3860, 4227])
+@pytest.mark.parametrize("seed", [234, 412, 885, 966, 997, 1573, 2564, 3860, 4227, 7698])
 def test_generated_programs_that_are_easy_to_get_wrong(tmp_path, runtime, seed):
     """Cases that z3 narrows, handlers that go on with other values, and proofs that need two assumptions."""
     counts, wrong = trial(tmp_path, range(seed, seed + 1), runtime, mode=seed // 50)

@@ -1,12 +1,18 @@
 """What a size can be, given what holds on the path to its launch: intervals first, then z3."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from launchfit.analysis.solve.assumptions import Assumption, with_counts, with_exact_arms, without_overflow
+from launchfit.analysis.solve.assumptions import (
+    Assumption,
+    counts_in,
+    with_counts,
+    with_exact_arms,
+    without_overflow,
+)
 from launchfit.analysis.solve.budget import Budget
 from launchfit.analysis.solve.cases import SizeCase, Splitter
 from launchfit.analysis.solve.pieces import (
@@ -160,36 +166,63 @@ class Solver:
         if not pieces:
             # Only an assumption can have ruled the path out, or it is dead.
             return Solution(tuple(self._by_cases(start, value, demand, frozenset())))
-        return _with_fewest_assumptions(pieces, by_stage, demand)
+        # The pieces rest on all the assumptions. One is dropped if the values that it rules out do no harm.
+        for stage in self._stages[:-1]:
+            widened = _widened(pieces, by_stage[stage], demand)
+            if widened and (
+                not _holes(widened) or self._stays_out(_holes(widened), start, value, demand, stage)
+            ):
+                return Solution(tuple(widened), stage)
+        return Solution(tuple(pieces), self._stages[-1])
+
+    def _stays_out(
+        self, holes: list[Range], start: Ranges, value: Term, demand: SizeLimits, stage: frozenset[Assumption]
+    ) -> bool:
+        if not counts_in(value):
+            return True
+        with suppress(TooHard):
+            ranges = (case.ranges.of(value) for case in _cases(start, value, demand, stage))
+            return not any(low <= most and least <= high for low, high in ranges for least, most in holes)
+        return False
 
     def _by_cases(
         self, start: Ranges, value: Term, demand: SizeLimits, stage: frozenset[Assumption]
     ) -> list[Piece]:
-        # A long expression that intervals keep within every GPU's limit has many cases, and little to tell.
-        ranges = with_counts(start, value, stage)
-        is_tame = (
-            value.weight > _LONGEST_TO_SPLIT
-            and not terms.all_known(value)
-            and ranges.of(value)[1] <= demand.ceiling
-        )
-        most = _MOST_TAME_CASES if is_tame else _MOST_CASES
-        splitter = Splitter(value, demand[:2], no_overflow="no-overflow" in stage, most=most)
-        cases = list(splitter.cases(SizeCase(ranges)))
-        return Measurer(self._smt, value, demand).pieces(cases)
+        return Measurer(self._smt, value, demand).pieces(list(_cases(start, value, demand, stage)))
 
 
-def _with_fewest_assumptions(
-    pieces: list[Piece], by_stage: dict[frozenset[Assumption], Range], demand: SizeLimits
-) -> Solution:
-    """The pieces rest on all the assumptions. One is dropped if the values that it rules out do no harm."""
-    least, most = min(each.low for each in pieces), max(each.high for each in pieces)
-    for stage, (low, high) in by_stage.items():
-        may_lower = demand.floor <= low and (least <= _FAR_FROM_LIMITS or demand.floor == -INFINITE)
-        if (least <= low or may_lower) and high <= max(most, demand.harmless):
-            below = [Piece(low, least - 1, "checked")] if low < least and demand.floor > -INFINITE else []
-            above = [Piece(most + 1, high, "checked")] if most < high else []
-            return Solution((*pieces, *below, *above), stage)
-    return Solution(tuple(pieces), list(by_stage)[-1])
+def _cases(
+    start: Ranges, value: Term, demand: SizeLimits, stage: frozenset[Assumption]
+) -> Iterator[SizeCase]:
+    # A long expression that intervals keep within every GPU's limit has many cases, and little to tell.
+    ranges = with_counts(start, value, stage)
+    is_tame = (
+        value.weight > _LONGEST_TO_SPLIT
+        and not terms.all_known(value)
+        and ranges.of(value)[1] <= demand.ceiling
+    )
+    most = _MOST_TAME_CASES if is_tame else _MOST_CASES
+    return Splitter(value, demand[:2], no_overflow="no-overflow" in stage, most=most).cases(SizeCase(ranges))
+
+
+def _widened(pieces: list[Piece], wider: Range, demand: SizeLimits) -> list[Piece] | None:
+    """With pieces for the ends of a wider range. None unless those are harmless."""
+    (low, high), least, most = wider, min(each.low for each in pieces), max(each.high for each in pieces)
+    may_lower = demand.floor <= low and (least <= _FAR_FROM_LIMITS or demand.floor == -INFINITE)
+    if (low < least and not may_lower) or high > max(most, demand.harmless):
+        return None
+    below = [Piece(low, least - 1, "checked")] if low < least and demand.floor > -INFINITE else []
+    return [*pieces, *below, *([Piece(most + 1, high, "checked")] if most < high else [])]
+
+
+def _holes(pieces: list[Piece]) -> list[Range]:
+    first, *rest = sorted((each.low, each.high) for each in pieces)
+    holes, reach = [], first[1]
+    for low, high in rest:
+        if reach + 1 < low:
+            holes.append((reach + 1, low - 1))
+        reach = max(reach, high)
+    return holes
 
 
 def _unsolved(value: Term) -> Solution:
