@@ -6,7 +6,7 @@ from launchfit.cpp.names import short_name
 from launchfit.report.columns import columns
 from launchfit.report.escape import as_text
 from launchfit.report.phrases import and_more, counted, location, target_list
-from launchfit.results.report import Condition, Obstacle, Report
+from launchfit.results.report import Obstacle, Report
 
 _MOST_ROWS = 10
 _MOST_PLACES = 3
@@ -17,22 +17,22 @@ def render_conditions(report: Report, *, everything: bool = False) -> str:
     """The limits on inputs, the lowest first. Those from below come last."""
     found = [(condition, launch) for launch in report.launches for condition in launch.conditions]
     found.sort(key=lambda pair: (pair[0].most is None, pair[0].most or -(pair[0].least or 0)))
-    rows = list(
-        dict.fromkeys(
-            (location(str(launch.file), launch.line), *_told(each, report)) for each, launch in found
-        )
-    )
+    # A line's instantiations may have the same limit on different targets.
+    targets: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for each, launch in found:
+        targets[location(str(launch.file), launch.line), each.text, each.beyond].update(each.targets)
+    rows = [[place, text, beyond + _where(names, report)] for (place, text, beyond), names in targets.items()]
     if not rows:
         return ""
     shown = rows if everything or len(rows) <= _MOST_ROWS + 1 else rows[:_MOST_ROWS]
-    lines = [f"  {line}" for line in columns([list(row) for row in shown], "<<<")]
+    lines = [f"  {line}" for line in columns(shown, "<<<")]
     return as_text(("limits on inputs:", *lines, *_rest(len(rows) - len(shown)), ""))
 
 
-def _told(condition: Condition, report: Report) -> tuple[str, str]:
-    is_general = set(condition.targets) == set(report.targets)
-    where = "" if is_general else f" on {target_list(condition.targets, report.targets)}"
-    return condition.text, condition.beyond + where
+def _where(names: set[str], report: Report) -> str:
+    if names == set(report.targets):
+        return ""
+    return f" on {target_list([each for each in report.targets if each in names], report.targets)}"
 
 
 def render_unknown(report: Report, *, everything: bool = False) -> str:
