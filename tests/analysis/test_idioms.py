@@ -104,6 +104,12 @@ def test_a_count_divided_by_some_of_its_factors_is_not_zero(tmp_path):
     assert min(span.low for span in blocks(tmp_path, body % 3).grid[0]) == 0
 
 
+def test_a_check_against_the_number_of_sms_is_no_range_that_the_code_supports(tmp_path):
+    body = """int sms; cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0);
+      int grid = 1536 * sms / n; if (grid <= 0) abort(); LAUNCH(k, grid, n, 0);"""
+    assert {span.basis for span in blocks(tmp_path, body).threads} == {"run-time"}
+
+
 def test_a_guard_on_the_wrapped_value_limits_the_value(tmp_path):
     body = """long* ne = (long*)words; unsigned z = (ne[0] * ne[1] + 63) / 64;
       if (z <= 65535) LAUNCH(k, dim3(1, 1, z), 64, 0);"""

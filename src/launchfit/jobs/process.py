@@ -122,8 +122,8 @@ class Children:
             written = scratch / "output"
             output = written.read_bytes() if done.status == 0 and written.exists() else None
             if output and not output.startswith(b"\x7fELF"):
-                # In PTX, nvcc makes the paths of headers absolute.
-                output = output.replace(os.fsencode(mirror), b"")
+                # In PTX, nvcc makes the paths of headers absolute, and IR names its input.
+                output = output.replace(os.fsencode(mirror), b"").replace(os.fsencode(f"{scratch}/"), b"")
             return output, messages.replace(f"{scratch}/", "")
 
     def run_module(self, module: str, cache: Path, request: bytes) -> Done:

@@ -134,6 +134,11 @@ def mentioned(text: str) -> frozenset[str]:
     return frozenset(map(global_name, set(_GLOBALS.findall(text))))
 
 
+def without_metadata(ir: bytes) -> bytes:
+    """Equal for two modules that differ only in where their code stands in the source."""
+    return re.sub(rb"!\d+", b"", ir.partition(b"\n!0 = ")[0].partition(b"\ntarget ")[2])
+
+
 class IrModule:
     def __init__(self, text: str) -> None:
         text = "\n" + text

@@ -133,6 +133,12 @@ class Measurer:
             is_unlimited(ranges, value)
             or high >= max(NO_REAL_LIMIT, 2 * ceiling)
             or _by_type(ranges, follows)
+            # A test against a loosely known fact about the GPU, such as its SMs, sets no real limit.
+            or (
+                high > ceiling
+                and isinstance(top, Witness)
+                and bool(top.veto and top.veto.origin == Origin.DEVICE)
+            )
         )
         unknowns = sorted(growth.active_symbols(ranges, value), key=lambda each: (-each.origin, each.serial))
         kind: PieceKind = "checked"

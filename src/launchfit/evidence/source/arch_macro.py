@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from launchfit.analysis.ir.module import without_metadata
 from launchfit.cpp.names import template_name
+from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.cuda import arch_number
 from launchfit.evidence.source.host.job import Figures
-from launchfit.evidence.source.host_ir import Macros, contents
+from launchfit.evidence.source.host_ir import Macros, contents, host_ir
 from launchfit.evidence.source.program import HostPrograms
 from launchfit.evidence.source.unit import Failure, Text, Unit
 from launchfit.facts.site import HostCode, LaunchSite, Size, Sizes
@@ -33,13 +35,23 @@ def with_arch_macro(
             differing[text.digest.host_signature].append(target)
 
     def as_on(targets: list[Target]) -> HostCode:
-        return programs.read(unit, figures, targets, _device_macros(targets[0]))
+        macros = _device_macros(targets[0])
+        return HostCode() if _changes_nothing(unit, macros) else programs.read(unit, figures, targets, macros)
 
     codes = unit.runner.each(as_on, differing.values())
     others = [site for code in codes for site in code.sites]
     sites = tuple(replace(site, with_arch_macro=_differences(site, others)) for site in host.sites)
     skipped = [f"host-arch-macro was not checked: {code.unread}" for code in codes if code.unread][:1]
     return replace(host, sites=sites, caveats=(*host.caveats, *skipped))
+
+
+def _changes_nothing(unit: Unit, macros: Macros) -> bool:
+    """The text that differs is mostly of functions that the host never calls."""
+    try:
+        own, other = (unit.runner.rewrite(without_metadata, host_ir(unit, each).key) for each in ({}, macros))
+    except LaunchfitError:
+        return False
+    return own == other
 
 
 def _device_macros(target: Target) -> Macros:
