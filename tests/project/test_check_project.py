@@ -2,10 +2,12 @@
 
 import shutil
 
+import msgspec
 import pytest
 from project.samples import TOO_WIDE, nvcc, tree, write
 
 import launchfit
+from launchfit.jobs.runner import Runner
 
 
 def test_a_build_is_checked_and_then_only_what_changed(here, check, compiled, monkeypatch):
@@ -126,3 +128,27 @@ def test_flags_in_the_environment_count_but_choose_no_architecture(
     write(here, {"k.cpp": BY_VARIABLE, "compile_commands.json": [entry]})
     done = check("-p", ".", "-t", gpu)
     assert (done.status, done.found) == (1, [("exceeds-bound", "k.cpp", 10)]), done.err
+
+
+def test_after_an_edit_only_what_depends_on_it_is_analysed_again(here, check, monkeypatch):
+    launch = "__global__ void k_{0}(int* p) {{ *p = 1; }}\nvoid {0}(int* p) {{ k_{0}<<<1, {1}>>>(p); }}\n"
+    files = {
+        "a.cu": "int threads();\n" + launch.format("a", "threads()"),
+        "b.cu": launch.format("b", 32) + "int threads() { return 64; }\n",
+        "c.cu": launch.format("c", 32),
+    }
+    analysed, run_module = [], Runner.run_module
+
+    def counted(runner, module, request, texts):
+        analysed.append(msgspec.msgpack.decode(request)["file"].rpartition("/")[2])
+        return run_module(runner, module, request, texts)
+
+    def after(old, new):
+        write(here, files | {"b.cu": files["b.cu"].replace(old, new)})
+        analysed.clear()
+        return check(*files, "-t", "sm_90").status, sorted(analysed)
+
+    monkeypatch.setattr(Runner, "run_module", counted)
+    assert after("", "") == (0, ["a.cu", "b.cu", "c.cu"])
+    assert after("*p = 1", "*p = 2") == (0, [])
+    assert after("64", "2048") == (1, ["a.cu", "b.cu"])
