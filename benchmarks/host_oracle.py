@@ -4,6 +4,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -15,8 +16,7 @@ from analysis.generator import trial
 BATCH = 50
 
 
-def batch(task: tuple[int, str]) -> tuple[Counter[str], list[str]]:
-    first, runtime = task
+def batch(first: int, runtime: str) -> tuple[Counter[str], list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         return trial(Path(folder), range(first, first + BATCH), runtime)
 
@@ -24,12 +24,12 @@ def batch(task: tuple[int, str]) -> tuple[Counter[str], list[str]]:
 def main() -> int:
     count, first = (*map(int, sys.argv[1:]), *(20_000, 0)[len(sys.argv) - 1 :])
     totals, began = Counter[str](), time.monotonic()
-    # Terms are never freed, so each batch gets a new process, as each file of a check does.
-    with tempfile.TemporaryDirectory() as folder, get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+    with tempfile.TemporaryDirectory() as folder:
         oracle.clang(folder, "-c", oracle.RUNTIME)
-        for counts, wrong in pool.imap(
-            batch, ((at, f"{folder}/runtime.o") for at in range(first, first + count, BATCH))
-        ):
+        for at in range(first, first + count, BATCH):
+            # Terms are never freed, so each batch gets a new process, as each file of a check does.
+            with ProcessPoolExecutor(1, get_context("fork")) as pool:
+                counts, wrong = pool.submit(batch, at, f"{folder}/runtime.o").result()
             totals.update(counts, wrong=len(wrong))
             print(*wrong, f"{dict(totals)} in {time.monotonic() - began:.0f} s", sep="\n", flush=True)
     return int(totals["wrong"] > 0)

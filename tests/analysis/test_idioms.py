@@ -110,6 +110,11 @@ def test_a_check_against_the_number_of_sms_is_no_range_that_the_code_supports(tm
     assert {span.basis for span in blocks(tmp_path, body).threads} == {"run-time"}
 
 
+def test_names_that_are_made_of_earlier_names_stay_short(tmp_path):
+    body = "for (int i = 0; i < 20; ++i) n = mix(n * n + n); LAUNCH(k, 1, n, 0);"
+    assert all(len(span.growth.input) < 1000 for span in blocks(tmp_path, body).threads if span.growth)
+
+
 def test_a_guard_on_the_wrapped_value_limits_the_value(tmp_path):
     body = """long* ne = (long*)words; unsigned z = (ne[0] * ne[1] + 63) / 64;
       if (z <= 65535) LAUNCH(k, dim3(1, 1, z), 64, 0);"""
@@ -124,7 +129,7 @@ def test_a_spent_budget_leaves_a_size_wider_and_without_a_witness(tmp_path, monk
     assert span.reached is None and oracle.admits([span], 2000) and oracle.admits([span], 1)
 
 
-@pytest.mark.parametrize("seed", [234, 412, 885, 966, 997, 1573, 2564, 3860, 4227, 7698])
+@pytest.mark.parametrize("seed", [234, 412, 885, 966, 997, 1573, 2564, 3860, 4227, 7698, 21900])
 def test_generated_programs_that_are_easy_to_get_wrong(tmp_path, runtime, seed):
     """Cases that z3 narrows, handlers that go on with other values, and proofs that need two assumptions."""
     counts, wrong = trial(tmp_path, range(seed, seed + 1), runtime, mode=seed // 50)

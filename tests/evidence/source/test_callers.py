@@ -73,3 +73,28 @@ def test_a_call_that_is_cut_short_costs_only_the_launches_behind_it(tmp_path):
     report = launchfit.check([tmp_path / "k.cu", tmp_path / "main.cpp"], ["sm_90"])
     verdicts = {each.kernel: each.verdicts["sm_90"] for each in report.launches}
     assert verdicts == {"near()": "safe", "deep()": "unknown"}
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ("launch(2048); exit(0);", "fails"),
+        ("launch(64); exit(0);", "safe"),
+        ("launch(64); if (argc > 1) { pass_on(2048); exit(0); }", "not safe"),
+        ("launch(64); try { refuse(); } catch (...) { launch(2048); }", "not safe"),
+        ("launch(64); try { refuse(); } catch (...) { pass_on(2048); }", "not safe"),
+    ],
+)
+def test_a_call_on_the_way_to_an_exit_or_in_a_handler_counts(tmp_path, body, verdict):
+    files = {
+        "k.cu": "__global__ void k() {}\nvoid launch(int n) { k<<<1, n>>>(); }\n",
+        "between.cpp": "void launch(int);\nvoid pass_on(int n) { launch(n); }\n",
+        "main.cpp": "#include <cstdlib>\nvoid launch(int), pass_on(int), refuse();\n"
+        f"int main(int argc, char**) {{ {body} }}\n",
+    }
+    if "pass_on" not in body:
+        del files["between.cpp"]
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    [launch] = launchfit.check([tmp_path / name for name in files], ["sm_90"]).launches
+    assert launch.verdicts["sm_90"] in (("fails", "unknown") if verdict == "not safe" else (verdict,))

@@ -1,7 +1,7 @@
 """The shape of a function: its loops, its dead ends, and the locals that need no memory."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -52,6 +52,21 @@ class ControlFlow:
         return frozenset(
             side for call in calls if (call.callee or "").startswith("_ZN4dim3C") for side in call.operands
         )
+
+    @cached_property
+    def dead_callees(self) -> frozenset[str]:
+        """What the blocks that are not live call."""
+        return self._callees(self.blocks.keys() - self.live)
+
+    @cached_property
+    def callees_after_handlers(self) -> frozenset[str]:
+        """What is called after an exception is caught, where no launch is known to follow."""
+        calls = (steps[-1][0] for steps in self.blocks.values())
+        pads = {call.labels[1] for call in calls if call.op == "invoke"} - self.before_launch
+        return self._callees(reachable(pads, self._after))
+
+    def _callees(self, labels: Iterable[str]) -> frozenset[str]:
+        return frozenset(each.callee for label in labels for each, _ in self.blocks[label] if each.callee)
 
     def _after(self, label: str) -> tuple[str, ...]:
         return self.blocks[label][-1][0].labels

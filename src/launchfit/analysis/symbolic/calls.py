@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrFunction, IrModule
 from launchfit.cpp.names import demangle
 from launchfit.graph import reachable
@@ -77,9 +76,6 @@ class CallGraph:
         """A kernel's stub does not count."""
         users = self.module.users.get(self.module.canonical(name), ())
         return {user for user in users if user not in self.kernels and _NVCC_WRAPPER not in user}
-
-    def may_launch(self, instruction: Instruction) -> bool:
-        return self.module.canonical(instruction.callee or "") in self.launching
 
     def names_kernel(self, function: IrFunction, kernel: str | None) -> bool:
         return function.module is self.module and not function.mentions.isdisjoint(

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Protocol
 
 from launchfit.analysis.ir.flow import ControlFlow
+from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrFunction, IrModule
 from launchfit.analysis.ir.uses import AddressUses, VariableUses
 from launchfit.analysis.symbolic.calls import CallGraph
@@ -29,8 +30,10 @@ class Linkage(Protocol):
     def changers(self, symbol: str) -> Sequence[str]:
         """The files that have it among their `ModuleIndex.changes`."""
 
-    def is_unloaded_launcher(self, symbol: str) -> bool:
-        """Whether it leads to a launch, in a file that has not been loaded."""
+    def is_launcher(self, symbol: str) -> bool:
+        """Whether its definition leads to a launch in its own file."""
+
+    def is_loaded(self, file: str) -> bool: ...
 
     def is_setter(self, symbol: str) -> bool:
         """Whether its definition leads to a kernel's setting."""
@@ -45,13 +48,26 @@ class LinkedProgram:
         self.home, self._linkage = home, linkage
         self.graph = cache(CallGraph)
         self.flow = cache(self._flow)
+        self._launching = cache(self._launching_in)
         self._address_uses = cache(AddressUses)
         self.has_main = linkage.is_whole and ("main" in home.functions or linkage.definer("main") is not None)
         """Whether it is an executable, all of whose own code is at hand."""
 
     def _flow(self, function: IrFunction, *, unwinds: bool) -> ControlFlow:
-        graph = self.graph(function.module)
-        return ControlFlow(function.module.blocks(function), graph.may_launch, unwinds=unwinds)
+        module, launching = function.module, self._launching(function.module)
+
+        def may_launch(instruction: Instruction) -> bool:
+            return module.canonical(instruction.callee or "") in launching
+
+        return ControlFlow(module.blocks(function), may_launch, unwinds=unwinds)
+
+    def _launching_in(self, module: IrModule) -> set[str]:
+        """The globals that lead to a launch or a setting, here or in the file that they call."""
+        graph = self.graph(module)
+        declared = (
+            name for name, each in module.functions.items() if not each.text and module.users.get(name)
+        )
+        return graph.launching | graph.leading_to(filter(self._linkage.is_launcher, declared))
 
     def _definer(self, symbol: str) -> IrModule | None:
         file = self._linkage.definer(symbol)
@@ -62,7 +78,10 @@ class LinkedProgram:
 
     def launches_elsewhere(self, function: IrFunction) -> bool:
         """Spares a file that has no callers of this one's launchers from being loaded."""
-        return not function.text and self._linkage.is_unloaded_launcher(function.name)
+        if function.text or not self._linkage.is_launcher(function.name):
+            return False
+        file = self._linkage.definer(function.name)
+        return file is not None and not self._linkage.is_loaded(file)
 
     def makes_setting(self, function: IrFunction) -> bool:
         if self.launches_elsewhere(function):

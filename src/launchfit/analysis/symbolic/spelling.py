@@ -21,6 +21,8 @@ _SIGNS = {
     "or": ("|", 2),
 }
 _OPPOSITES = {"le": ">", "eq": "!="}
+_LONGEST_NAME = 200
+"""A name may be made of earlier ones, as `table[i]` is, and in a loop would double on each turn."""
 _SHORT_TYPES = {8: "char", 16: "short"}
 _ATOM, _LOGIC = 10, 1
 
@@ -64,7 +66,7 @@ class _Speller:
         if value is None or not next(self._budget, 0):
             return self._gap("...")
         if isinstance(value, Symbol):
-            return (value.name, _ATOM) if value.name else self._gap("?")
+            return (value.name, _ATOM) if 0 < len(value.name) <= _LONGEST_NAME else self._gap("?")
         if value.op in WRAPS and _cuts_bits(value):
             sign = "unsigned " if value.op == "unsigned" else ""
             return f"({sign}{_SHORT_TYPES[value.args[1]]}){self.at(value.args[0], _ATOM)}", _ATOM

@@ -140,9 +140,11 @@ class RecordingLinkage:
     def changers(self, symbol: str) -> Sequence[str]:
         return self.consulted.changers.setdefault(symbol, self._table.changers.get(symbol, []))
 
-    def is_unloaded_launcher(self, symbol: str) -> bool:
-        launches = self.consulted.launchers.setdefault(symbol, symbol in self._table.launchers)
-        return launches and self.definer(symbol) not in (None, *self._modules)
+    def is_launcher(self, symbol: str) -> bool:
+        return self.consulted.launchers.setdefault(symbol, symbol in self._table.launchers)
+
+    def is_loaded(self, file: str) -> bool:
+        return file in self._modules
 
     def is_setter(self, symbol: str) -> bool:
         return self.consulted.setters.setdefault(symbol, symbol in self._table.setters)
