@@ -5,7 +5,7 @@ import json
 import pytest
 
 from launchfit.cli import main
-from launchfit.evidence.source.host import worker
+from launchfit.jobs.runner import Runner
 
 SOURCE = """struct Batch { int rows, heads; };
 int threads_for(int width);
@@ -84,7 +84,7 @@ def test_an_edit_rereads_only_what_depends_on_it_and_a_broken_file_is_unread(che
     check("helper.cpp", "bystander.cpp")
     started = []
     monkeypatch.setattr(
-        worker, "run", lambda *words, real=worker.run, **more: started.append(1) or real(*words, **more)
+        Runner, "run_module", lambda *words, real=Runner.run_module: started.append(1) or real(*words)
     )
     (folder / "bystander.cpp").write_text("int unrelated() { return 2; }\n")
     assert (check("helper.cpp", "bystander.cpp")[1][9]["threads"]["max"], started) == (256, [])

@@ -39,3 +39,11 @@ def test_it_gives_the_findings_of_a_full_compile(
         full.report["findings"],
         full.report["launches"],
     )
+
+
+def test_dynamic_shared_memory_alone_needs_no_figures(here, check, compiled):
+    body = KERNEL.replace("BOUND", "128").replace("EXTRA", "extern __shared__ float s[]; s[i] = s[i + 1]")
+    opt_in = "cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 90000);"
+    write(here, {"k.cu": body.replace("k<<<1, 128>>>", f"{opt_in} k<<<1, 128, 90000>>>")})
+    assert check("k.cu", "-t", "sm_80").report["summary"]["safe"] == 1
+    assert not any(b"#pragma unroll\n" in text and b"sums[i]" in text for text in compiled)

@@ -15,7 +15,7 @@ from launchfit.evidence.source.unit import Emitted, Failure, Text, Unit
 from launchfit.facts.build import Bound, DeviceCode, Usage
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
 from launchfit.facts.names import best_matches
-from launchfit.facts.site import UNREAD, HostCode, HostKernel, LaunchSite, largest_blocks
+from launchfit.facts.site import UNREAD, HostCode, HostKernel, LaunchSite, Sizes, largest_blocks
 from launchfit.model.judge import register_ceiling
 from launchfit.place import Place
 from launchfit.targets import Target, known_targets, target
@@ -175,7 +175,7 @@ class Compilation:
             if (build := (kernel.jit if jit else kernel.builds).get(on.name))
             and (
                 everything
-                or (kernel.name in self.host.asks_about and not _plainly_fits(kernel, build))
+                or (kernel.name in self.host.asks_about and _answers_matter(kernel, build))
                 or any(need(kernel, build) for need in self._demand.needs_usage)
             )
         ]
@@ -388,24 +388,25 @@ class Compilation:
                     self._facts(declaration.name, declaration.place).builds.setdefault(each.name, build)
 
 
-def _plainly_fits(kernel: KernelFacts, build: Build) -> bool:
-    """Whether its launches are sound whatever the runtime tells host code about it."""
+def _answers_matter(kernel: KernelFacts, build: Build) -> bool:
+    """Whether what the runtime tells host code about a kernel can change a verdict."""
     on, code = build.target, build.code
     most_threads = code.launch_bound or register_ceiling(on.max_registers_per_thread, on)
-    plain, most = (each - code.smem_at_most for each in (on.default_smem_per_block, on.max_smem_per_block))
-    launches = [sizes for _, sizes in kernel.launches_on(on)]
-    return (
-        bool(launches)
-        and code.body.kind == "works"
-        and not any(
-            sizes.cluster
+    most_smem = on.default_smem_per_block - code.smem_at_most
+
+    def matter_to(sizes: Sizes) -> bool:
+        is_large = any(span.may_exceed(most_smem) for span in sizes.smem)
+        doubts = (sizes.dispatch, *(span.dispatch for span in sizes.smem))
+        is_steered = any(doubt and doubt.likely for doubt in doubts)
+        return (
+            bool(sizes.cluster)
             or any(span.may_exceed(most_threads) for span in sizes.threads)
-            or sizes.smem_over_opt_in
-            or any(span.may_exceed(plain) for span in sizes.smem_without_opt_in)
-            or any(span.may_exceed(most) for span in (*sizes.smem, *sizes.opt_in))
-            for sizes in launches
+            or (is_large and (is_steered or any(span.basis != "constant" for span in sizes.smem)))
+            or (is_steered and code.body.kind != "works")
         )
-    )
+
+    # One that nothing launches is asked about for the sake of others.
+    return not kernel.sites or any(matter_to(sizes) for _, sizes in kernel.launches_on(on))
 
 
 def _jit_source(gpu: Target, native: Sequence[str], portable: Sequence[str]) -> Target | None:

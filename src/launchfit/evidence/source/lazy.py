@@ -118,7 +118,7 @@ class SourceFacts(LazyFacts):
             for asked, emitted in self._emitted.items():
                 if unit.sharing_class(asked, self._texts[asked]) == unit.sharing_class(other, text):
                     return text, emitted
-            made = unit.emit(other, text)
+            made = unit.sketch(other, text)
             return None if isinstance(made, Failure) else (text, made)
 
         return self._unit.runner.each(compile, [other])[0]

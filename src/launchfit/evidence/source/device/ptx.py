@@ -37,6 +37,7 @@ _STEP = re.compile(
     rf"|(?P<table>brx\.idx)|(?P<ret>ret|exit)\s*;|(?P<trap>trap|brkpt)\s*;|(?P<write>{_WRITE})"
     r"|call(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?(?P<callee>[\w$%]+))"
 )
+_USUAL_ALIGNMENT = 16
 _BUILT_IN = frozenset(("vprintf", "malloc", "free", "__assertfail"))
 
 
@@ -174,7 +175,9 @@ class Ptx:
             alignment, bits, variable, length = found.groups("1")
             name = names[bisect_right(starts, found.start()) - 1] if names else ""
             inside = name and self._functions[name].opening < found.start() < self._functions[name].end
-            size = int(alignment) + int(bits) // 8 * int(length or 0)
+            # The dynamic array takes no static bytes, and the usual alignment none either.
+            is_free = not length and int(alignment) <= _USUAL_ALIGNMENT
+            size = 0 if is_free else int(alignment) + int(bits) // 8 * int(length or 0)
             owned.setdefault(name if inside else None, []).append((variable, size))
         return owned
 
@@ -191,6 +194,7 @@ class Ptx:
             for variable, size in owned.get(None, ())
             if any(self._functions[f].mentions(variable) for f in known)
         )
+        smem += _USUAL_ALIGNMENT if smem else 0
 
         def total(key: str) -> int | None:
             return prod(numbers[key]) if key in numbers else None
