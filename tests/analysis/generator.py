@@ -256,7 +256,9 @@ def _false_witnesses(folder, said, counts):
             values[each.run].add((*each.grid, *each.block, each.smem, x * y * z)[at] % 2**32)
     for run, (kernel, at, value, inputs) in enumerate(claims):
         # A check that has no bearing on a size is taken to pass, so a run that one stops shows nothing.
-        if run not in stopped and (run not in refused or values[run]):
+        # Nor does one that unread code refused, unless a handler leads to this launch and to it alone.
+        is_shared = kernel.count("_") == 1
+        if run not in stopped and (run not in refused or (values[run] and not is_shared)):
             counts["witnesses"] += 1
             if value % 2**32 not in values[run]:
                 yield (
