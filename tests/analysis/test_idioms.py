@@ -1,5 +1,6 @@
 """Idioms of real launchers, with the range that each must get."""
 
+import msgspec
 import pytest
 from analysis import oracle
 from analysis.generator import HEADER, trial
@@ -113,6 +114,12 @@ def test_a_check_against_the_number_of_sms_is_no_range_that_the_code_supports(tm
 def test_names_that_are_made_of_earlier_names_stay_short(tmp_path):
     body = "for (int i = 0; i < 20; ++i) n = mix(n * n + n); LAUNCH(k, 1, n, 0);"
     assert all(len(span.growth.input) < 1000 for span in blocks(tmp_path, body).threads if span.growth)
+
+
+def test_a_size_beyond_64_bits_can_be_stored(tmp_path):
+    body = "long* ne = (long*)words; if (ne[0] >= 1L << 62) LAUNCH(k, 1, 32, ne[0] * 4UL);"
+    sizes = blocks(tmp_path, body)
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(sizes), type=type(sizes)) == sizes
 
 
 def test_a_guard_on_the_wrapped_value_limits_the_value(tmp_path):

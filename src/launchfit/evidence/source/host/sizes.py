@@ -39,6 +39,7 @@ from launchfit.place import Place
 Facts = tuple[Constraint, ...]
 InputRanges = Mapping[str, tuple[int, int]]
 
+_WIDEST = (1 << 64) - 1
 _GIVEN = Place("")
 _UNREAD_CALLERS = Cause("its callers were not followed")
 _NO_WITNESS = Cause("no input was found that gives it")
@@ -219,17 +220,23 @@ class _Measure:
         if is_given and kind == "run-time":
             kind = "checked"
         is_open = kind in ("run-time", "unclear") and piece.high > demand.ceiling and piece.low < piece.high
-        growth = piece.slope and Growth(piece.slope.name, *piece.slope.within, piece.slope.stages)
-        span = Span(piece.low, None if is_open else piece.high, kind, growth=growth)
+        growth = piece.slope and Growth(
+            piece.slope.name,
+            _storable(piece.slope.within[0]),
+            _storable(piece.slope.within[1]),
+            piece.slope.stages,
+        )
+        high = None if is_open or piece.high > _WIDEST else _storable(piece.high)
+        span = Span(_storable(piece.low), high, kind, growth=growth)
         if demand.floor <= piece.low and piece.high <= demand.harmless:
-            return replace(span, reached=piece.low) if kind == "constant" else span
+            return replace(span, reached=span.low) if kind == "constant" else span
         seen = [*filter(None, (top, bottom)), *ways]
         gaps = [gap for each in seen for gap in (each.guess, each.veto) if gap]
         guesses = (_dispatch(each.guess, approach) for each in seen if each.guess)
         return replace(
             span,
-            reached=top and top.value,
-            emptied=bottom and bottom.value,
+            reached=top and _storable(top.value),
+            emptied=bottom and _storable(bottom.value),
             witness=_inputs(top, ways),
             empty_witness=_inputs(bottom, ways),
             checked_at=None if piece.checked_at == _GIVEN else piece.checked_at,
@@ -240,6 +247,11 @@ class _Measure:
             exported=approach.exported,
             given=is_given,
         )
+
+
+def _storable(number: int) -> int:
+    """Terms are mathematical integers, but the cache holds 64 bits, and no limit is near either end."""
+    return max(-(1 << 63), min(number, _WIDEST))
 
 
 def lacks_witness(sizes: Sizes) -> bool:
