@@ -15,7 +15,7 @@ from launchfit.cpp.names import demangle
 from launchfit.evidence.compilers.clang import HOST_IR, find_clang
 from launchfit.evidence.compilers.nvcc import find_nvcc
 from launchfit.evidence.source.host.job import HostOptions, HostQuestion
-from launchfit.evidence.source.host.linking import RecordingLinkage, symbol_table
+from launchfit.evidence.source.host.linking import RecordingLinkage, module_reader, symbol_table
 from launchfit.evidence.source.host.sites import read_host_code
 
 RUNTIME = __file__.replace("oracle.py", "runtime.cpp")
@@ -73,18 +73,26 @@ def run(folder, runs):
     return seen, stopped, refused
 
 
-def analyse(modules, **options):
+class NoMemo:
+    def get(self, key, kind):
+        return None
+
+    def put(self, key, value):
+        pass
+
+
+def analyse(modules, memo=None, **options):
     """The launches of the first of some modules' IR, in this process."""
     names = [str(at) for at in range(len(modules))]
     indexes = {name: index_of(IrModule(modules[int(name)].decode())) for name in names}
     table = symbol_table(indexes, {name: name for name in names}, is_whole=True)
-    linkage = RecordingLinkage("0", "0", table, lambda key: modules[int(key)])
+    linkage = RecordingLinkage("0", "0", table, module_reader(lambda key: modules[int(key)]))
     question = HostQuestion(targets=[TARGET], system=("/usr/",), options=HostOptions(**options))
     limit, stack = sys.getrecursionlimit(), threading.stack_size(256 << 20)
     sys.setrecursionlimit(20_000)
     try:
         with ThreadPoolExecutor(1) as deep:
-            return deep.submit(read_host_code, linkage.home, linkage, question).result()
+            return deep.submit(read_host_code, linkage, question, memo or NoMemo()).result()
     finally:
         sys.setrecursionlimit(limit)
         threading.stack_size(stack)

@@ -141,7 +141,7 @@ def without_metadata(ir: bytes) -> bytes:
 
 class IrModule:
     def __init__(self, text: str) -> None:
-        text = "\n" + text
+        text, self.size = "\n" + text, len(text)
         code_ends = found.start() if (found := re.search(r"\n!\d+ = ", text)) else len(text)
         head = text[: found.start()] if (found := _FUNCTION.search(text)) else text
         self.types = Types(dict(_TYPE.findall(head)))

@@ -9,6 +9,7 @@ from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrFunction, IrModule
 from launchfit.analysis.ir.syntax import Address, Operand
 
+_LOCAL = re.compile(r'%(?:"[^"]*"|[-\w.$]+)')
 _DERIVING = ("getelementptr", "phi", "select", "bitcast", "addrspacecast")
 _ONLY_READS = re.compile(r"_ZNKSt|__cxa_(thread_)?atexit|__cxa_guard_abort|(f?printf|puts|strn?cmp|strlen)$")
 _KEEPS_NOTHING = re.compile(r"llvm\.|__cxa_guard|pthread_(once|mutex)|(cuda|hip|cu)[A-Z]|mem(set|cpy)$")
@@ -73,8 +74,8 @@ class AddressUses:
 
     def _using(self, lines: list[str], value: Operand) -> Iterator[Instruction]:
         spelt = value.name if isinstance(value, Address) else str(value)
-        for line in lines:
-            if spelt in line and line.startswith("  "):
+        for line in [line for line in lines if spelt in line]:
+            if line.startswith("  ") and (spelt[0] != "%" or spelt in _LOCAL.findall(line)):
                 instruction = self._module.instruction(line)[0]
                 if any(_is(operand, value) for operand in instruction.operands):
                     yield instruction

@@ -9,7 +9,7 @@ from launchfit.analysis.ir.syntax import POINTER, IrError
 from launchfit.analysis.models.events import FlagEvent, SettingEvent
 from launchfit.analysis.models.known import KnownFunctions
 from launchfit.analysis.symbolic import cells, intervals, objects, terms
-from launchfit.analysis.symbolic.globals import Globals, Write, WriteSummary
+from launchfit.analysis.symbolic.globals import Elsewhere, Globals, Write, WriteSummary
 from launchfit.analysis.symbolic.machine import Machine
 from launchfit.analysis.symbolic.memory import Memory
 from launchfit.analysis.symbolic.naming import source_name
@@ -34,6 +34,7 @@ class EntryRun:
     events: list[object] = field(default_factory=list)
     entered: set[IrFunction] = field(default_factory=set)
     skipped: set[IrFunction] = field(default_factory=set)
+    steps: int = 0
     failure: str | None = None
 
 
@@ -43,10 +44,15 @@ class _Initialised(Exception):
 
 class Executor:
     def __init__(
-        self, program: LinkedProgram, settle: Callable[[Integer], Integer], *, no_alias: bool
+        self,
+        program: LinkedProgram,
+        settle: Callable[[Integer], Integer],
+        elsewhere: Elsewhere | None,
+        *,
+        no_alias: bool,
     ) -> None:
         self._program, self._settle, self._no_alias = program, settle, no_alias
-        self.variables = Globals(program, self._summarise)
+        self.variables = Globals(program, self._summarise, elsewhere)
         self.machine = self._new_machine(0, _MOST_HELPER_STEPS)
         self.machine.memory.on_write = self._note_flag
 
@@ -82,7 +88,7 @@ class Executor:
         machine.most_steps, machine.leads_to_launch = machine.steps + steps, is_wanted
         typed = zip(arguments, function.parameters, strict=True)
         run = EntryRun(function, terms.symbols_of(*(value for value, each in typed if each.type.bits)))
-        epoch = Epoch("start" if function.name == "main" else "entry")
+        epoch, first_step = Epoch("start" if function.name == "main" else "entry"), machine.steps
         try:
             if end := machine.start(function, arguments, State(epoch, epoch)):
                 machine.memory.expose(end, end.carried)
@@ -90,6 +96,7 @@ class Executor:
             run.failure = f"{short_name(demangle(function.name))} could not be followed: {error}"
         else:
             run.events, run.entered, run.skipped = machine.events, machine.entered, machine.skipped
+        run.steps = machine.steps - first_step
         return run
 
     def set_at_start(self, setting: SettingEvent) -> None:

@@ -1,25 +1,32 @@
 """How much work solving may take. It is counted, not timed, so that answers repeat."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from launchfit.analysis.solve.ranges import Ranges
+from typing import NamedTuple
 
 _FOR_A_FILE, _FOR_A_LAUNCH = 3_000_000, 150_000
 """In evaluations of a term."""
 _FOR_SETTING_UP = 20
 """What a problem costs before any term is evaluated."""
+_SMT_LINES_FOR_A_FILE = 150_000
+
+
+class Cost(NamedTuple):
+    evaluations: int
+    smt_lines: int = 0
 
 
 class Budget:
     """Past one allowance, a size is not cut into cases. Past two, only its type and its form limit it."""
 
     def __init__(self) -> None:
-        self._of_file = self._of_launch = 0
+        self._of_file = self._of_launch = self._smt_lines = 0
 
     def start_launch(self) -> None:
         """Nested loops can reach one launch in thousands of ways, which must not starve the others."""
         self._of_launch = 0
+
+    @property
+    def allows_smt(self) -> bool:
+        return self._smt_lines < _SMT_LINES_FOR_A_FILE
 
     @property
     def allows_cases(self) -> bool:
@@ -33,11 +40,7 @@ class Budget:
     def _used(self) -> float:
         return max(self._of_file / _FOR_A_FILE, self._of_launch / _FOR_A_LAUNCH)
 
-    @contextmanager
-    def problem(self) -> Iterator[Ranges]:
-        blank = Ranges()
-        try:
-            yield blank
-        finally:
-            self._of_file += blank.work_done + _FOR_SETTING_UP
-            self._of_launch += blank.work_done + _FOR_SETTING_UP
+    def charge(self, cost: Cost) -> None:
+        self._of_file += cost.evaluations + _FOR_SETTING_UP
+        self._of_launch += cost.evaluations + _FOR_SETTING_UP
+        self._smt_lines += cost.smt_lines

@@ -37,8 +37,7 @@ class Unknown(NamedTuple):
     def of(symbol: Symbol | None) -> "Unknown | None":
         if symbol is None:
             return None
-        location = symbol.location or (symbol.whole and symbol.whole[0].location)
-        return Unknown(symbol.origin, symbol.name, symbol.cause, location.place if location else None)
+        return Unknown(symbol.origin, symbol.name, symbol.cause, symbol.place)
 
 
 class Sighting(NamedTuple):
@@ -92,17 +91,17 @@ class SizeLimits(NamedTuple):
 
 class Measurer:
     def __init__(self, smt: Smt, value: Term, demand: SizeLimits) -> None:
-        self._smt, self._value, self._demand = smt, value, demand
+        self._smt, self.value, self.demand = smt, value, demand
         self._witnesses = iter(range(1, _MOST_WITNESSES + 1))
 
     def pieces(self, cases: list[SizeCase]) -> list[Piece]:
-        ranked = sorted(cases, key=lambda case: -case.ranges.of(self._value)[1])
+        ranked = sorted(cases, key=lambda case: -case.ranges.of(self.value)[1])
         # Such as a loop that doubles until it passes a run-time value.
-        stairs = {low for case in cases for low, high in [case.ranges.of(self._value)] if low == high}
+        stairs = {low for case in cases for low, high in [case.ranges.of(self.value)] if low == high}
         is_ladder = len(stairs) > 8 and max(stairs) >= NO_REAL_LIMIT
         found: dict[object, Piece] = {}
         for case in ranked:
-            bounds = case.ranges.of(self._value)
+            bounds = case.ranges.of(self.value)
             known = found.get(bounds)
             if known and not known.slope and known.top and not (known.top.guess or known.top.veto):
                 continue
@@ -115,7 +114,7 @@ class Measurer:
 
     def _piece(self, case: SizeCase, *, is_ladder: bool) -> Piece | None:
         """None where z3 finds that the case cannot happen."""
-        ranges, value, (floor, harmless, ceiling) = case.ranges, self._value, self._demand
+        ranges, value, (floor, harmless, ceiling) = case.ranges, self.value, self.demand
         low, high = ranges.of(value)
         if floor <= low and high <= harmless:
             return harmless_piece(ranges, value)
@@ -159,12 +158,12 @@ class Measurer:
         )
 
     def _seen(self, ranges: Ranges, low: int, high: int) -> Witness | Literal["impossible", "undecided"]:
-        return find_witness(self._smt, ranges, self._value, low, high)
+        return find_witness(self._smt, ranges, self.value, low, high)
 
     def _highest(self, ranges: Ranges, least: int, most: int) -> tuple[int, Witness | None]:
         """A bound that may be lower than `most`, and a witness of a value from `least` up, near it."""
-        ceiling = self._demand.ceiling
-        if least <= ceiling < most and (most >= NO_REAL_LIMIT or is_unlimited(ranges, self._value)):
+        ceiling = self.demand.ceiling
+        if least <= ceiling < most and (most >= NO_REAL_LIMIT or is_unlimited(ranges, self.value)):
             if (found := self._seen(ranges, ceiling + 1, most)) != "impossible":
                 # One that is only just too large is the most telling, and cannot have wrapped into range.
                 if isinstance(found, Witness) and found.value > 2 * ceiling + 1:

@@ -1,8 +1,8 @@
 """Interval reasoning: the range of each term under a set of constraints."""
 
 from collections import Counter
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from math import prod
 from operator import length_hint
 from typing import NamedTuple
@@ -185,26 +185,28 @@ class Ranges:
         if len(unknown) < 2 or any(self.of(factor)[0] < 0 for factor in factors):
             return INFINITE
         self._products.add(product)
-        return self._cancelled(factors) if len(factors) <= _MOST_FACTORS else INFINITE
-
-    def _cancelled(self, factors: list[Value]) -> int:
-        """The least limit over all the orders in which divisors can cancel."""
-        most = hull(prod(self.of(factor)[1] for factor in factors))[1]
-        for at, factor in enumerate(factors if len(factors) > 1 else ()):
-            for limit in self._upper_limits(factor):
-                if isinstance(limit, Term) and limit.op == "div" and self.of(limit.args[0])[0] >= 0:
-                    dividend, divisor = map(self.resolved, limit.args)
-                    if divisor in (others := factors[:at] + factors[at + 1 :]):
-                        others.remove(divisor)
-                        most = min(most, self._cancelled([dividend, *others]))
-        return most
-
-    def _upper_limits(self, value: Value) -> list[Value]:
+        if len(factors) > _MOST_FACTORS:
+            return INFINITE
         ordered = [
             (self.resolved(term.args[1 - low]), self.resolved(term.args[low]))
             for term, (low, high) in self._known.items()
             if term.op == "le" and low == high
         ]
+        return self._cancelled(factors, cache(partial(self._upper_limits, ordered)))
+
+    def _cancelled(self, factors: list[Value], limits_of: Callable[[Value], list[Value]]) -> int:
+        """The least limit over all the orders in which divisors can cancel."""
+        most = hull(prod(self.of(factor)[1] for factor in factors))[1]
+        for at, factor in enumerate(factors if len(factors) > 1 else ()):
+            for limit in limits_of(factor):
+                if isinstance(limit, Term) and limit.op == "div" and self.of(limit.args[0])[0] >= 0:
+                    dividend, divisor = map(self.resolved, limit.args)
+                    if divisor in (others := factors[:at] + factors[at + 1 :]):
+                        others.remove(divisor)
+                        most = min(most, self._cancelled([dividend, *others], limits_of))
+        return most
+
+    def _upper_limits(self, ordered: list[tuple[Value, Value]], value: Value) -> list[Value]:
         limits = [value]
         for limit in limits:
             is_minimum = isinstance(limit, Term) and terms.is_minimum(limit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 
 from launchfit.analysis.solve.evaluation import Assignment, Evaluation
 from launchfit.analysis.solve.ranges import Constraint, Ranges
@@ -59,8 +60,7 @@ def _one_move(
         for symbol, _, low, high in unknowns
         if low <= number <= high and symbol.origin > Origin.STATUS and symbol in facts[0].term.symbols
     )
-    tries = (move for _, move in zip(range(_MOST_TRIES), moves, strict=False))
-    return {} if meets({}) else next(filter(meets, tries), None)
+    return {} if meets({}) else next(filter(meets, islice(moves, _MOST_TRIES)), None)
 
 
 def _by_z3(smt: Smt, ranges: Ranges, asked: list[Constraint], values: Assignment) -> Assignment | None:

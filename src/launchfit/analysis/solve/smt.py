@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal
 
 from launchfit.analysis.solve.evaluation import Assignment, Evaluation
@@ -26,8 +27,8 @@ class _TooLarge(Exception):
 class Smt:
     def __init__(self, most_lines: int) -> None:
         """Past that many lines of questions, all are left undecided."""
-        self._lines_left = most_lines
-        self._answers: dict[str, list[int] | Literal["impossible", "undecided"]] = {}
+        self._most_lines, self.lines_asked = most_lines, 0
+        self._asked: set[str] = set()
 
     def solve(
         self, ranges: Ranges, constraints: Sequence[Constraint], fixed: Assignment | None = None
@@ -42,17 +43,18 @@ class Smt:
                 script.require(constraint)
         except _TooLarge:
             return "undecided"
-        if (text := "\n".join(script.lines)) not in self._answers:
-            if self._lines_left <= 0:
+        if (text := "\n".join(script.lines)) not in self._asked:
+            if self.lines_asked >= self._most_lines:
                 return "undecided"
-            self._lines_left -= len(script.lines)
-            self._answers[text] = _check(text, list(script.symbols.values()), is_linear=script.is_linear)
-        answer = self._answers[text]
+            self.lines_asked += len(script.lines)
+            self._asked.add(text)
+        answer = _check(text, tuple(script.symbols.values()), is_linear=script.is_linear)
         return answer if isinstance(answer, str) else dict(zip(script.symbols, answer, strict=True))
 
 
+@cache
 def _check(
-    script: str, names: list[str], *, is_linear: bool
+    script: str, names: tuple[str, ...], *, is_linear: bool
 ) -> list[int] | Literal["impossible", "undecided"]:
     import z3
 

@@ -1,10 +1,10 @@
 """What a size can be, given what holds on the path to its launch: intervals first, then z3."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from launchfit.analysis.solve.assumptions import (
     Assumption,
@@ -13,7 +13,7 @@ from launchfit.analysis.solve.assumptions import (
     with_exact_arms,
     without_overflow,
 )
-from launchfit.analysis.solve.budget import Budget
+from launchfit.analysis.solve.budget import Budget, Cost
 from launchfit.analysis.solve.cases import SizeCase, Splitter
 from launchfit.analysis.solve.pieces import (
     Measurer,
@@ -28,13 +28,18 @@ from launchfit.analysis.solve.ranges import Constraint, Contradiction, Ranges, T
 from launchfit.analysis.solve.relevance import groups_of, is_short
 from launchfit.analysis.solve.smt import Smt
 from launchfit.analysis.symbolic import terms
+from launchfit.analysis.symbolic.flat import Memo, flattened
 from launchfit.analysis.symbolic.intervals import INFINITE, Range
-from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term
+from launchfit.analysis.symbolic.terms import Integer, Origin, Term
+
+T = TypeVar("T")
 
 _MOST_CASES, _MOST_TAME_CASES = 160, 4
 _LONGEST_TO_SPLIT = 500
-_MOST_SMT_LINES = 100_000
-"""For one file. Past it, only intervals decide."""
+_MOST_SMT_LINES = 30_000
+"""For one problem. Past it, only intervals decide."""
+_WORTH_SHARING = 200
+"""In evaluations of a term."""
 _MOST_TERMS_ON_A_WAY = 400
 _KEPT_PATHS = 256
 _FAR_FROM_LIMITS = 1024
@@ -55,14 +60,12 @@ class Solution(NamedTuple):
 
 
 class Solver:
-    """Instantiations pose the same problem again and again, so answers are kept by the problem's shape."""
+    """Instantiations pose the same problems, in one file and in many, so answers are kept by their shape."""
 
-    def __init__(self, allowed: frozenset[Assumption]) -> None:
+    def __init__(self, allowed: frozenset[Assumption], memo: Memo | None = None) -> None:
         self._stages = [stage for stage in _FEWEST_FIRST if stage <= allowed]
-        self._smt = Smt(_MOST_SMT_LINES)
-        self.budget = Budget()
-        self._solutions: dict[object, Solution] = {}
-        self._sightings: dict[object, Sighting | Literal["impossible"]] = {}
+        self._memo, self.budget = memo, Budget()
+        self._answers: dict[object, Any] = {}
         self.groups = lru_cache(_KEPT_PATHS)(groups_of)
         self._sighting = lru_cache(8 * _KEPT_PATHS)(self._sighting_of)
         self._at_once = lru_cache(8 * _KEPT_PATHS)(self._harmless_by_intervals)
@@ -79,21 +82,32 @@ class Solver:
     def _sighting_of(self, facts: tuple[Constraint, ...]) -> Sighting | Literal["impossible"]:
         if next(islice(terms.subterms(*(fact.term for fact in facts)), _MOST_TERMS_ON_A_WAY, None), None):
             return Sighting(0, "", _TOO_HARD, None)
-        if (key := _shape([], facts)) not in self._sightings:
-            self._sightings[key] = self._find_way(facts)
-        return self._sightings[key]
+        return self._answer(
+            Sighting | Literal["impossible"], lambda blank, smt: _find_way(blank, smt, facts), 0, facts
+        )
 
-    def _find_way(self, facts: tuple[Constraint, ...]) -> Sighting | Literal["impossible"]:
-        try:
-            with self.budget.problem() as blank:
-                if (ranges := blank.given(*facts)) is None:
-                    return "impossible"
-                # A run that fails a check ends there, so checks alone keep no launch from being reached.
-                if not any(fact.is_guard for fact in facts):
-                    return Sighting(0, "", None, None)
-                return path_sighting(self._smt, ranges)
-        except TooHard:
-            return Sighting(0, "", _TOO_HARD, None)
+    def _answer(
+        self,
+        kind: object,
+        work: Callable[[Ranges, Smt], T],
+        value: Integer,
+        facts: tuple[Constraint, ...],
+        demand: SizeLimits | None = None,
+    ) -> T:
+        """One that another file has found is charged in full, so that no answer depends on their order."""
+        flat = flattened([value, *(fact.term for fact in facts)])
+        if (shape := (str(kind), flat, tuple(fact[1:] for fact in facts), demand)) not in self._answers:
+            budget, memo = self.budget, self._memo if flat.is_plain else None
+            key = shape, self._stages, budget.allows_cases, budget.allows_smt
+            if not (known := memo and memo.get(key, tuple[kind, Cost])):  # type: ignore[valid-type]
+                blank, smt = Ranges(), Smt(_MOST_SMT_LINES if budget.allows_smt else 0)
+                known = work(blank, smt), Cost(blank.work_done, smt.lines_asked)
+                if memo and (smt.lines_asked or blank.work_done >= _WORTH_SHARING):
+                    memo.put(key, known)
+            self._answers[shape], cost = known
+            budget.charge(cost)
+        answer: T = self._answers[shape]
+        return answer
 
     def bearing_on(self, value: Integer, facts: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         own = terms.symbols_of(value)
@@ -107,21 +121,22 @@ class Solver:
             return _unsolved(value)
         near = self.bearing_on(value, facts)
         # Long facts are slow to solve, and seldom what a proof needs.
-        if (
-            demand.floor <= demand.harmless
-            and (short := tuple(each for each in near if is_short(each.term))) != near
-        ):
-            with suppress(TooHard, Contradiction):
-                if proved := self._at_once(value, self.bearing_on(value, short), demand):
-                    return proved
+        short = tuple(each for each in near if is_short(each.term))
+        is_worth_a_try = demand.floor <= demand.harmless and short != near
+        if is_worth_a_try and (proved := self._at_once(value, self.bearing_on(value, short), demand)):
+            return proved
         return self._solution(value, near, demand)
 
     def _harmless_by_intervals(
         self, value: Term, near: tuple[Constraint, ...], demand: SizeLimits
     ) -> Solution | None:
-        with self.budget.problem() as blank:
-            start = blank.given(*near)
-            return self._by_stages(start, value, demand)[0] if start else None
+        def work(blank: Ranges, _: Smt) -> Solution | None:
+            with suppress(TooHard, Contradiction):
+                if start := blank.given(*near):
+                    return self._by_stages(start, value, demand)[0]
+            return None
+
+        return self._answer(Solution | None, work, value, near, demand)
 
     def _by_stages(
         self, start: Ranges, value: Term, demand: SizeLimits
@@ -138,57 +153,57 @@ class Solver:
         return None, by_stage
 
     def _solution_of(self, value: Term, near: tuple[Constraint, ...], demand: SizeLimits) -> Solution:
-        if (key := (demand, _shape([value], near))) not in self._solutions:
+        def work(blank: Ranges, smt: Smt) -> Solution:
             try:
-                with self.budget.problem() as blank:
-                    self._solutions[key] = self._solve(blank, value, near, demand)
+                start = blank.given(*near)
+                return self._solve(start, Measurer(smt, value, demand)) if start else Solution(())
             except (TooHard, Contradiction):
-                self._solutions[key] = _unsolved(value)
-        return self._solutions[key]
+                return _unsolved(value)
 
-    def _solve(
-        self, blank: Ranges, value: Term, near: tuple[Constraint, ...], demand: SizeLimits
-    ) -> Solution:
-        if (start := blank.given(*near)) is None:
-            return Solution(())
+        return self._answer(Solution, work, value, near, demand)
+
+    def _solve(self, start: Ranges, measurer: Measurer) -> Solution:
+        value, demand = measurer.value, measurer.demand
         proved, by_stage = self._by_stages(start, value, demand)
         if proved:
             return proved
         coarse = Piece(*by_stage[self._stages[-1]], "unclear", gap=_TOO_HARD)
         try:
-            pieces = (
-                self._by_cases(start, value, demand, self._stages[-1])
-                if self.budget.allows_cases
-                else [coarse]
-            )
+            cases = _cases(start, value, demand, self._stages[-1])
+            pieces = measurer.pieces(list(cases)) if self.budget.allows_cases else [coarse]
         except TooHard:
             pieces = [coarse]
         if not pieces:
             # Only an assumption can have ruled the path out, or it is dead.
-            return Solution(tuple(self._by_cases(start, value, demand, frozenset())))
+            return Solution(tuple(measurer.pieces(list(_cases(start, value, demand, frozenset())))))
         # The pieces rest on all the assumptions. One is dropped if the values that it rules out do no harm.
         for stage in self._stages[:-1]:
             widened = _widened(pieces, by_stage[stage], demand)
-            if widened and (
-                not _holes(widened) or self._stays_out(_holes(widened), start, value, demand, stage)
-            ):
+            if widened and self._stays_out(_holes(widened), start, value, demand, stage):
                 return Solution(tuple(widened), stage)
         return Solution(tuple(pieces), self._stages[-1])
 
     def _stays_out(
         self, holes: list[Range], start: Ranges, value: Term, demand: SizeLimits, stage: frozenset[Assumption]
     ) -> bool:
-        if not counts_in(value):
+        if not (holes and counts_in(value)):
             return True
         with suppress(TooHard):
             ranges = (case.ranges.of(value) for case in _cases(start, value, demand, stage))
             return not any(low <= most and least <= high for low, high in ranges for least, most in holes)
         return False
 
-    def _by_cases(
-        self, start: Ranges, value: Term, demand: SizeLimits, stage: frozenset[Assumption]
-    ) -> list[Piece]:
-        return Measurer(self._smt, value, demand).pieces(list(_cases(start, value, demand, stage)))
+
+def _find_way(blank: Ranges, smt: Smt, facts: tuple[Constraint, ...]) -> Sighting | Literal["impossible"]:
+    try:
+        if (ranges := blank.given(*facts)) is None:
+            return "impossible"
+        # A run that fails a check ends there, so checks alone keep no launch from being reached.
+        if not any(fact.is_guard for fact in facts):
+            return Sighting(0, "", None, None)
+        return path_sighting(smt, ranges)
+    except TooHard:
+        return Sighting(0, "", _TOO_HARD, None)
 
 
 def _cases(
@@ -227,23 +242,3 @@ def _holes(pieces: list[Piece]) -> list[Range]:
 
 def _unsolved(value: Term) -> Solution:
     return Solution((Piece(*value.bounds, "unclear", gap=_TOO_HARD),))
-
-
-def _shape(values: Sequence[Term], facts: Sequence[Constraint]) -> tuple[object, ...]:
-    """Equal for problems that differ only in which unknowns they are of."""
-    numbers: dict[Term, int] = {}
-    shape: list[object] = [fact[1:] for fact in facts]
-
-    def visit(term: Term) -> int:
-        if term not in numbers:
-            if isinstance(term, Symbol):
-                shape.append((term.bounds, Unknown.of(term)))
-            else:
-                shape.append(
-                    (term.op, *((visit(arg),) if isinstance(arg, Term) else arg for arg in term.args))
-                )
-            numbers[term] = len(numbers)
-        return numbers[term]
-
-    shape.append(tuple(visit(term) for term in (*values, *(fact.term for fact in facts))))
-    return tuple(shape)

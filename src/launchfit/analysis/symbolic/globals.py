@@ -40,13 +40,22 @@ class WriteSummary:
     """Its content when its guard is released, or else when the function returns."""
 
 
+class Initialised(NamedTuple):
+    content: Cells | None
+    """None where the initialiser could not be followed."""
+    launches: bool
+    """Whether it launches or sets up a kernel."""
+
+
+Elsewhere = Callable[[IrModule, str], Initialised | None]
+"""May know of a variable that another file defines."""
 Summarise = Callable[[IrFunction, MemoryObject, Cells, MemoryObject | None], WriteSummary | None]
 """Takes the function, the variable, its content before, and its guard. None where the run was cut short."""
 
 
 class Globals:
-    def __init__(self, program: LinkedProgram, summarise: Summarise) -> None:
-        self._program, self._summarise = program, summarise
+    def __init__(self, program: LinkedProgram, summarise: Summarise, elsewhere: Elsewhere | None) -> None:
+        self._program, self._summarise, self._elsewhere = program, summarise, elsewhere
         self._objects: dict[tuple[IrModule | None, str], MemoryObject] = {}
         self._by_name: dict[tuple[IrModule, str], MemoryObject] = {}
         self._in_progress: list[MemoryObject] = []
@@ -150,24 +159,33 @@ class Globals:
         callers = (self._program.graph(each.module).leading_to([each.name]) for each in writers)
         return any(_STATIC_CONSTRUCTOR in name for names in callers for name in names)
 
+    def initialised(self, module: IrModule, name: str) -> Initialised:
+        """Of a static with a guard."""
+        uses = self._program.uses(module, name)
+        if any(_STATIC_CONSTRUCTOR in each.name for each in uses.writers):
+            return Initialised(None, launches=True)
+        return self._initialisation(self.object(module, name), module, name, frozenset(uses.initialisers))
+
     def _initialise(
         self, target: MemoryObject, module: IrModule, name: str, initialisers: frozenset[IrFunction]
-    ) -> tuple[Cells | None, bool]:
-        """Its content once it is initialised, and whether the initialiser launches or sets up a kernel."""
+    ) -> Initialised:
         content = self._first_content(module, name)
         if not initialisers:
-            return content, False
+            return Initialised(content, launches=False)
+        is_foreign = module is not self._program.home and guard_of(name) in module.variables
+        if is_foreign and self._elsewhere and (known := self._elsewhere(module, name)):
+            return known
         guard = self.object(module, guard_of(name)) if guard_of(name) in module.variables else None
         target.is_exposed = False  # no other code can have its address yet
         summary = self._summary(next(iter(initialisers)), target, content, guard)
         target.is_exposed = True
         if len(initialisers) > 1 or summary is None or summary.final is None:
-            return None, True
+            return Initialised(None, launches=True)
         renamed = self.renaming(*(value for _, value in summary.final.values()))
         final = {at: (size, _kept(value, renamed)) for at, (size, value) in summary.final.items()}
         [function] = initialisers
         under_guard = mentioned("\n".join(split_by_guard(function, guard_of(name))[1]))
-        return final, not under_guard.isdisjoint(self._program.graph(module).launching)
+        return Initialised(final, not under_guard.isdisjoint(self._program.graph(module).launching))
 
     def _summary(
         self, function: IrFunction, target: MemoryObject, before: Cells, guard: MemoryObject | None

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import cache
 
 Range = tuple[int, int]
 
@@ -34,9 +35,12 @@ FOLDS: dict[str, Callable[[int, int], int]] = {
 def hull(*ends: int) -> Range:
     """The ends of a range are kept from growing without limit, and it never shrinks to a point by that."""
     low, high = min(ends), max(ends)
+    if low >= -_VAST and high <= _VAST:
+        return low, high
     return -INFINITE if low < -_VAST else min(low, _VAST), INFINITE if high > _VAST else max(high, -_VAST)
 
 
+@cache
 def window(bits: int, *, signed: bool) -> Range:
     """What an integer type holds."""
     if signed and bits > 1:

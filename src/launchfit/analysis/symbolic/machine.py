@@ -128,8 +128,8 @@ class Machine:
         """The state in which it returns, and those in which it throws."""
         flow = self.program.flow(function, unwinds=unwinds)
         # They may reach a launch through several other files, which is found only later.
-        left_out = flow.dead_callees if self.frames else flow.dead_callees | flow.callees_after_handlers
-        self.skipped.update(filter(None, map(function.module.functions.get, left_out)))
+        if left_out := flow.dead_callees if self.frames else flow.dead_callees | flow.callees_after_handlers:
+            self.skipped.update(filter(None, map(function.module.functions.get, left_out)))
         names = (parameter.name for parameter in function.parameters)
         frame = Frame(function, flow, dict(zip(names, arguments, strict=False)), unwinds)
         self.entered.add(function)

@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from launchfit.analysis.ir.module import Location
 from launchfit.analysis.symbolic import intervals
 from launchfit.analysis.symbolic.intervals import ANYTHING, FOLDS, WRAPS, Range
+from launchfit.place import Place
 
 
 class Origin(IntEnum):
@@ -39,6 +39,11 @@ _HEAVIEST = 1 << 30
 _MOST_RESULTS = 64
 _WORD = intervals.window(64, signed=True)
 _LARGEST_ANSWER = 2**31 - 1
+
+
+class Placed(Protocol):
+    @property
+    def place(self) -> Place | None: ...
 
 
 class Term:
@@ -85,7 +90,7 @@ class Symbol(Term):
         *,
         name: str = "",
         cause: str = "",
-        location: Location | None = None,
+        location: Placed | None = None,
     ) -> None:
         super().__init__("symbol", ())
         self.origin, self.bounds, self.location = origin, within, location
@@ -104,6 +109,11 @@ class Symbol(Term):
     @property
     def symbols(self) -> "frozenset[Symbol]":
         return frozenset((self,))
+
+    @property
+    def place(self) -> Place | None:
+        location = self.location or (self.whole and self.whole[0].location)
+        return location.place if location else None
 
     def sibling(self, within: Range | None = None) -> "Symbol":
         """Another unknown of the same kind."""
@@ -137,16 +147,15 @@ def combined(op: str, args: tuple[Any, ...], of: Callable[[Value], Range]) -> Ra
         low, high = of(args[0])
         return 1 - high, 1 - low
     if op == "all":
-        parts = [of(arg) for arg in args]
-        return min(low for low, _ in parts), min(high for _, high in parts)
+        lows, highs = zip(*map(of, args), strict=True)
+        return min(lows), min(highs)
     if op == "if":
         low, high = of(args[0])
         if low == high:
             return of(args[1 if low else 2])
-        ends = list(zip(of(args[1]), of(args[2]), strict=True))
-        if pick := _picks(*args):
-            return pick(ends[0]), pick(ends[1])
-        return min(ends[0]), max(ends[1])
+        (low, high), (least, most) = of(args[1]), of(args[2])
+        pick = _picks(*args)
+        return (pick or min)((low, least)), (pick or max)((high, most))
     return (0, _LARGEST_ANSWER) if op == "ask" else ANYTHING
 
 
@@ -485,4 +494,4 @@ def subterms(*roots: Value, through_conditions: bool = True) -> Iterator[Term]:
 
 
 def symbols_of(*values: Value) -> frozenset[Symbol]:
-    return frozenset().union(*(value.symbols for value in values if isinstance(value, Term)))
+    return frozenset().union(*[value.symbols for value in values if isinstance(value, Term)])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 
 from msgspec import Struct
 
@@ -118,41 +119,53 @@ class Consulted(Struct, frozen=True):
             and all(table.keys.get(file) == key for file, key in self.keys.items())
         )
 
+    def take_in(self, other: "Consulted") -> None:
+        for name in ("definers", "users", "changers", "launchers", "setters", "keys"):
+            getattr(self, name).update(getattr(other, name))
+
+
+def module_reader(read: Callable[[str], bytes]) -> Callable[[str], IrModule]:
+    """`read` gives the IR under a key."""
+    return cache(lambda key: IrModule(read(key).decode(errors="replace")))
+
 
 class RecordingLinkage:
     """Answers the analysis of one file from a symbol table, and notes what it asked."""
 
-    def __init__(self, file: str, key: str, table: SymbolTable, read: Callable[[str], bytes]) -> None:
-        """`read` gives the IR under a key."""
-        self._table, self._read, self.is_whole = table, read, table.is_whole
+    def __init__(self, file: str, key: str, table: SymbolTable, read: Callable[[str], IrModule]) -> None:
+        self.table, self._read, self.is_whole = table, read, table.is_whole
         self.is_alone = table.is_alone
-        self.home = IrModule(read(key).decode(errors="replace"))
+        self.home, self.home_key = read(key), key
         self._modules = {file: self.home}
         self._bytes_left = _MOST_LOADED_BYTES
         self.consulted = Consulted(table.is_whole, table.is_alone)
 
+    def starting_at(self, module: IrModule) -> "RecordingLinkage":
+        """A fresh one, for another file that this has loaded."""
+        file = next(file for file, each in self._modules.items() if each is module)
+        return RecordingLinkage(file, self.table.keys[file], self.table, self._read)
+
     def definer(self, symbol: str) -> str | None:
-        return self.consulted.definers.setdefault(symbol, self._table.definers.get(symbol))
+        return self.consulted.definers.setdefault(symbol, self.table.definers.get(symbol))
 
     def users(self, symbol: str) -> Sequence[str]:
-        return self.consulted.users.setdefault(symbol, self._table.users.get(symbol, []))
+        return self.consulted.users.setdefault(symbol, self.table.users.get(symbol, []))
 
     def changers(self, symbol: str) -> Sequence[str]:
-        return self.consulted.changers.setdefault(symbol, self._table.changers.get(symbol, []))
+        return self.consulted.changers.setdefault(symbol, self.table.changers.get(symbol, []))
 
     def is_launcher(self, symbol: str) -> bool:
-        return self.consulted.launchers.setdefault(symbol, symbol in self._table.launchers)
+        return self.consulted.launchers.setdefault(symbol, symbol in self.table.launchers)
 
     def is_loaded(self, file: str) -> bool:
         return file in self._modules
 
     def is_setter(self, symbol: str) -> bool:
-        return self.consulted.setters.setdefault(symbol, symbol in self._table.setters)
+        return self.consulted.setters.setdefault(symbol, symbol in self.table.setters)
 
     def load(self, file: str) -> IrModule | None:
         if file not in self._modules and self._bytes_left > 0:
-            key = self.consulted.keys[file] = self._table.keys[file]
-            text = self._read(key)
-            self._bytes_left -= len(text)
-            self._modules[file] = IrModule(text.decode(errors="replace"))
+            key = self.consulted.keys[file] = self.table.keys[file]
+            self._modules[file] = self._read(key)
+            self._bytes_left -= self._modules[file].size
         return self._modules.get(file)

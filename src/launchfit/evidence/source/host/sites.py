@@ -5,15 +5,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from launchfit.analysis.ir.module import IrModule
 from launchfit.analysis.models.events import LaunchEvent, LibraryEvent, SettingEvent
+from launchfit.analysis.models.execution import Executor
 from launchfit.analysis.solve.solver import Solver
 from launchfit.analysis.symbolic import terms
-from launchfit.analysis.symbolic.program import Linkage, LinkedProgram
+from launchfit.analysis.symbolic.flat import Memo
+from launchfit.analysis.symbolic.globals import Elsewhere
+from launchfit.analysis.symbolic.program import LinkedProgram
 from launchfit.analysis.symbolic.terms import Integer
 from launchfit.evidence.source.host.answers import TargetAnswers
 from launchfit.evidence.source.host.explanation import explain
+from launchfit.evidence.source.host.initialisers import SharedInitialisers
 from launchfit.evidence.source.host.job import HostQuestion
+from launchfit.evidence.source.host.linking import RecordingLinkage
 from launchfit.evidence.source.host.sizes import (
     Approach,
     SizeReader,
@@ -35,8 +39,7 @@ class _Whereabouts(NamedTuple):
     callers: tuple[Place, ...]
 
 
-def read_host_code(module: IrModule, linkage: Linkage, question: HostQuestion) -> HostCode:
-    program = LinkedProgram(module, linkage)
+def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo) -> HostCode:
     withdrawn = question.options.withdrawn
     answers = [TargetAnswers(each, {}, is_known="one-gpu" not in withdrawn) for each in question.targets]
 
@@ -44,19 +47,24 @@ def read_host_code(module: IrModule, linkage: Linkage, question: HostQuestion) -
         first, *others = {each(test) for each in answers}
         return first if isinstance(first, int) and not others else test
 
-    traced = Tracer(program, settle, no_alias="no-alias" not in withdrawn).trace()
-    return _SiteReader(program, question).host_code(traced)
+    def executor(start: RecordingLinkage, elsewhere: Elsewhere | None = None) -> Executor:
+        program = LinkedProgram(start.home, start)
+        return Executor(program, settle, elsewhere, no_alias="no-alias" not in withdrawn)
+
+    asked = question.targets, withdrawn
+    own = executor(linkage, SharedInitialisers(linkage, memo, lambda start: executor(start).variables, asked))
+    return _SiteReader(own.machine.program, question, memo).host_code(Tracer(own).trace())
 
 
 class _SiteReader:
-    def __init__(self, program: LinkedProgram, question: HostQuestion) -> None:
+    def __init__(self, program: LinkedProgram, question: HostQuestion, memo: Memo) -> None:
         self._program, self._graph, self._question = program, program.graph(program.home), question
         is_known = "one-gpu" not in question.options.withdrawn
         self._answers = [
             TargetAnswers(each, question.figures.get(each.name, {}), is_known=is_known)
             for each in question.targets
         ]
-        self._solver = Solver(frozenset(ASSUMPTIONS) - {*question.options.withdrawn})
+        self._solver = Solver(frozenset(ASSUMPTIONS) - {*question.options.withdrawn}, memo)
         self._sizes = SizeReader(self._solver, question.options.inputs)
 
     def host_code(self, traced: Trace) -> HostCode:

@@ -5,7 +5,7 @@ all who call one, the runs of those callers replace its own, as long as they tel
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,8 +15,7 @@ from launchfit.analysis.models.execution import EntryRun, Executor
 from launchfit.analysis.models.once import apply_earlier_settings
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.paths import join_paths
-from launchfit.analysis.symbolic.program import LinkedProgram
-from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term
+from launchfit.analysis.symbolic.terms import Origin, Symbol, Term
 from launchfit.graph import reachable
 
 MOST_STEPS = 1_000_000
@@ -56,17 +55,18 @@ class Trace:
 
 
 class Tracer:
-    def __init__(
-        self, program: LinkedProgram, settle: Callable[[Integer], Integer], *, no_alias: bool
-    ) -> None:
+    def __init__(self, executor: Executor) -> None:
+        program = executor.machine.program
         self._program, self._graph = program, program.graph(program.home)
-        self._executor = Executor(program, settle, no_alias=no_alias)
+        self._executor = executor
         self._runs: dict[IrFunction, EntryRun] = {}
         self._by_kernel: dict[IrFunction, dict[str | None, list[Event]]] = {}
         self._callers: dict[IrFunction, list[IrFunction]] = {}
         """Of each function whose callers were all run."""
         self._above: set[IrFunction] = set()
         """The functions of other files that lead to this one's launchers."""
+        self._too_long: set[IrFunction] = set()
+        """Entry points that no caller's run could finish. It can still show that they are never called."""
 
     def trace(self) -> Trace:
         result = Trace()
@@ -123,9 +123,12 @@ class Tracer:
         return function.name in self._graph.launching if is_own else function in self._above
 
     def _run(self, function: IrFunction, origin: Origin, steps: int, *, is_caller: bool = False) -> EntryRun:
+        def is_followed(callee: IrFunction) -> bool:
+            return self._is_wanted(callee) and callee not in self._too_long
+
         if function not in self._runs:
             self._runs[function] = self._executor.run(
-                function, origin, steps, self._is_wanted, is_caller=is_caller
+                function, origin, steps, is_followed, is_caller=is_caller
             )
         return self._runs[function]
 
@@ -226,20 +229,42 @@ class Tracer:
         last_step = machine.steps + (
             _MOST_CALLER_STEPS if self._program.has_main else _MOST_STEPS_OF_ONE_CALLER
         )
+        runs = (self._runs[each] for each in functions)
+        self._too_long = {
+            run.function for run in runs if run.steps > _MOST_STEPS_OF_ONE_CALLER and not run.numbers
+        }
+
+        def tell_of(function: IrFunction, callers: list[IrFunction]) -> bool:
+            for caller in callers:
+                if (steps := min(last_step - machine.steps, _MOST_STEPS_OF_ONE_CALLER)) > 0:
+                    self._run(caller, Origin.INPUT, steps, is_caller=True)
+            runs = [self._runs.get(caller) for caller in callers]
+            return all(run and not run.failure and not self._was_cut_below(run, function) for run in runs)
+
         for level in range(_MOST_LEVELS):
             wanted = (
                 each for each in functions if each not in self._callers and self._may_learn(each, level)
             )
             callers = {function: found for function in wanted if (found := self._callers_of(function))}
-            self._above.update(each for found in callers.values() for each in found)
+            outermost = {function: self._past_relays(found) for function, found in callers.items()}
             for function, found in callers.items():
-                for caller in found:
-                    if (steps := min(last_step - machine.steps, _MOST_STEPS_OF_ONE_CALLER)) > 0:
-                        self._run(caller, Origin.INPUT, steps, is_caller=True)
-                runs = [self._runs.get(caller) for caller in found]
-                if all(run and not run.failure and not self._was_cut_below(run, function) for run in runs):
-                    self._callers[function] = found
+                for choice in (outermost[function], found):
+                    if tell_of(function, choice):
+                        self._callers[function] = choice
+                        break
             functions = list(dict.fromkeys(each for low in callers for each in self._callers.get(low, ())))
+
+    def _past_relays(self, callers: list[IrFunction]) -> list[IrFunction]:
+        """A private function that takes numbers tells little alone, and its callers would run it again."""
+
+        def beyond(function: IrFunction) -> list[IrFunction]:
+            is_relay = function.is_private and any(each.type.bits for each in function.parameters)
+            return (is_relay and self._callers_of(function)) or []
+
+        every = reachable(callers, beyond)
+        self._above.update(every)
+        ends = sorted((each for each in every if not beyond(each)), key=lambda each: each.name)
+        return ends if 0 < len(ends) <= _MOST_CALLERS else callers
 
     def _was_cut_below(self, run: EntryRun, function: IrFunction) -> bool:
         """Whether a caller's run left out a call that may be on the way from this function to a launch."""

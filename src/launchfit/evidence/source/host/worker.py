@@ -4,16 +4,19 @@ import gc
 import sys
 import threading
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.source.host.job import HostQuestion
-from launchfit.evidence.source.host.linking import Consulted, RecordingLinkage, SymbolTable
+from launchfit.evidence.source.host.linking import Consulted, RecordingLinkage, SymbolTable, module_reader
 from launchfit.facts.site import HostCode
-from launchfit.jobs.cache import Cache, key_of, own_code
+from launchfit.jobs.cache import Cache, digest, key_of, own_code
 from launchfit.jobs.runner import Runner
+
+T = TypeVar("T")
 
 _DEEPEST_RECURSION = 20_000
 _STACK_BYTES = 512 << 20
@@ -26,6 +29,25 @@ class HostJob(Struct, frozen=True):
     """Its key in the cache."""
     table: SymbolTable
     question: HostQuestion
+    version: str
+    """Of launchfit's own code."""
+
+
+class CacheMemo:
+    """In JSON, which unlike MessagePack has integers of any size."""
+
+    def __init__(self, store: Cache, version: str) -> None:
+        self._store, self._version = store, version
+
+    def _key(self, key: object) -> str:
+        return digest(msgspec.json.encode((self._version, key), order="deterministic"))
+
+    def get(self, key: object, kind: type[T]) -> T | None:
+        data = self._store.get(self._key(key), bytes)
+        return None if data is None else msgspec.json.decode(data, type=kind)
+
+    def put(self, key: object, value: object) -> None:
+        self._store.put(self._key(key), msgspec.json.encode(value))
 
 
 class _Analysed(Struct, frozen=True):
@@ -39,7 +61,7 @@ def analysed(runner: Runner, file: str, ir: str, table: SymbolTable, question: H
     with store.turn(key):
         result = store.get(key, _Analysed)
         if result is None or not result.consulted.still_holds(table):
-            job = msgspec.msgpack.encode(HostJob(file, ir, table, question))
+            job = msgspec.msgpack.encode(HostJob(file, ir, table, question, own_code()))
             done = runner.run_module(__name__, job, [ir, *table.keys.values()])
             if done.status or not done.output:
                 cause = done.errors.strip().rpartition("\n")[2]
@@ -52,8 +74,9 @@ def _serve() -> None:
     from launchfit.evidence.source.host.sites import read_host_code
 
     job = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=HostJob)
-    linkage = RecordingLinkage(job.file, job.ir, job.table, Cache(Path(sys.argv[1])).load)
-    code = read_host_code(linkage.home, linkage, job.question)
+    store = Cache(Path(sys.argv[1]))
+    linkage = RecordingLinkage(job.file, job.ir, job.table, module_reader(store.load))
+    code = read_host_code(linkage, job.question, CacheMemo(store, job.version))
     sys.stdout.buffer.write(msgspec.msgpack.encode(_Analysed(code, linkage.consulted)))
 
 

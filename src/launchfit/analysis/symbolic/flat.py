@@ -1,0 +1,76 @@
+"""Terms as plain data, which can be compared across runs and kept between processes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from launchfit.analysis.symbolic import terms
+from launchfit.analysis.symbolic.intervals import Range
+from launchfit.analysis.symbolic.terms import Origin, Symbol, Term, Value
+from launchfit.place import Place
+
+T = TypeVar("T")
+Argument = int | str | tuple[int] | None
+"""A tuple holds the number of a term. The symbols are numbered first."""
+
+
+class Memo(Protocol):
+    """What the analyses of all files share. An entry must depend on its key alone."""
+
+    def get(self, key: object, kind: type[T]) -> T | None: ...
+
+    def put(self, key: object, value: object) -> None: ...
+
+
+class FlatSymbol(NamedTuple):
+    origin: Origin
+    bounds: Range
+    name: str
+    cause: str
+    place: Place | None
+    is_address: bool
+
+
+class FlatTerms(NamedTuple):
+    """Equal for values that differ only in which unknowns they are of."""
+
+    symbols: tuple[FlatSymbol, ...]
+    operations: tuple[tuple[str, tuple[Argument, ...]], ...]
+    values: tuple[Argument, ...]
+
+    @property
+    def is_plain(self) -> bool:
+        """False where it holds an object or a function of this process."""
+        return all(op not in ("pointer", "deferred") for op, _ in self.operations)
+
+
+def flattened(values: Sequence[Value]) -> FlatTerms:
+    symbols = sorted(terms.symbols_of(*values), key=lambda each: each.serial)
+    numbers: dict[Term, tuple[int]] = {symbol: (at,) for at, symbol in enumerate(symbols)}
+    operations = []
+
+    def visit(value: Any) -> Any:
+        if not isinstance(value, Term):
+            return value
+        if value not in numbers:
+            operations.append((value.op, tuple(map(visit, value.args))))
+            numbers[value] = (len(numbers),)
+        return numbers[value]
+
+    roots = tuple(map(visit, values))
+    flat = (FlatSymbol(s.origin, s.bounds, s.name, s.cause, s.place, bool(s.pointee)) for s in symbols)
+    return FlatTerms(tuple(flat), tuple(operations), roots)
+
+
+def restored(flat: FlatTerms) -> list[Value]:
+    """The same values, of new unknowns."""
+    made: list[Term] = [
+        Symbol(each.origin, each.bounds, name=each.name, cause=each.cause, location=each)
+        for each in flat.symbols
+    ]
+
+    def value(argument: Argument) -> Any:
+        return made[argument[0]] if isinstance(argument, tuple) else argument
+
+    for op, arguments in flat.operations:
+        made.append(terms.make(op, *map(value, arguments)))
+    return list(map(value, flat.values))

@@ -1,0 +1,55 @@
+"""What a static of another file holds once it is initialised, worked out once for all who read it.
+
+A project's cache of facts about the GPU is such a static, and every file with a launch reads it.
+"""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from launchfit.analysis.ir.module import IrModule
+from launchfit.analysis.symbolic.flat import FlatTerms, Memo, flattened, restored
+from launchfit.analysis.symbolic.globals import Globals, Initialised
+from launchfit.evidence.source.host.linking import Consulted, RecordingLinkage
+
+
+class _Kept(Struct, frozen=True):
+    consulted: Consulted
+    cells: list[tuple[int, int]] = []
+    """The offset and size of each value."""
+    values: FlatTerms | None = None
+    """None where they mean nothing outside the run that made them."""
+    launches: bool = False
+
+
+class SharedInitialisers:
+    def __init__(
+        self,
+        linkage: RecordingLinkage,
+        memo: Memo,
+        variables_of: Callable[[RecordingLinkage], Globals],
+        question: object,
+    ) -> None:
+        """`question` is all else that `variables_of` depends on."""
+        self._linkage, self._memo = linkage, memo
+        self._variables_of, self._question = variables_of, question
+
+    def __call__(self, module: IrModule, name: str) -> Initialised | None:
+        # A run of its own keeps the result from depending on which file asks first.
+        apart = self._linkage.starting_at(module)
+        key = "initialiser", apart.home_key, name, self._question
+        kept = self._memo.get(key, _Kept)
+        if kept is None or not kept.consulted.still_holds(apart.table):
+            self._memo.put(key, kept := self._work_out(apart, name))
+        self._linkage.consulted.take_in(kept.consulted)
+        if kept.values is None:
+            return None
+        pairs = zip(kept.cells, restored(kept.values), strict=True)
+        return Initialised({at: (size, value) for (at, size), value in pairs}, kept.launches)
+
+    def _work_out(self, linkage: RecordingLinkage, name: str) -> _Kept:
+        content, launches = self._variables_of(linkage).initialised(linkage.home, name)
+        values = flattened([value for _, value in (content or {}).values()])
+        if content is None or not values.is_plain:
+            return _Kept(linkage.consulted)
+        return _Kept(linkage.consulted, [(at, size) for at, (size, _) in content.items()], values, launches)
