@@ -48,7 +48,9 @@ def capture(command: Sequence[str], database: Path) -> Captured:
         result.compiled = [each for each in dict.fromkeys(result.compiled) if each.file not in gone]
         rebuilt = {(each.file, each.output) for each in result.compiled}
         result.kept = [
-            each for each in earlier if (each.file, each.output) not in rebuilt and Path(each.file).exists()
+            msgspec.structs.replace(each, listed_in="")
+            for each in earlier
+            if (each.file, each.output) not in rebuilt and Path(each.file).exists()
         ]
         entries = sorted((*result.kept, *result.compiled), key=lambda each: (each.file, each.output))
         text = json.dumps(msgspec.to_builtins(entries), indent=2, ensure_ascii=False)

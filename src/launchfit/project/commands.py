@@ -40,6 +40,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     command: str = ""
     arguments: tuple[str, ...] = ()
     output: str = ""
+    listed_in: str = ""
 
 
 class Command(NamedTuple):
@@ -84,7 +85,7 @@ def _entries(path: Path) -> Iterator[Entry]:
         # `..` must lead where it does for the compiler, if the folder is a link.
         folder = os.path.realpath(path.parent / entry.directory)
         file = os.path.normpath(Path(folder, entry.file))
-        yield Entry(folder, file, entry.command, entry.arguments, entry.output)
+        yield Entry(folder, file, entry.command, entry.arguments, entry.output, str(path.resolve()))
 
 
 def compile_command(entry: Entry) -> Command | None:

@@ -56,7 +56,8 @@ def objections(rule: str, kind: BodyKind, does: str, kernel: KernelFacts) -> Ite
             for other in kernel.lazy.elsewhere(kernel, build.target.vendor)
             if other.code.body.kind == "works"
         ]
-        frames = next(iter(kernel.lazy.located(kernel, build.target).traps), ()) if kind == "trap" else ()
+        is_blamed = kind == "trap" and (working or build.target.vendor == "amd")
+        frames = next(iter(kernel.lazy.located(kernel, build.target).traps), ()) if is_blamed else ()
         guards = blame.guards_at(kernel, frames) or blame.guards_of_body(kernel, build)
         # On AMD, a test of NVIDIA's architecture is false everywhere, so no target shows the working side.
         if working or (guards and build.target.vendor == "amd"):

@@ -116,9 +116,19 @@ def _units(
         if targets := _buildable(
             [each for each in asked if each.target.vendor == vendor], toolchain, remarks
         ):
-            yield Unit(
+            unit = Unit(
                 source.path, source.folder, flags, targets, toolchain, tools, optional=len(vendors) > 1
             )
+            is_as_built = not (missing or inputs.compiler) and flags == read_flags(
+                source.flags, source.folder
+            )
+            if (
+                is_as_built
+                and isinstance(toolchain, NvccToolchain)
+                and not (flags.is_crossed or flags.link_time)
+            ):
+                unit.output = source.output
+            yield unit
 
 
 def _flags(source: Source, vendor: str, compiler: str | None, inputs: Inputs) -> Flags:

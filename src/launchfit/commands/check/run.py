@@ -1,7 +1,7 @@
 """The stages of a check, in order."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -118,7 +118,18 @@ def run_check(request: CheckRequest) -> Checked:
         remarks.notices.append(
             "no launch was read, since --kernels-only asks for the kernels' ceilings alone"
         )
+    remarks.notices += _shortcuts(list(judged))
     targets = list(dict.fromkeys(target for each in judged for target in each.unit.targets))
     order = [target.name for target in (targets if inputs.targets else sorted(targets, key=age_order))]
     report = make_report(judged, order, settings, show, remarks, full=request.depth.full)
     return Checked(report, objections_in(judged, settings), list(judged))
+
+
+def _shortcuts(compilations: list[Compilation]) -> Iterator[str]:
+    if built := sum(each.used_the_build for each in compilations):
+        yield f"files whose fresh objects in the build gave code or figures: {built}"
+    if rough := sum(not each.is_optimised for each in compilations):
+        yield (
+            f"files compiled without the optimiser, since no verdict needs their registers: {rough}. "
+            "--full also finds a kernel there that traps or is empty only once its calls are inlined"
+        )

@@ -9,7 +9,14 @@ from pathlib import Path
 
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.environment import with_environment
-from launchfit.evidence.compilers.flags import expanded, language_option, without_inputs
+from launchfit.evidence.compilers.flags import (
+    expanded,
+    language_option,
+    options_files,
+    output_option,
+    without_inputs,
+)
+from launchfit.evidence.source.freshness import BuildOutput
 from launchfit.evidence.source.host_files import HostFile
 from launchfit.facts.provenance import Problem
 from launchfit.project import kokkos
@@ -40,6 +47,8 @@ class Source:
     compiler: str | None = None
     built_for: str | None = None
     """The vendor, where the file comes from a build."""
+    output: BuildOutput | None = field(default=None, compare=False)
+    """Its object file, as long as the flags are the build's own."""
 
     @property
     def path(self) -> str:
@@ -72,7 +81,10 @@ def gather_sources(names: Sequence[str], build: str | None, flags: tuple[str, ..
         return Sources([each for each in named if each not in plain], host=host)
     sources = _narrowed(_build_sources(build), names) if names else _build_sources(build)
     more = tuple(anchored(flags, Path.cwd()))
-    sources.found = [replace(each, flags=(*each.flags, *more)) for each in sources.found]
+    sources.found = [
+        replace(each, flags=(*each.flags, *more), output=None if more else each.output)
+        for each in sources.found
+    ]
     sources.host = [each._replace(flags=(*each.flags, *more)) for each in sources.host]
     return sources
 
@@ -155,7 +167,10 @@ def _source(entry: Entry) -> Iterator[Source]:
     words = list(expanded(with_environment(command.compiler, command.words, command.variables), folder))
     if vendor := _vendor(command, words, entry.file):
         flags = without_inputs(words, lambda word: os.path.normpath(Path(folder, word)) == entry.file)
-        yield Source(entry.file, folder, flags, command.compiler, vendor)
+        described_by = (entry.listed_in, *(str(Path(folder, each)) for each in options_files(command.words)))
+        written = output_option(words)
+        output = BuildOutput(str(Path(folder, written)), described_by) if written else None
+        yield Source(entry.file, folder, flags, command.compiler, vendor, output)
 
 
 def _vendor(command: Command, words: Sequence[str], file: str) -> str | None:

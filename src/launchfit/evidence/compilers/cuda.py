@@ -75,6 +75,7 @@ class NvccToolchain(_Toolkit):
             expand=expand,
             emit=steps["cicc"],
             line_flags=("-generate-line-info",),
+            sketch_flags=("--Ofast-compile=max",) if self._nvcc.has_fast_mode else (),
             assemble=steps["ptxas"],
         )
 

@@ -66,6 +66,8 @@ class Flags(NamedTuple):
     is_hip: bool = False
     link_time: bool = False
     """Whether registers are assigned only when the program is linked."""
+    is_crossed: bool = False
+    """Whether some machine code is made from the PTX of another architecture."""
 
 
 def read_flags(words: Sequence[str], folder: str) -> Flags:
@@ -104,7 +106,7 @@ def read_flags(words: Sequence[str], folder: str) -> Flags:
             kept.append(_RENAMED.get(word, word))
         is_hip |= word == "-xhip"
     link_time |= any("lto_" in value for _, value in chosen)
-    return Flags(tuple(kept), *_architectures(chosen), is_hip, link_time)
+    return Flags(tuple(kept), *_architectures(chosen), is_hip, link_time, _is_crossed(chosen))
 
 
 def source_positions(words: Sequence[str]) -> list[int]:
@@ -164,6 +166,26 @@ def _words_in(path: Path, depth: int) -> list[str]:
         raise LaunchfitError(
             f"cannot read the options file {path}: {getattr(error, 'strerror', error)}"
         ) from error
+
+
+def _is_crossed(chosen: list[tuple[str, str]]) -> bool:
+    pairs = [value for option, value in chosen if option in ("-gencode", "--generate-code")]
+    pairs.append(" ".join(value for _, value in chosen if value not in pairs))
+    return any(len(set(re.findall(r"_(\d+[af]?)", pair))) > 1 for pair in pairs)
+
+
+def output_option(words: Sequence[str]) -> str | None:
+    """The file that a command writes."""
+    for word, following in pairwise((*words, "")):
+        if option := re.fullmatch(r"(?:-o|--output-file)(?:=(.+))?", word):
+            return option[1] or following
+    return None
+
+
+def options_files(words: Sequence[str]) -> Iterator[str]:
+    for word, following in pairwise((*words, "")):
+        if option := re.fullmatch(r"(?:--options-file|-optf)(?:=(.+))?|@(.+)", word):
+            yield from (option[1] or option[2] or following).split(",")
 
 
 def _architectures(chosen: list[tuple[str, str]]) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -25,6 +25,8 @@ class Nvcc(Struct, frozen=True):
     version: str
     architectures: frozenset[str]
     """What it builds for, as `sm_90` and `sm_90a`."""
+    has_fast_mode: bool = False
+    """Whether it can leave out the optimiser."""
 
     @property
     def ptxas(self) -> Path:
@@ -54,5 +56,6 @@ def _describe(path: Path) -> Nvcc:
     steps = run([str(path), "-dryrun", "-E", "-x", "cu", os.devnull]).errors
     here = re.search(r"^#\$ _HERE_=(.*)", steps, re.MULTILINE)
     root = Path(here[1]).parent if here else path.resolve().parent.parent
-    names = re.findall(r"'(sm_\d+[af]?)'", run([str(path), "--help"]).output.decode(errors="replace"))
-    return Nvcc(path, root, version[1].decode(), frozenset(names))
+    manual = run([str(path), "--help"]).output.decode(errors="replace")
+    names = re.findall(r"'(sm_\d+[af]?)'", manual)
+    return Nvcc(path, root, version[1].decode(), frozenset(names), "--Ofast-compile" in manual)

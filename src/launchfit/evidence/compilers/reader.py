@@ -107,16 +107,17 @@ def search_flags(host: HostCompiler, reader: Reader) -> list[str]:
     return [*(word for each in folders for word in ("-idirafter", each)), "-D__malloc__(...)=__malloc__"]
 
 
+@cache
+def _number(definition: str | None) -> int | str | None:
+    found = _INTEGER.fullmatch(definition or "")
+    return int(found[1], 16 if "x" in found[1].lower() else 10) if found else definition
+
+
 def differing_macros(host: HostCompiler, reader: HostCompiler) -> dict[str, str | None]:
     """The flags and numbers that the two predefine differently, each as the host compiler has it."""
 
-    def number(macros: dict[str, str], name: str) -> int | str | None:
-        found = _INTEGER.fullmatch(macros.get(name, ""))
-        return int(found[1], 16 if "x" in found[1].lower() else 10) if found else macros.get(name)
-
-    values = {
-        name: (number(host.macros, name), number(reader.macros, name)) for name in host.macros | reader.macros
-    }
+    names = {name for name, _ in host.macros.items() ^ reader.macros.items()}
+    values = {name: (_number(host.macros.get(name)), _number(reader.macros.get(name))) for name in names}
     return {
         name: host.macros.get(name)
         for name, pair in sorted(values.items())

@@ -21,6 +21,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     """Writes PTX or IR."""
     line_flags: tuple[str, ...] = ()
     """Added to `emit` for a line table, where that may change the code and so is not always there."""
+    sketch_flags: tuple[str, ...] = ()
+    """Added to `emit` to leave out the optimiser."""
     assemble: Step
 
 

@@ -13,7 +13,7 @@ from launchfit.evidence.compilers.cuda import arch_number
 from launchfit.evidence.source.host.job import Figures
 from launchfit.evidence.source.host_ir import Macros, contents, host_ir
 from launchfit.evidence.source.program import HostPrograms
-from launchfit.evidence.source.unit import Failure, Text, Unit
+from launchfit.evidence.source.unit import Text, Unit
 from launchfit.facts.site import HostCode, LaunchSite, Size, Sizes
 from launchfit.targets import Target
 
@@ -28,10 +28,10 @@ def with_arch_macro(
     every_block = (sizes.threads for site in host.sites for sizes in site.sizes.values())
     if not tested or all(span.basis == "unclear" for block in every_block for span in block):
         return host
-    [own] = unit.runner.each(unit.text, [unit.toolchain.host_text(unit.targets)])
+    [own] = unit.runner.each(Unit.host_signature, [unit])
     differing: dict[str, list[Target]] = defaultdict(list)
     for target, text in texts.items():
-        if not isinstance(own, Failure) and text.digest.host_signature != own.digest.host_signature:
+        if own and text.digest.host_signature != own:
             differing[text.digest.host_signature].append(target)
 
     def as_on(targets: list[Target]) -> HostCode:

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from launchfit.evidence.source import diagnostics
 from launchfit.evidence.source.arch_macro import with_arch_macro
+from launchfit.evidence.source.built import BuiltCode
 from launchfit.evidence.source.declared import Declared, blamed_kernels, definition_of, evaluated
 from launchfit.evidence.source.host.job import Figures
 from launchfit.evidence.source.lazy import SourceFacts
@@ -24,6 +25,8 @@ R = TypeVar("R")
 
 _MOST_ERRORS = 200
 _MOST_WITNESSES = 3
+_COSTLY = 300
+"""Kernels times loops to unroll. Below it, a compile is mostly parsing, which a sketch does not spare."""
 _MARGIN = 0.8
 """A kernel above this share of the registers that its block allows is compiled from the target's own PTX."""
 
@@ -47,6 +50,11 @@ class Compilation:
         self._texts: dict[Target, Text] = {}
         self._emitted: dict[Target, Emitted] = {}
         self._usage: dict[Target, dict[str, Usage]] = {}
+        self._lowest: dict[Target, Target] = {}
+        """Of the targets that share PTX with each."""
+        self._built = BuiltCode(unit, self._texts)
+        self._from_build: set[Target] = set()
+        """The targets whose figures are those of the build's machine code."""
         self._linker = linker
         self._linked: dict[Target, dict[str, Usage]] = {}
         self._lazy = SourceFacts(self.unit, self._texts, self._emitted)
@@ -66,6 +74,14 @@ class Compilation:
         self._add_jit()
         self._add_bounded_functions()
 
+    @property
+    def used_the_build(self) -> bool:
+        return self._built.was_used
+
+    @property
+    def is_optimised(self) -> bool:
+        return all(each.is_optimised for each in self._emitted.values())
+
     def _keep(
         self, into: dict[Target, R], targets: Iterable[Target], job: Callable[[Target], R | Failure]
     ) -> None:
@@ -78,25 +94,54 @@ class Compilation:
                 into[each] = result
                 self.failures.pop(each, None)
 
-    def _emit(self, targets: Iterable[Target]) -> None:
-        whole = self._demand.everything
-        self._keep(self._emitted, targets, lambda each: self.unit.emit(each, self._texts[each], whole=whole))
+    def _emit(self, targets: Iterable[Target], *, sketched: bool = False) -> None:
+        def emit(on: Target) -> Emitted | Failure:
+            if self._demand.everything:
+                return self.unit.emit(on, self._texts[on], whole=True)
+            make = self.unit.sketch if sketched else self.unit.emit
+            return self._built.ptx(on) or make(on, self._texts[on])
+
+        self._keep(self._emitted, targets, emit)
 
     def _emit_by_class(self) -> None:
-        classes: dict[object, list[Target]] = defaultdict(list)
-        for each in sorted(self._texts, key=lambda each: each.compute_capability):
-            classes[
-                each if self._demand.everything else self.unit.sharing_class(each, self._texts[each])
-            ].append(each)
-        firsts = [lowest for lowest, *_ in classes.values()]
-        if self._may_need_no_figures():
-            self._keep(self._emitted, firsts, lambda each: self.unit.sketch(each, self._texts[each]))
-            self._emit(self._with_uneven_traps())
-        else:
-            self._emit(firsts)
-        for lowest, *others in classes.values():
-            self._emitted |= {each: self._emitted[lowest] for each in others if lowest in self._emitted}
-        self._emit(each for each in self._texts if each not in self._emitted and each not in self.failures)
+        unit, texts, firsts = self.unit, self._texts, dict[object, Target]()
+        for each in sorted(texts, key=lambda each: each.compute_capability):
+            own = each if self._demand.everything else unit.sharing_class(each, texts[each])
+            self._lowest[each] = firsts.setdefault(own, each)
+        # Until figures are wanted, a class may also borrow the PTX of an earlier generation.
+        lenders: dict[Target, Target] = {}
+        for each in firsts.values():
+            earlier = () if self._demand.everything else lenders.values()
+            like = (low for low in earlier if unit.shows_code_of(low, texts[low], each, texts[each]))
+            lenders[each] = next(like, each)
+        self._emit(
+            dict.fromkeys(lenders.values()), sketched=self._is_costly() and self._may_need_no_figures()
+        )
+        for each, lowest in self._lowest.items():
+            if lent := self._emitted.get(lenders[lowest]):
+                self._emitted[each] = lent
+        self._emit(each for each in texts if each not in self._emitted and each not in self.failures)
+        self._make_real(self._with_uneven_bodies())
+
+    def _make_real(self, targets: Iterable[Target]) -> None:
+        """Gives their classes PTX from which figures may be taken."""
+
+        def is_real(on: Target) -> bool:
+            emitted = self._emitted[on]
+            return not emitted.sketch_of and emitted.target in (on, self._lowest[on])
+
+        lowest = dict.fromkeys(self._lowest[each] for each in targets if not is_real(each))
+        waiting = [each for each in self._emitted if self._lowest[each] in lowest and not is_real(each)]
+        self._emit(each for each in lowest if each not in self.failures)
+        for each in waiting:
+            self._usage.pop(each, None)
+            if self._lowest[each] not in self.failures:
+                self._emitted[each] = self._emitted[self._lowest[each]]
+        self._emit(each for each in waiting if each not in self.failures and not is_real(each))
+
+    def _is_costly(self) -> bool:
+        loops = max((text.digest.unrolled_loops for text in self._texts.values()), default=0)
+        return len(self.host.kernels) * loops >= _COSTLY
 
     def _may_need_no_figures(self) -> bool:
         """Only a guess, so as not to pay for a sketch and then for the real code."""
@@ -117,40 +162,53 @@ class Compilation:
                 return False
         return True
 
-    def _with_uneven_traps(self) -> list[Target]:
-        """A sketch may keep a trap that unrolling rules out, which matters if another target has none."""
-        working = [
-            (each, name, bool(code.body.traps))
-            for each, emitted in self._emitted.items()
-            for name, code in emitted.kernels.items()
-            if code.body.kind == "works"
-        ]
-        clean = {name for _, name, traps in working if not traps}
-        uneven = (each for each, name, traps in working if traps and name in clean)
-        return [each for each in dict.fromkeys(uneven) if self._emitted[each].sketch_of]
+    def _with_uneven_bodies(self) -> list[Target]:
+        """A sketch may keep paths that the optimiser rules out, which matters where the targets differ."""
+        bodies = defaultdict(set)
+        for emitted in self._emitted.values():
+            for name, code in emitted.kernels.items():
+                bodies[name].add((code.body.kind, bool(code.body.traps)))
+        is_uneven = any(len(kinds) > 1 for kinds in bodies.values())
+        return [each for each, emitted in self._emitted.items() if is_uneven and emitted.sketch_of]
 
     def _settle(self) -> None:
         """Shared PTX is only a screen: a target on which anything is amiss or close gets its own compile."""
         while True:
             self._gather()
-            wanted = {each: self._wanted(each) for each in self._emitted if each not in self.failures}
-            # What a class's lowest target accepts, the later ones do too.
-            pending = [
-                each
-                for each, symbols in wanted.items()
-                if symbols - self._usage.get(each, {}).keys()
-                or (each not in self._usage and self._emitted[each].target == each)
-            ]
-            self._assemble({each: wanted[each] for each in pending})
-            self._link(each for each in wanted if each not in self.failures and each not in self._linked)
+            lacking = [each for each in self._emitted if self._lacks_figures(each)]
+            from_build = self.unit.runner.each(self._take_figures_from_build, lacking)
+            if remaining := [each for each, done in zip(lacking, from_build, strict=True) if not done]:
+                self._make_real(each for each in remaining if self._wanted(each))
+                self._gather()
+            self._assemble({each: self._wanted(each) for each in self._emitted if self._lacks_figures(each)})
+            self._link(
+                each for each in self._emitted if each not in self.failures and each not in self._linked
+            )
             self._gather()
             shared = [each for each, emitted in self._emitted.items() if emitted.target != each]
-            doubtful = [each for each in shared if self._is_doubtful(each)]
+            doubtful = [each for each in shared if each not in self._from_build and self._is_doubtful(each)]
             if not doubtful:
                 return
             for each in doubtful:
                 self._usage.pop(each, None)
             self._emit(doubtful)
+
+    def _lacks_figures(self, on: Target) -> bool:
+        """With none wanted, ptxas still checks instructions. What a low target accepts, later ones do."""
+        if on in self.failures:
+            return False
+        is_unchecked = on not in self._usage and self._emitted[on].target == on
+        return is_unchecked or bool(self._wanted(on) - self._usage.get(on, {}).keys())
+
+    def _take_figures_from_build(self, on: Target) -> bool:
+        if self._demand.everything or self.unit.is_relocatable:
+            return False
+        if (usage := self._built.usage(on, self._in_question(on))) is None:
+            self._from_build.discard(on)
+            return False
+        self._usage[on] = usage
+        self._from_build.add(on)
+        return True
 
     def _assemble(self, symbols: dict[Target, set[str]]) -> None:
         self._keep(self._usage, symbols, lambda on: self.unit.assemble(self._emitted[on], on, symbols[on]))

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ Macros = Mapping[str, str | None]
 """Values that macros are to have in the user's files alone. None is undefined."""
 
 _RENAMED = "LAUNCHFIT"
-_RESERVED_NAME = re.compile(rb"\b_[A-Z_]\w*")
+_RESERVED_NAME = re.compile(rb"_(?<!\w_)[A-Z_]\w*")
 _DIRECTIVE = re.compile(rb"^[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)
 _MOST_ROUNDS = 4
 _CURE = "If the build compiles this, name another clang in LAUNCHFIT_CLANG, and report it as a bug."
@@ -122,19 +123,14 @@ def _gathered(unit: Unit, step: Step, macros: Macros, spared: Collection[Place])
     """The text, and the flags that define the macros in it, but for the `spared` directives."""
     seen, renamed, used = set[str](), dict[str, bytes](), set[str]()
 
-    def rename(found: re.Match[bytes]) -> bytes:
-        if (name := found[0].decode()) not in macros:
-            return found[0]
-        used.add(name)
-        return _RENAMED.encode() + found[0]
-
     def has_more(files: Iterable[str]) -> bool:
         """Renames the macros in files not yet seen, since the system's headers must see the reader's."""
         before = len(renamed)
         own = [file for file in files if file not in seen and not file.startswith(unit.system)]
         seen.update(own)
         for file, data in contents(own).items():
-            changed = _RESERVED_NAME.sub(rename, data)
+            changed, names = _with_renamed(data, frozenset(macros))
+            used.update(names)
             if lines := {each.line for each in spared if each.file == file}:
                 changed = _restored(changed, lines)
             if changed != data:
@@ -150,6 +146,20 @@ def _gathered(unit: Unit, step: Step, macros: Macros, spared: Collection[Place])
             raise _Unparsed(gathered.messages)
         if not (macros and has_more(gathered.files)):
             return gathered.text, defines
+
+
+@lru_cache(maxsize=512)
+def _with_renamed(text: bytes, macros: frozenset[str]) -> tuple[bytes, frozenset[str]]:
+    """The text, and those of the macros that it names."""
+    used = set()
+
+    def rename(found: re.Match[bytes]) -> bytes:
+        if (name := found[0].decode()) not in macros:
+            return found[0]
+        used.add(name)
+        return _RENAMED.encode() + found[0]
+
+    return _RESERVED_NAME.sub(rename, text), frozenset(used)
 
 
 def _restored(text: bytes, lines: set[int]) -> bytes:

@@ -27,12 +27,11 @@ class SourceFacts(LazyFacts):
         self._with_lines = cache(self._compile_with_lines)
 
     def located(self, kernel: KernelFacts, target: Target) -> Body:
-        made_for = self._emitted[target].target if target in self._emitted else target
-        code = self._with_lines(made_for).get(kernel.name)
+        code = self._with_lines(self._made_for(target)).get(kernel.name)
         return code.body if code else Body()
 
     def pressure(self, kernel: KernelFacts, build: Build) -> Pressure:
-        made_for = self._emitted[build.target].target if build.target in self._emitted else build.target
+        made_for = self._made_for(build.target)
         unit, text = self._unit, self._texts[made_for]
         return unit.runner.each(lambda each: read_pressure(unit, made_for, text, kernel.name, each), [build])[
             0
@@ -44,7 +43,10 @@ class SourceFacts(LazyFacts):
         if is_empty and not self._minds_the_gpu:
             return []
         for witness in self.witnesses():
-            if (builds := self._builds(kernel, [witness])) and builds[0].code.body.kind == "works":
+            builds, compiled = self._builds(kernel, [witness]), self._unasked(witness)
+            if not (builds and compiled and builds[0].code.body.kind == "works"):
+                continue
+            if compiled[1].is_optimised or self.located(kernel, witness).kind == "works":
                 return builds
         return []
 
@@ -76,6 +78,13 @@ class SourceFacts(LazyFacts):
 
     def unasked(self, other: Target) -> tuple[Text, Emitted] | None:
         return self._unasked(other)
+
+    def _made_for(self, on: Target) -> Target:
+        """The target whose real PTX serves this one."""
+        if on not in self._emitted:
+            return on
+        lowest, kind = self._emitted[on].target, self._unit.sharing_class
+        return lowest if kind(lowest, self._texts[lowest]) == kind(on, self._texts[on]) else on
 
     @cached_property
     def _minds_the_gpu(self) -> bool:
@@ -116,9 +125,13 @@ class SourceFacts(LazyFacts):
             if isinstance(text := unit.text(unit.recipe(other).expand), Failure):
                 return None
             for asked, emitted in self._emitted.items():
-                if unit.sharing_class(asked, self._texts[asked]) == unit.sharing_class(other, text):
+                is_own = self._made_for(asked) == emitted.target
+                if is_own and unit.sharing_class(asked, self._texts[asked]) == unit.sharing_class(
+                    other, text
+                ):
                     return text, emitted
-            made = unit.sketch(other, text)
+            is_costly = any(each.sketch_of for each in self._emitted.values())
+            made = unit.sketch(other, text) if is_costly else unit.emit(other, text)
             return None if isinstance(made, Failure) else (text, made)
 
         return self._unit.runner.each(compile, [other])[0]

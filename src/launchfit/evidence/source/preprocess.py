@@ -43,7 +43,7 @@ class Preprocessor:
         built = program and (program, program.stat().st_size, program.stat().st_mtime_ns)
         search = [os.environ.get(name, "") for name in _SEARCH_VARIABLES]
         key = key_of("preprocess", step.command, step.version, built, file, folder, search)
-        folders = [*_search_folders(step, folder), *filter(None, os.pathsep.join(search).split(os.pathsep))]
+        folders = [*search_folders(step, folder), *filter(None, os.pathsep.join(search).split(os.pathsep))]
         with self._store.turn(key):
             return self._expand(key, step, file, folder, folders)
 
@@ -106,7 +106,7 @@ def _listing(folder: str) -> tuple[str, frozenset[str]]:
     return digest(os.fsencode("/".join(headers))), frozenset(names).difference(headers)
 
 
-def _search_folders(step: Step, folder: str) -> Iterable[str]:
+def search_folders(step: Step, folder: str) -> Iterable[str]:
     for word, following in zip(step.command, step.command[1:], strict=False):
         if found := _SEARCH_OPTION.fullmatch(word):
             yield str(Path(folder, found[1] or following))

@@ -12,7 +12,7 @@ from launchfit.cpp.guards import Guards
 from launchfit.cpp.names import demangle
 from launchfit.cpp.outline import Outline
 from launchfit.cpp.records import Declaration
-from launchfit.cpp.signature import device_signature, host_signature
+from launchfit.cpp.signature import device_signature, host_signature, used_pieces
 from launchfit.cpp.source import SourceFile
 from launchfit.evidence.binary import amdgpu, cubin
 from launchfit.evidence.compilers import cudafe
@@ -21,6 +21,7 @@ from launchfit.evidence.compilers.toolchain import Recipe, Toolchain
 from launchfit.evidence.source import diagnostics
 from launchfit.evidence.source.device.amd_ir import AmdIr
 from launchfit.evidence.source.device.ptx import Ptx
+from launchfit.evidence.source.freshness import BuildOutput
 from launchfit.evidence.source.preprocess import Preprocessed, Preprocessor
 from launchfit.facts.build import Bound, DeviceCode, Refused, Usage
 from launchfit.jobs.runner import Runner
@@ -36,6 +37,7 @@ class Digest(Struct, frozen=True):
     device_signature: str
     host_signature: str
     declarations: tuple[Declaration, ...]
+    unrolled_loops: int = 0
 
 
 class Failure(Struct, frozen=True):
@@ -59,7 +61,8 @@ class Emitted:
     target: Target
     kernels: dict[str, DeviceCode]
     sketch_of: Text | None = None
-    """Set where its loops were left rolled, so that it says nothing of registers."""
+    """Set where it was not optimised, or its loops were left rolled, so that it says nothing of registers."""
+    is_optimised: bool = True
 
     @cached_property
     def named(self) -> dict[str, DeviceCode]:
@@ -94,6 +97,8 @@ class Unit:
         self.vendor = targets[0].vendor
         self.system = tuple(each for each in toolchain.system if not file.startswith(each))
         """The folders whose headers are not the user's."""
+        self.output: BuildOutput | None = None
+        """The object file that the build makes with these very flags."""
         self._files: dict[str, None] = {}
         self._recipes: dict[Target, Recipe] = {}
         self._lock = Lock()
@@ -126,6 +131,11 @@ class Unit:
         arguments = self.file, self.folder, self.system, self.vendor == "amd"
         return Text(expanded.text, self.runner.derive(Digest, _digest, expanded.text, *arguments))
 
+    def host_signature(self) -> str | None:
+        """Of the text that the host's compile sees."""
+        text = self.preprocess(self.toolchain.host_text(self.targets)).text
+        return text and self.runner.derive(str, _host_signature, text, self.file, self.folder, self.system)
+
     def outline(self, text: Text) -> Outline:
         return Outline(self.runner.store.load(text.key), self.folder, self.system)
 
@@ -144,6 +154,12 @@ class Unit:
             return target
         generation = sum(target.compute_capability >= each for each in _PTX_GENERATIONS)
         return text.digest.device_signature, generation
+
+    def shows_code_of(self, lower: Target, its_text: Text, target: Target, text: Text) -> bool:
+        """Whether PTX for `lower` has the bounds, paths and instructions of `target`'s own."""
+        is_later = _PTX_GENERATIONS[0] <= lower.compute_capability <= target.compute_capability
+        is_same = its_text.digest.device_signature == text.digest.device_signature
+        return self.vendor == "nvidia" and is_later and is_same and not (lower.suffix or self.is_relocatable)
 
     def emit(
         self, target: Target, text: Text, *, lines: bool = False, whole: bool = False
@@ -164,7 +180,7 @@ class Unit:
             made = self.runner.make(step, source, self.folder)
         if made.output is None:
             return self._failure(made.messages)
-        return Emitted(made.output, target, self._kernels_in(made.output, target))
+        return Emitted(made.output, target, self.kernels_in(made.output, target))
 
     def sketch(self, target: Target, text: Text) -> Emitted | Failure:
         """A cheaper `emit`, for kernels whose figures may never be wanted."""
@@ -173,14 +189,18 @@ class Unit:
             return self.emit(target, text)
         used = runner.rewrite(cudafe.device_part, text.key, self.folder, self.system)
         rolled = runner.rewrite(cudafe.with_loops_rolled, used)
-        if rolled == used or runner.has_made(recipe.emit, used, self.folder):
+        if runner.has_made(recipe.emit, used, self.folder):
             return self.emit(target, text)
         # Only the real code can be blamed.
-        if (code := runner.make(recipe.emit, rolled, self.folder).output) is None:
-            return self.emit(target, text)
-        return Emitted(code, target, self._kernels_in(code, target), sketch_of=text)
+        for flags in dict.fromkeys((recipe.sketch_flags, ())):
+            if (code := runner.make(recipe.emit.plus(*flags), rolled, self.folder).output) is None:
+                continue
+            kernels = self.kernels_in(code, target)
+            if not (flags and any(each.asks_a_constant for each in kernels.values())):
+                return Emitted(code, target, kernels, sketch_of=text, is_optimised=not flags)
+        return self.emit(target, text)
 
-    def _kernels_in(self, code: str, target: Target) -> dict[str, DeviceCode]:
+    def kernels_in(self, code: str, target: Target) -> dict[str, DeviceCode]:
         waves = target.warp_size if self.vendor == "amd" else None
         return self.runner.derive(dict[str, DeviceCode], _kernels, code, self.folder, waves)
 
@@ -231,8 +251,17 @@ class Unit:
 
 def _digest(data: bytes, file: str, folder: str, system: tuple[str, ...], hip: bool) -> Digest:
     outline = Outline(data, folder, system)
-    device = "" if hip else device_signature(outline)
-    return Digest(device, host_signature(outline, file), tuple(declarations(outline, hip=hip)))
+    used = [] if hip else used_pieces(outline)
+    return Digest(
+        "" if hip else device_signature(outline, used, file),
+        host_signature(outline, file),
+        tuple(declarations(outline, hip=hip)),
+        sum(piece.text.count("pragma unroll") for piece in used),
+    )
+
+
+def _host_signature(data: bytes, file: str, folder: str, system: tuple[str, ...]) -> str:
+    return host_signature(Outline(data, folder, system), file)
 
 
 def _with_bounds(data: bytes, bounds: Mapping[str, Bound], on_amd: bool) -> bytes:

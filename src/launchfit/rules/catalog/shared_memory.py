@@ -39,7 +39,7 @@ from functools import cache
 from typing import Final
 
 from launchfit.facts.kernel import Attempt, Build, Evidence, KernelFacts
-from launchfit.facts.site import KernelSetting, Size, highest
+from launchfit.facts.site import KernelSetting, Size, Span, highest
 from launchfit.model.limits import smem_room
 from launchfit.rules import excess
 from launchfit.rules.rule import Objection, Rule
@@ -53,10 +53,20 @@ _OPT_IN = "cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemoryS
 
 def needs_usage(kernel: KernelFacts, build: Build) -> bool:
     """PTX gives only an upper limit of the static bytes."""
-    static, default = build.code.smem_at_most, build.target.default_smem_per_block
-    spans = [span for _, sizes in kernel.launches_on(build.target) for span in (*sizes.smem, *sizes.opt_in)]
-    spans += (span for setting in _opt_ins(kernel) for span in setting.values.get(build.target.name, ()))
-    return static > 0 and any(span.may_exceed(default - static) for span in spans)
+    static, target = build.code.smem_at_most, build.target
+    default, room = smem_room(static, target)
+    launches = [sizes for _, sizes in kernel.launches_on(target)]
+    plain = (span for sizes in launches for span in sizes.smem_without_opt_in)
+    spans = [span for sizes in launches for span in (*sizes.smem, *sizes.opt_in)]
+    spans += (span for setting in _opt_ins(kernel) for span in setting.values.get(target.name, ()))
+
+    def is_unknown_anyway(span: Span) -> bool:
+        return span.basis == "unclear" and span.unknown is not None and span.low > default + static
+
+    return static > 0 and (
+        any(span.may_exceed(default) and not is_unknown_anyway(span) for span in plain)
+        or any(span.may_exceed(room) for span in spans)
+    )
 
 
 def _opt_ins(kernel: KernelFacts) -> list[KernelSetting]:

@@ -27,7 +27,7 @@ _LOCATION = re.compile(r"\.loc\s+(\d+ \d+ \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
 _OPCODE = re.compile(r"\s([a-z][a-z0-9]*\.[\w.:]+)[\s;]")
 _CALL = re.compile(r"\scall(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?([\w$%]+)")
 _WRITE = (
-    r"st\.(?![\w.:]*(?:param|local|shared))|(?:atom|red)\.(?![\w.:]*shared)|sust\.|sured\.|multimem\."
+    r"st\.(?![\w.:]*(?:param|local|shared|\s+\[%SP\b))|(?:atom|red)\.(?![\w.:]*shared)|sust\.|sured\.|multimem\."
     r"|wmma\.store|cp\.(?:reduce\.)?async\.bulk|tensormap\."
 )
 _WRITES = re.compile(rf"\s(?:{_WRITE})")
@@ -36,6 +36,12 @@ _STEP = re.compile(
     rf"\n[ \t]*(?P<label>[\w$]+):(?!:)|[\s{{;](?P<guard>@!?[%\w]+\s+)?(?:bra(?:\.uni)?\s+(?P<to>[\w$]+)"
     rf"|(?P<table>brx\.idx)|(?P<ret>ret|exit)\s*;|(?P<trap>trap|brkpt)\s*;|(?P<write>{_WRITE})"
     r"|call(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?(?P<callee>[\w$%]+))"
+)
+_AS_VALUE = re.compile(r"(?:=|mov\.[ub]64\s+%\w+,)([^;]*);")
+_NAME = re.compile(r"[A-Za-z_$][\w$]*")
+_CONSTANT_RESULT = re.compile(
+    r"\{\s*(?:\.reg [^;]*;\s*)*(?:mov\.[usb]\d+\s+%\w+, -?\d+;\s*)?"
+    r"st\.param\.\w+\s+\[func_retval0(?:\+0)?\], [-%\w]+;\s*ret;"
 )
 _USUAL_ALIGNMENT = 16
 _BUILT_IN = frozenset(("vprintf", "malloc", "free", "__assertfail"))
@@ -61,15 +67,25 @@ class _PtxFunction:
     def frame(self) -> int:
         return sum(int(found[1]) for found in self._all(_LOCAL)) if self.mentions(".local") else 0
 
+    @cached_property
+    def is_constant(self) -> bool:
+        return bool(_CONSTANT_RESULT.match(self._module.text, self.opening))
+
     def plainly_works(self) -> bool:
         may_trap = any(map(self.mentions, ("trap", "brkpt", "__assertfail"))) and any(self._all(_TRAPS))
         return not may_trap and any(self._all(_WRITES))
 
-    def uses(self) -> Iterator[Use]:
+    def uses(self) -> list[Use]:
+        return self._uses
+
+    @cached_property
+    def _uses(self) -> list[Use]:
         text = self._module.text
-        for opcode in sorted(set(_OPCODE.findall(text, self.opening, self.end))):
-            if feature := feature_of(opcode):
-                yield Use(feature, opcode, self.frames(text.find(opcode, self.opening)))
+        return [
+            Use(feature, opcode, self.frames(text.find(opcode, self.opening)))
+            for opcode in sorted(set(_OPCODE.findall(text, self.opening, self.end)))
+            if (feature := feature_of(opcode))
+        ]
 
     def frames(self, offset: int) -> Frames:
         """A `.loc` names only its caller, whose own caller is on an earlier one."""
@@ -181,12 +197,19 @@ class Ptx:
             owned.setdefault(name if inside else None, []).append((variable, size))
         return owned
 
+    @cached_property
+    def _behind_pointers(self) -> list[str]:
+        """What a call through a pointer may lead to: the functions whose address is taken, and theirs."""
+        named = {name for text in _AS_VALUE.findall(self.text) for name in _NAME.findall(text)}
+        taken = (name for name, each in self._functions.items() if name in named and not each.is_kernel)
+        return [each for name in taken for each in self._bodies.reachable(name)]
+
     def _code(self, name: str, function: _PtxFunction) -> DeviceCode:
         found = _DIRECTIVE.findall(self.text, function.start, function.opening)
         numbers = {key: [int(each) for each in values.split(",")] for key, values in found}
         reachable = self._bodies.reachable(name)
-        indirect = any(callee.startswith("%") for callee in reachable)
-        known = list(self._functions) if indirect else [each for each in reachable if each in self._functions]
+        indirect = self._behind_pointers if any(callee.startswith("%") for callee in reachable) else ()
+        known = [each for each in dict.fromkeys((*reachable, *indirect)) if each in self._functions]
         owned = self._shared_by_owner
         smem = sum(size for each in known for _, size in owned.get(each, ()))
         smem += sum(
@@ -217,6 +240,7 @@ class Ptx:
             smem_at_most=smem,
             calls_out=len(reachable) > 1,
             launches_kernels=any("LaunchDevice" in each for each in reachable),
+            asks_a_constant=any(self._functions[each].is_constant for each in known),
             body=self._bodies.body(name),
         )
 
