@@ -1,6 +1,7 @@
 """`launchfit check`: find the launches that will fail, from source."""
 
 import argparse
+import gc
 import os
 import re
 import shlex
@@ -118,6 +119,8 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # Outlining a text makes many tuples and no cycles, and each full collection walks all that is kept.
+    gc.set_threshold(100_000)
     with stopping_on_sigterm(), progress_bar() as progress:
         request = request_from(args, progress, full=args.full)
         delivery = Delivery(

@@ -15,7 +15,7 @@ KEYWORDS = frozenset(_KEYWORD_LIST.split())
 
 _STRING = r'"(?:[^"\\\n]++|\\\r?(?s:.))*+"'
 _CHARACTER = r"'(?:\\.[^'\n]{0,8}|[^'\\\n])'"
-RAW_STRING = r'(?<=R)"(?P<tag>[^()\\\s"]{0,16})\((?s:.*?)\)(?P=tag)"'
+RAW_STRING = r'"(?<=R")(?P<tag>[^()\\\s"]{0,16})\((?s:.*?)\)(?P=tag)"'
 LITERAL = rf"""{_STRING}|{_CHARACTER}|['"]"""
 """Or a lone quote, as in `1'000`."""
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:.*\\\r?\n)*.*)", re.MULTILINE)

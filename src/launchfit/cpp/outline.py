@@ -15,7 +15,8 @@ from launchfit.place import Place
 
 _STRING = re.compile(LITERAL)
 _LEAST_REMEMBERED, _MOST_REMEMBERED = 50_000, 40 << 20  # characters
-_MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.MULTILINE)
+# A pattern that starts with a literal is found several times as fast as one that starts with `^`.
+_MARKER = re.compile(r'# (?<![^\n]# )(\d+) "([^\n]*)"[ \d\r]*\n')
 _MARKED_FILE = re.compile(rb'\n# \d+ "(.*)"')
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
 _RAW_STRING = re.compile(RAW_STRING)
@@ -186,6 +187,10 @@ class Outline:
                         found[piece.start] = piece
                         queue.append(piece)
         return [found[start] for start in sorted(found)]
+
+
+outline_of = lru_cache(maxsize=4)(Outline)
+"""A text is outlined for its digest, and soon again to be shaken."""
 
 
 class _CutSoFar(NamedTuple):

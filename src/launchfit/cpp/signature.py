@@ -51,6 +51,11 @@ def device_signature(outline: Outline, used: list[TopLevel], file: str) -> str:
     return _digest([*map(text_of, used), *(_ARCH_LIKE.sub("ARCH", p.text) for p in unused)])
 
 
+def unrolled_loops(used: list[TopLevel]) -> int:
+    """Those of CUB and Thrust are left out: most are in algorithms that are named and never made."""
+    return sum(p.text.count("pragma unroll") for p in used if not p.scope.startswith(_TUNED_LIBRARIES))
+
+
 def _never_returns(piece: TopLevel) -> bool:
     return not piece.system and piece.shape.on_device and "noreturn" in piece.head
 

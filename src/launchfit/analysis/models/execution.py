@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from launchfit.analysis.ir.module import IrFunction
+from launchfit.analysis.ir.module import IrFunction, IrModule
 from launchfit.analysis.ir.syntax import POINTER, IrError
 from launchfit.analysis.models.events import FlagEvent, SettingEvent
 from launchfit.analysis.models.known import KnownFunctions
 from launchfit.analysis.symbolic import cells, intervals, objects, terms
-from launchfit.analysis.symbolic.globals import Elsewhere, Globals, Write, WriteSummary
+from launchfit.analysis.symbolic.globals import Elsewhere, Globals, Initialised, Write, WriteSummary
 from launchfit.analysis.symbolic.machine import Machine
 from launchfit.analysis.symbolic.memory import Memory
 from launchfit.analysis.symbolic.naming import source_name
@@ -52,7 +52,8 @@ class Executor:
         no_alias: bool,
     ) -> None:
         self._program, self._settle, self._no_alias = program, settle, no_alias
-        self.variables = Globals(program, self._summarise, elsewhere)
+        self._elsewhere = elsewhere
+        self.variables = Globals(program, self._summarise, self._known_elsewhere)
         self.machine = self._new_machine(0, _MOST_HELPER_STEPS)
         self.machine.memory.on_write = self._note_flag
 
@@ -102,6 +103,10 @@ class Executor:
     def set_at_start(self, setting: SettingEvent) -> None:
         assert isinstance(self.machine.models, KnownFunctions)
         self.machine.models.launches.set_at_start(setting)
+
+    def _known_elsewhere(self, module: IrModule, name: str) -> Initialised | None:
+        with self.machine.paused():
+            return self._elsewhere(module, name) if self._elsewhere else None
 
     def _note_flag(self, state: State, target: MemoryObject, offset: int, size: int, value: Value) -> None:
         self.machine.events.append(FlagEvent(target, state.path))

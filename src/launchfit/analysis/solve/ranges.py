@@ -60,13 +60,22 @@ class Ranges:
         """By these ranges and all that were made from them."""
         return _MOST_WORK - length_hint(self._work)
 
+    def for_a_new_problem(self) -> "Ranges":
+        """A copy whose work is counted apart."""
+        return self._copy(None)
+
+    def _copy(self, work: Iterator[int] | None) -> "Ranges":
+        same = Ranges(work)
+        same.constraints = self.constraints
+        same._known, same.limited_at = dict(self._known), dict(self.limited_at)
+        same._cache, same._settled = dict(self._cache), dict(self._settled)
+        same._products = set(self._products)
+        return same
+
     def given(self, *constraints: Constraint) -> "Ranges | None":
         """These ranges under more constraints; None if that is impossible."""
-        more = Ranges(self._work)
-        more.constraints = self.constraints + constraints
-        more._known, more.limited_at = dict(self._known), dict(self.limited_at)
-        more._cache, more._settled = dict(self._cache), dict(self._settled)
-        more._products = set(self._products)
+        more = self._copy(self._work)
+        more.constraints += constraints
         try:
             for _ in range(_MOST_ROUNDS):
                 more._changed = False

@@ -33,6 +33,8 @@ from launchfit.analysis.symbolic.intervals import INFINITE, Range
 from launchfit.analysis.symbolic.terms import Integer, Origin, Term
 
 T = TypeVar("T")
+Start = Ranges | Literal["impossible", "too hard"]
+"""The ranges under a problem's facts."""
 
 _MOST_CASES, _MOST_TAME_CASES = 160, 4
 _LONGEST_TO_SPLIT = 500
@@ -41,7 +43,7 @@ _MOST_SMT_LINES = 30_000
 _WORTH_SHARING = 200
 """In evaluations of a term."""
 _MOST_TERMS_ON_A_WAY = 400
-_KEPT_PATHS = 256
+_KEPT_PATHS, _KEPT_STARTS = 256, 32
 _FAR_FROM_LIMITS = 1024
 """A size that an assumption keeps above this may fail for every input, which is worth that assumption."""
 _FEWEST_FIRST: tuple[frozenset[Assumption], ...] = (
@@ -67,6 +69,7 @@ class Solver:
         self._memo, self.budget = memo, Budget()
         self._answers: dict[object, Any] = {}
         self.groups = lru_cache(_KEPT_PATHS)(groups_of)
+        self._start = lru_cache(_KEPT_STARTS)(_start_from)
         self._sighting = lru_cache(8 * _KEPT_PATHS)(self._sighting_of)
         self._at_once = lru_cache(8 * _KEPT_PATHS)(self._harmless_by_intervals)
         self._solution = lru_cache(8 * _KEPT_PATHS)(self._solution_of)
@@ -82,14 +85,12 @@ class Solver:
     def _sighting_of(self, facts: tuple[Constraint, ...]) -> Sighting | Literal["impossible"]:
         if next(islice(terms.subterms(*(fact.term for fact in facts)), _MOST_TERMS_ON_A_WAY, None), None):
             return Sighting(0, "", _TOO_HARD, None)
-        return self._answer(
-            Sighting | Literal["impossible"], lambda blank, smt: _find_way(blank, smt, facts), 0, facts
-        )
+        return self._answer(Sighting | Literal["impossible"], _find_way, 0, facts)
 
     def _answer(
         self,
         kind: object,
-        work: Callable[[Ranges, Smt], T],
+        work: Callable[[Start, Smt], T],
         value: Integer,
         facts: tuple[Constraint, ...],
         demand: SizeLimits | None = None,
@@ -100,14 +101,21 @@ class Solver:
             budget, memo = self.budget, self._memo if flat.is_plain else None
             key = shape, self._stages, budget.allows_cases, budget.allows_smt
             if not (known := memo and memo.get(key, tuple[kind, Cost])):  # type: ignore[valid-type]
-                blank, smt = Ranges(), Smt(_MOST_SMT_LINES if budget.allows_smt else 0)
-                known = work(blank, smt), Cost(blank.work_done, smt.lines_asked)
-                if memo and (smt.lines_asked or blank.work_done >= _WORTH_SHARING):
+                known = self._worked_out(work, facts)
+                if memo and (known[1].smt_lines or known[1].evaluations >= _WORTH_SHARING):
                     memo.put(key, known)
             self._answers[shape], cost = known
             budget.charge(cost)
         answer: T = self._answers[shape]
         return answer
+
+    def _worked_out(self, work: Callable[[Start, Smt], T], facts: tuple[Constraint, ...]) -> tuple[T, Cost]:
+        start, evaluations = self._start(facts)
+        smt = Smt(_MOST_SMT_LINES if self.budget.allows_smt else 0)
+        if isinstance(start, str):
+            return work(start, smt), Cost(evaluations)
+        answer = work(own := start.for_a_new_problem(), smt)
+        return answer, Cost(evaluations + own.work_done, smt.lines_asked)
 
     def bearing_on(self, value: Integer, facts: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         own = terms.symbols_of(value)
@@ -130,9 +138,9 @@ class Solver:
     def _harmless_by_intervals(
         self, value: Term, near: tuple[Constraint, ...], demand: SizeLimits
     ) -> Solution | None:
-        def work(blank: Ranges, _: Smt) -> Solution | None:
+        def work(start: Start, _: Smt) -> Solution | None:
             with suppress(TooHard, Contradiction):
-                if start := blank.given(*near):
+                if isinstance(start, Ranges):
                     return self._by_stages(start, value, demand)[0]
             return None
 
@@ -153,12 +161,11 @@ class Solver:
         return None, by_stage
 
     def _solution_of(self, value: Term, near: tuple[Constraint, ...], demand: SizeLimits) -> Solution:
-        def work(blank: Ranges, smt: Smt) -> Solution:
-            try:
-                start = blank.given(*near)
-                return self._solve(start, Measurer(smt, value, demand)) if start else Solution(())
-            except (TooHard, Contradiction):
-                return _unsolved(value)
+        def work(start: Start, smt: Smt) -> Solution:
+            with suppress(TooHard, Contradiction):
+                if isinstance(start, Ranges):
+                    return self._solve(start, Measurer(smt, value, demand))
+            return Solution(()) if start == "impossible" else _unsolved(value)
 
         return self._answer(Solution, work, value, near, demand)
 
@@ -194,16 +201,22 @@ class Solver:
         return False
 
 
-def _find_way(blank: Ranges, smt: Smt, facts: tuple[Constraint, ...]) -> Sighting | Literal["impossible"]:
+def _start_from(facts: tuple[Constraint, ...]) -> tuple[Start, int]:
+    """With the work that it took. The sizes of one launch mostly have the same facts."""
+    blank = Ranges()
     try:
-        if (ranges := blank.given(*facts)) is None:
-            return "impossible"
-        # A run that fails a check ends there, so checks alone keep no launch from being reached.
-        if not any(fact.is_guard for fact in facts):
-            return Sighting(0, "", None, None)
-        return path_sighting(smt, ranges)
+        return blank.given(*facts) or "impossible", blank.work_done
     except TooHard:
-        return Sighting(0, "", _TOO_HARD, None)
+        return "too hard", blank.work_done
+
+
+def _find_way(start: Start, smt: Smt) -> Sighting | Literal["impossible"]:
+    with suppress(TooHard):
+        if isinstance(start, Ranges):
+            # A run that fails a check ends there, so checks alone keep no launch from being reached.
+            is_guarded = any(fact.is_guard for fact in start.constraints)
+            return path_sighting(smt, start) if is_guarded else Sighting(0, "", None, None)
+    return "impossible" if start == "impossible" else Sighting(0, "", _TOO_HARD, None)
 
 
 def _cases(

@@ -54,7 +54,7 @@ Summarise = Callable[[IrFunction, MemoryObject, Cells, MemoryObject | None], Wri
 
 
 class Globals:
-    def __init__(self, program: LinkedProgram, summarise: Summarise, elsewhere: Elsewhere | None) -> None:
+    def __init__(self, program: LinkedProgram, summarise: Summarise, elsewhere: Elsewhere) -> None:
         self._program, self._summarise, self._elsewhere = program, summarise, elsewhere
         self._objects: dict[tuple[IrModule | None, str], MemoryObject] = {}
         self._by_name: dict[tuple[IrModule, str], MemoryObject] = {}
@@ -173,7 +173,7 @@ class Globals:
         if not initialisers:
             return Initialised(content, launches=False)
         is_foreign = module is not self._program.home and guard_of(name) in module.variables
-        if is_foreign and self._elsewhere and (known := self._elsewhere(module, name)):
+        if is_foreign and not self._in_progress and (known := self._elsewhere(module, name)):
             return known
         guard = self.object(module, guard_of(name)) if guard_of(name) in module.variables else None
         target.is_exposed = False  # no other code can have its address yet

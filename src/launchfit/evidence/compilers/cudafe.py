@@ -8,7 +8,7 @@ import re
 from launchfit.analysis.models.prelude import layout_table
 from launchfit.analysis.symbolic.calls import KERNEL_SECTION
 from launchfit.cpp.lexer import words
-from launchfit.cpp.outline import Outline
+from launchfit.cpp.outline import Outline, outline_of
 from launchfit.cpp.shake import shaken
 from launchfit.jobs.steps import Step
 
@@ -27,11 +27,11 @@ _LOOKED_UP = frozenset(
 _GLOBAL = b"__attribute__((global))"
 _MARK = f'__attribute((section("{KERNEL_SECTION}")))'.encode()
 _HOST_DIALECT = re.compile(r"--(gnu_version=.*|clang|clang_version=.*|unicode_source_kind=.*)")
-_INCLUDE = re.compile(rb'^#(?:include|line 1) "(crt/host_runtime\.h|.*\.stub\.c)"$', re.MULTILINE)
+_INCLUDE = re.compile(rb'#(?<![^\n]#)(?:include|line 1) "(crt/host_runtime\.h|.*\.stub\.c)"$', re.MULTILINE)
 _ANONYMOUS = re.compile(rb"_GLOBAL__N__\w+")
 # A kernel's body is left under `#if 0`. The real one is in a file that only the device's compile writes.
 _MARKED = re.compile(re.escape(_MARK) + rb"((?:[^;{]++|\{\})*+)(;\n#if 0\n|;|\{)")
-_UNROLL = re.compile(rb"^[ \t]*#[ \t]*pragma unroll\b.*", re.MULTILINE)
+_UNROLL = re.compile(rb"\n[ \t]*#[ \t]*pragma unroll\b.*")
 _WRAPPER = b"__wrapper__device_stub_"
 _NO_LAUNCH = b"::cudaLaunchKernel(0, 0, 0, 0, 0, 0);"
 _MANAGED = b'__attribute__((section("__nv_managed_data__")))'
@@ -58,12 +58,12 @@ def host_part(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> byte
 
 def device_part(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> bytes:
     """For `cicc`, whose front end is the same."""
-    return shaken(Outline(preprocessed, folder, system), _LOOKED_UP, host_only=False)
+    return shaken(outline_of(preprocessed, folder, system), _LOOKED_UP, host_only=False)
 
 
 def with_loops_rolled(preprocessed: bytes) -> bytes:
     """Unrolled loops are over half of `cicc`'s work, and change neither bounds nor which paths there are."""
-    return _UNROLL.sub(b"#pragma unroll 1", preprocessed)
+    return _UNROLL.sub(b"\n#pragma unroll 1", preprocessed)
 
 
 def self_contained(output: bytes, runtime_header: bytes) -> bytes:

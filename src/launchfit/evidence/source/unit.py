@@ -10,9 +10,9 @@ from msgspec import Struct
 from launchfit.cpp.declarations import declarations
 from launchfit.cpp.guards import Guards
 from launchfit.cpp.names import demangle
-from launchfit.cpp.outline import Outline
+from launchfit.cpp.outline import Outline, outline_of
 from launchfit.cpp.records import Declaration
-from launchfit.cpp.signature import device_signature, host_signature, used_pieces
+from launchfit.cpp.signature import device_signature, host_signature, unrolled_loops, used_pieces
 from launchfit.cpp.source import SourceFile
 from launchfit.evidence.binary import amdgpu, cubin
 from launchfit.evidence.compilers import cudafe
@@ -250,13 +250,13 @@ class Unit:
 
 
 def _digest(data: bytes, file: str, folder: str, system: tuple[str, ...], hip: bool) -> Digest:
-    outline = Outline(data, folder, system)
+    outline = outline_of(data, folder, system)
     used = [] if hip else used_pieces(outline)
     return Digest(
         "" if hip else device_signature(outline, used, file),
         host_signature(outline, file),
         tuple(declarations(outline, hip=hip)),
-        sum(piece.text.count("pragma unroll") for piece in used),
+        unrolled_loops(used),
     )
 
 

@@ -55,7 +55,7 @@ def needs_usage(kernel: KernelFacts, build: Build) -> bool:
     """PTX gives only an upper limit of the static bytes."""
     static, target = build.code.smem_at_most, build.target
     default, room = smem_room(static, target)
-    launches = [sizes for _, sizes in kernel.launches_on(target)]
+    launches = [sizes for site, sizes in kernel.launches_on(target) if not site.unread]
     plain = (span for sizes in launches for span in sizes.smem_without_opt_in)
     spans = [span for sizes in launches for span in (*sizes.smem, *sizes.opt_in)]
     spans += (span for setting in _opt_ins(kernel) for span in setting.values.get(target.name, ()))

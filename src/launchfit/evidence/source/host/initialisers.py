@@ -8,6 +8,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from launchfit.analysis.ir.module import IrModule
+from launchfit.analysis.models.prelude import LAYOUT
 from launchfit.analysis.symbolic.flat import FlatTerms, Memo, flattened, restored
 from launchfit.analysis.symbolic.globals import Globals, Initialised
 from launchfit.evidence.source.host.linking import Consulted, RecordingLinkage
@@ -35,6 +36,8 @@ class SharedInitialisers:
         self._variables_of, self._question = variables_of, question
 
     def __call__(self, module: IrModule, name: str) -> Initialised | None:
+        if not any(each.startswith(LAYOUT) for each in module.variables):
+            return None  # a plain file does not say how the runtime's structs are laid out
         # A run of its own keeps the result from depending on which file asks first.
         apart = self._linkage.starting_at(module)
         key = "initialiser", apart.home_key, name, self._question

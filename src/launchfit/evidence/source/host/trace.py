@@ -44,6 +44,12 @@ class Context(NamedTuple):
     """Whether the program calls the entry point from places that were not followed."""
 
 
+class _Callers(NamedTuple):
+    functions: list[IrFunction]
+    relays: Collection[IrFunction] = ()
+    """Those between them and the function that they lead to."""
+
+
 @dataclass
 class Trace:
     contexts: list[Context] = field(default_factory=list)
@@ -234,12 +240,14 @@ class Tracer:
             run.function for run in runs if run.steps > _MOST_STEPS_OF_ONE_CALLER and not run.numbers
         }
 
-        def tell_of(function: IrFunction, callers: list[IrFunction]) -> bool:
-            for caller in callers:
+        def tell_of(function: IrFunction, callers: _Callers) -> bool:
+            for caller in callers.functions:
                 if (steps := min(last_step - machine.steps, _MOST_STEPS_OF_ONE_CALLER)) > 0:
                     self._run(caller, Origin.INPUT, steps, is_caller=True)
-            runs = [self._runs.get(caller) for caller in callers]
-            return all(run and not run.failure and not self._was_cut_below(run, function) for run in runs)
+            runs = [self._runs.get(caller) for caller in callers.functions]
+            return all(
+                run and not (run.failure or self._was_cut(run, function, callers.relays)) for run in runs
+            )
 
         for level in range(_MOST_LEVELS):
             wanted = (
@@ -248,13 +256,13 @@ class Tracer:
             callers = {function: found for function in wanted if (found := self._callers_of(function))}
             outermost = {function: self._past_relays(found) for function, found in callers.items()}
             for function, found in callers.items():
-                for choice in (outermost[function], found):
+                for choice in (outermost[function], _Callers(found)):
                     if tell_of(function, choice):
-                        self._callers[function] = choice
+                        self._callers[function] = choice.functions
                         break
             functions = list(dict.fromkeys(each for low in callers for each in self._callers.get(low, ())))
 
-    def _past_relays(self, callers: list[IrFunction]) -> list[IrFunction]:
+    def _past_relays(self, callers: list[IrFunction]) -> _Callers:
         """A private function that takes numbers tells little alone, and its callers would run it again."""
 
         def beyond(function: IrFunction) -> list[IrFunction]:
@@ -264,28 +272,26 @@ class Tracer:
         every = reachable(callers, beyond)
         self._above.update(every)
         ends = sorted((each for each in every if not beyond(each)), key=lambda each: each.name)
-        return ends if 0 < len(ends) <= _MOST_CALLERS else callers
+        return _Callers(ends, every - {*ends}) if 0 < len(ends) <= _MOST_CALLERS else _Callers(callers)
 
-    def _was_cut_below(self, run: EntryRun, function: IrFunction) -> bool:
-        """Whether a caller's run left out a call that may be on the way from this function to a launch."""
+    def _was_cut(self, run: EntryRun, function: IrFunction, relays: Collection[IrFunction]) -> bool:
+        """Whether a caller's run left out a call of a relay, of this function, or from it to a launch."""
         above = {each.name: each for each in self._above if each.exported}
 
         def body(each: IrFunction) -> IrFunction:
             """One that was skipped before its file was loaded is known by its name alone."""
-            return (
-                each
-                if each.text
-                else above.get(each.name) or self._program.home.functions.get(each.name, each)
-            )
+            if each.text:
+                return each
+            return above.get(each.name) or self._program.home.functions.get(each.name, each)
 
         def callees(caller: IrFunction) -> Iterable[IrFunction]:
             known = caller.module.functions
             return filter(self._is_wanted, (body(known[name]) for name in caller.mentions if name in known))
 
         skipped = [each for each in map(body, run.skipped) if each.text and self._is_wanted(each)]
-        below = reachable([function], callees) if skipped else ()
+        on_the_way = {*relays, *reachable([function], callees)} if skipped else ()
         return any(
-            each in below or self._program.graph(each.module).is_passed_around(each) for each in skipped
+            each in on_the_way or self._program.graph(each.module).is_passed_around(each) for each in skipped
         )
 
     def _may_learn(self, function: IrFunction, level: int) -> bool:
