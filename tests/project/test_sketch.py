@@ -1,7 +1,9 @@
-"""Loops are unrolled only where a figure is wanted, and the report is that of `--full` all the same."""
+"""The optimiser runs only where a figure is wanted, and the report is that of `--full` all the same."""
 
 import pytest
 from project.samples import write
+
+from launchfit.evidence.source import compilation
 
 KERNEL = """\
 __global__ void __launch_bounds__(BOUND) k(float* x) {
@@ -14,7 +16,22 @@ __global__ void __launch_bounds__(BOUND) k(float* x) {
 }
 void run(float* x) { k<<<1, 128>>>(x); }
 """
+PLAIN = KERNEL.replace("BOUND", "128").replace("EXTRA", "")
 REFUSED_BEFORE_SM_90 = 'asm volatile("griddepcontrol.wait;")'
+
+
+@pytest.fixture(autouse=True)
+def every_file_is_costly(here, monkeypatch):
+    monkeypatch.setenv("LAUNCHFIT_CACHE", str(here / "cache"))
+    monkeypatch.setattr(compilation, "_COSTLY", 1)
+
+
+def unrolled(steps):
+    return any(b"#pragma unroll\n" in step.text and b"sums[i]" in step.text for step in steps)
+
+
+def judged(result):
+    return result.report["findings"], result.report["launches"]
 
 
 @pytest.mark.parametrize(
@@ -26,24 +43,75 @@ REFUSED_BEFORE_SM_90 = 'asm volatile("griddepcontrol.wait;")'
     ],
     ids=["within its bound", "a loose bound", "a refused instruction"],
 )
-def test_it_gives_the_findings_of_a_full_compile(
-    here, check, compiled, monkeypatch, bound, extra, rules, is_unrolled
-):
-    monkeypatch.setenv("LAUNCHFIT_CACHE", str(here / "cache"))
+def test_it_gives_the_findings_of_a_full_compile(here, check, device_steps, bound, extra, rules, is_unrolled):
     write(here, {"k.cu": KERNEL.replace("BOUND", str(bound)).replace("EXTRA", extra)})
     plain = check("k.cu", "-t", "sm_80,sm_90")
     assert [rule for rule, *_ in plain.found] == rules
-    assert any(b"#pragma unroll\n" in text and b"sums[i]" in text for text in compiled) == is_unrolled
-    full = check("k.cu", "-t", "sm_80,sm_90", "--full")
-    assert (plain.report["findings"], plain.report["launches"]) == (
-        full.report["findings"],
-        full.report["launches"],
-    )
+    assert unrolled(device_steps) == is_unrolled
+    assert is_unrolled or any("without the optimiser" in each for each in plain.report["notices"])
+    assert judged(plain) == judged(check("k.cu", "-t", "sm_80,sm_90", "--full"))
 
 
-def test_dynamic_shared_memory_alone_needs_no_figures(here, check, compiled):
+def test_dynamic_shared_memory_alone_needs_no_figures(here, check, device_steps):
     body = KERNEL.replace("BOUND", "128").replace("EXTRA", "extern __shared__ float s[]; s[i] = s[i + 1]")
     opt_in = "cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 90000);"
     write(here, {"k.cu": body.replace("k<<<1, 128>>>", f"{opt_in} k<<<1, 128, 90000>>>")})
     assert check("k.cu", "-t", "sm_80").report["summary"]["safe"] == 1
-    assert not any(b"#pragma unroll\n" in text and b"sums[i]" in text for text in compiled)
+    assert not unrolled(device_steps)
+
+
+@pytest.mark.parametrize(
+    ("test", "rule"),
+    [
+        ("if (!is_supported()) return;", "empty-kernel"),
+        ("if (!is_supported()) __trap();", "trap"),
+        ("if (ARCH >= 1000) { int unused[2] = {}; ignore(unused); return; }", "empty-kernel"),
+        ("if (ARCH >= 1000) fail(ARCH);", "trap"),
+    ],
+)
+def test_a_stub_is_found_without_the_optimiser(here, check, test, rule):
+    helpers = """#ifdef __CUDA_ARCH__
+        #define ARCH __CUDA_ARCH__
+        #else
+        #define ARCH 0
+        #endif
+        __device__ inline bool is_supported() { return ARCH < 1000; }
+        __device__ inline void ignore(int*) {}
+        [[noreturn]] __device__ inline void fail(int) { __trap(); __builtin_unreachable(); }
+    """
+    write(here, {"k.cu": helpers + PLAIN.replace("float sums", f"{test} float sums")})
+    assert [rule for rule, *_ in check("k.cu", "-t", "sm_120").found] == [rule]
+
+
+def test_one_sketch_serves_the_generations_that_see_the_same_code(here, check, device_steps):
+    header = """[[noreturn]] __device__ inline void fail(int) { __trap(); __builtin_unreachable(); }
+        __device__ inline int unused() {
+        #if __CUDA_ARCH__ >= 1000
+          return __clz(1);
+        #endif
+          return 0;
+        }
+        #ifdef __CUDA_ARCH__
+        #define CHECK(ok) if (!(ok)) fail(__CUDA_ARCH__)
+        #else
+        #define CHECK(ok)
+        #endif
+    """
+    write(
+        here,
+        {"k.h": header, "k.cu": '#include "k.h"\n' + PLAIN.replace("float sums", "CHECK(x); float sums")},
+    )
+    assert check("k.cu", "-t", "sm_90,sm_100,sm_120a").report["summary"]["safe"] == 1
+    assert [step.tool for step in device_steps] == ["cicc", "ptxas"]
+
+
+def test_figures_never_come_from_another_generations_ptx(here, check, device_steps):
+    write(here, {"k.cu": PLAIN.replace("__launch_bounds__(128)", "").replace("1, 128", "1, 288")})
+    plain = check("k.cu", "-t", "sm_90,sm_120")
+    assembled = {
+        step.text.partition(b".target ")[2].split()[0]: step.command
+        for step in device_steps
+        if step.tool == "ptxas"
+    }
+    assert "-arch=sm_120" in assembled[b"sm_120"]
+    assert plain.report["kernels"] == check("k.cu", "-t", "sm_90,sm_120", "--full").report["kernels"]

@@ -98,3 +98,27 @@ def test_a_call_on_the_way_to_an_exit_or_in_a_handler_counts(tmp_path, body, ver
         (tmp_path / name).write_text(text)
     [launch] = launchfit.check([tmp_path / name for name in files], ["sm_90"]).launches
     assert launch.verdicts["sm_90"] in (("fails", "unknown") if verdict == "not safe" else (verdict,))
+
+
+def test_a_choice_by_gpu_is_followed_down_through_private_functions(tmp_path):
+    (tmp_path / "k.cu").write_text(
+        """template <int ROWS> __global__ void k(float* x) { if (ROWS == 64) __trap(); x[0] = 1; }
+        template <int ROWS> void launch(float* x, int n) { k<ROWS><<<n, 32>>>(x); }
+        template void launch<32>(float*, int);
+        template void launch<64>(float*, int);"""
+    )
+    (tmp_path / "pick.cu").write_text(
+        """template <int ROWS> void launch(float*, int);
+        template <int ROWS> static void by_count(float* x, int n) { launch<ROWS>(x, n < 8 ? n : 8); }
+        static void by_rows(float* x, int rows, int n) {
+          rows == 64 ? by_count<64>(x, n) : by_count<32>(x, n);
+        }
+        void run(float* x, int n) {
+          int major;
+          cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
+          by_rows(x, major == 12 ? 64 : 32, n);
+        }"""
+    )
+    report = launchfit.check([tmp_path / "k.cu", tmp_path / "pick.cu"], ["sm_90", "sm_120"])
+    [stub] = (each for each in report.launches if "64" in each.kernel)
+    assert stub.verdicts == {"sm_90": "safe", "sm_120": "unknown"}

@@ -126,8 +126,10 @@ def run_check(request: CheckRequest) -> Checked:
 
 
 def _shortcuts(compilations: list[Compilation]) -> Iterator[str]:
-    if built := sum(each.used_the_build for each in compilations):
+    if built := sum(each.built.was_used for each in compilations):
         yield f"files whose fresh objects in the build gave code or figures: {built}"
+    if without_ptx := sum(each.built.gave_bodies for each in compilations):
+        yield f"files with no PTX in their objects, in which only --full looks for `emulated`: {without_ptx}"
     if rough := sum(not each.is_optimised for each in compilations):
         yield (
             f"files compiled without the optimiser, since no verdict needs their registers: {rough}. "

@@ -61,6 +61,11 @@ def device_part(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> by
     return shaken(outline_of(preprocessed, folder, system), _LOOKED_UP, host_only=False)
 
 
+def kernel_heads(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> bytes:
+    """For `cicc` too, which then makes every kernel with its bounds and no body."""
+    return shaken(outline_of(preprocessed, folder, system), _LOOKED_UP, host_only=True)
+
+
 def with_loops_rolled(preprocessed: bytes) -> bytes:
     """Unrolled loops are over half of `cicc`'s work, and change neither bounds nor which paths there are."""
     return _UNROLL.sub(b"\n#pragma unroll 1", preprocessed)

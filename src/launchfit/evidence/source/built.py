@@ -6,13 +6,15 @@ from contextlib import closing
 from functools import cache, cached_property
 from pathlib import Path
 
-from launchfit.evidence.binary import cubin
+from msgspec.structs import replace
+
+from launchfit.evidence.binary import cubin, sass
 from launchfit.evidence.binary.limits import Damaged, OverLimit
 from launchfit.evidence.binary.scan import Scanner
 from launchfit.evidence.source.freshness import is_fresh, shadowing_folders
 from launchfit.evidence.source.preprocess import search_folders
 from launchfit.evidence.source.unit import Emitted, Failure, Text, Unit, usage_in
-from launchfit.facts.build import DeviceCode, Usage
+from launchfit.facts.build import Body, DeviceCode, Usage
 from launchfit.model.judge import most_resident
 from launchfit.targets import Target, known_targets, target
 
@@ -25,7 +27,7 @@ class BuiltCode:
     def __init__(self, unit: Unit, texts: dict[Target, Text]) -> None:
         self._unit, self._texts = unit, texts
         self._holds = cache(self._is_current)
-        self.was_used = False
+        self.was_used = self.gave_bodies = False
 
     def ptx(self, on: Target) -> Emitted | None:
         if not (data := self._image(on, on.name.replace("sm_", "compute_"))):
@@ -33,6 +35,27 @@ class BuiltCode:
         self.was_used = True
         key = self._unit.runner.store.store(data.rstrip(b"\0"))
         return Emitted(key, on, self._unit.kernels_in(key, on))
+
+    def outline(self, on: Target) -> Emitted | None:
+        """In place of a sketch, where the machine code is plain. It does not list the instructions."""
+        unit = self._unit
+        if unit.is_relocatable or unit.guards.exact_matches() or not (data := self._image(on, on.name)):
+            return None
+        bodies = {symbol: _body(code) for symbol, code in cubin.machine_code(data).items()}
+        usage = usage_in(data, "", amd_target=False)
+        if not all(map(bodies.get, usage)) or not (heads := unit.heads(on, self._texts[on])):
+            return None
+        if heads.kernels.keys() != usage.keys():
+            return None
+        for symbol, own in usage.items():
+            heads.kernels[symbol] = replace(
+                heads.kernels[symbol],
+                body=bodies[symbol],
+                smem_at_most=own.kernel.static_smem,
+                frame_at_most=own.stack or 0,
+            )
+        self.was_used = self.gave_bodies = True
+        return heads
 
     def usage(self, on: Target, wanted: Collection[DeviceCode]) -> dict[str, Usage] | None:
         """None unless the machine code tells all that ptxas would of each of these kernels."""
@@ -91,6 +114,16 @@ class BuiltCode:
             return images if cubins and all(_is_made_by(each, version) for each in cubins) else {}
         except (Damaged, OverLimit):
             return {}
+
+
+def _body(code: bytes) -> Body | None:
+    """None where it takes PTX to tell."""
+    stub = sass.stub_kind(code) if len(code) <= sass.LONGEST_STUB else None
+    if stub == "trap":
+        return Body("trap", traps=((),))
+    if stub == "empty":
+        return Body("empty")
+    return Body() if sass.plainly_works(code) else None
 
 
 def _is_made_by(data: bytes, version: str) -> bool:

@@ -52,7 +52,7 @@ class Compilation:
         self._usage: dict[Target, dict[str, Usage]] = {}
         self._lowest: dict[Target, Target] = {}
         """Of the targets that share PTX with each."""
-        self._built = BuiltCode(unit, self._texts)
+        self.built = BuiltCode(unit, self._texts)
         self._from_build: set[Target] = set()
         """The targets whose figures are those of the build's machine code."""
         self._linker = linker
@@ -75,10 +75,6 @@ class Compilation:
         self._add_bounded_functions()
 
     @property
-    def used_the_build(self) -> bool:
-        return self._built.was_used
-
-    @property
     def is_optimised(self) -> bool:
         return all(each.is_optimised for each in self._emitted.values())
 
@@ -94,12 +90,16 @@ class Compilation:
                 into[each] = result
                 self.failures.pop(each, None)
 
-    def _emit(self, targets: Iterable[Target], *, sketched: bool = False) -> None:
+    def _emit(self, targets: Iterable[Target], *, is_first: bool = False) -> None:
+        """The first time, a cheaper stand-in for the real code will do."""
+        sketched = is_first and self._is_costly() and self._may_need_no_figures()
+
         def emit(on: Target) -> Emitted | Failure:
             if self._demand.everything:
                 return self.unit.emit(on, self._texts[on], whole=True)
             make = self.unit.sketch if sketched else self.unit.emit
-            return self._built.ptx(on) or make(on, self._texts[on])
+            built = self.built.ptx(on) or (self.built.outline(on) if is_first else None)
+            return built or make(on, self._texts[on])
 
         self._keep(self._emitted, targets, emit)
 
@@ -114,9 +114,7 @@ class Compilation:
             earlier = () if self._demand.everything else lenders.values()
             like = (low for low in earlier if unit.shows_code_of(low, texts[low], each, texts[each]))
             lenders[each] = next(like, each)
-        self._emit(
-            dict.fromkeys(lenders.values()), sketched=self._is_costly() and self._may_need_no_figures()
-        )
+        self._emit(dict.fromkeys(lenders.values()), is_first=True)
         for each, lowest in self._lowest.items():
             if lent := self._emitted.get(lenders[lowest]):
                 self._emitted[each] = lent
@@ -203,7 +201,7 @@ class Compilation:
     def _take_figures_from_build(self, on: Target) -> bool:
         if self._demand.everything or self.unit.is_relocatable:
             return False
-        if (usage := self._built.usage(on, self._in_question(on))) is None:
+        if (usage := self.built.usage(on, self._in_question(on))) is None:
             self._from_build.discard(on)
             return False
         self._usage[on] = usage

@@ -32,7 +32,7 @@ def shadowing_folders(headers: Collection[str], search: Iterable[str], build: st
     A build's own folder is left out, unless the sources are in it: it changes with every object.
     """
     beside = {Path(each).parent for each in headers}
-    roots = beside.union(map(Path, search))
+    roots = beside.union(Path(each).resolve() for each in search)
     below = {each.relative_to(root) for each in beside for root in roots if each.is_relative_to(root)}
     is_apart = not all(each.is_relative_to(build) for each in beside)
     return (root / rest for root in roots for rest in below if not (is_apart and root.is_relative_to(build)))

@@ -200,6 +200,12 @@ class Unit:
                 return Emitted(code, target, kernels, sketch_of=text, is_optimised=not flags)
         return self.emit(target, text)
 
+    def heads(self, target: Target, text: Text) -> Emitted | None:
+        """Cheaper still: each kernel's bounds, and nothing of what it does."""
+        heads = self.runner.rewrite(cudafe.kernel_heads, text.key, self.folder, self.system)
+        code = self.runner.make(self.recipe(target).emit, heads, self.folder).output
+        return Emitted(code, target, self.kernels_in(code, target), sketch_of=text) if code else None
+
     def kernels_in(self, code: str, target: Target) -> dict[str, DeviceCode]:
         waves = target.warp_size if self.vendor == "amd" else None
         return self.runner.derive(dict[str, DeviceCode], _kernels, code, self.folder, waves)
