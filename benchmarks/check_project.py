@@ -1,17 +1,21 @@
-"""Times `launchfit check -p` on a configured build: cold, after an edit, and beside the build's compiles.
+"""Times `launchfit check -p` on a configured build, beside the build's own compiles.
 
-    .venv/bin/python benchmarks/check_project.py BUILD SCRATCH -t TARGETS --edit FILE.cu
+    .venv/bin/python benchmarks/check_project.py BUILD SCRATCH -t TARGETS [--share N --keep FILE...]
+                                                 [--edit FILE.cu] [--full]
 
-The build should be configured for the same targets. FILE.cu gets a kernel added, and is then put back.
-SCRATCH must be new, and keeps the cache and `cold.json`. Exits 1 if a target is missed.
+The build should be configured for the same targets, and is not written to. SCRATCH must be new. --share takes
+a fixed random Nth of the CUDA files, and --keep adds those that hold their callers. FILE.cu gets a kernel
+added, and is then put back. Exits 1 if a target is missed.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from random import Random
 
 from check_run import Run, children_cpu, timed_check
 from inspect_speed import holds
@@ -21,35 +25,54 @@ from launchfit.commands.check.sources import Source, gather_sources
 ADDED = "\n__global__ void added_{0}(float* x) {{ x[threadIdx.x] = {0}; }}\n"
 
 
-def after_edit(args: argparse.Namespace, options: list[str]) -> tuple[Run, Run]:
-    """The whole build after one edit, and that file alone after another."""
-    original = args.edit.read_bytes()
-    try:
-        args.edit.write_bytes(original + ADDED.format(1).encode())
-        whole = timed_check("after an edit", args.scratch, Path.cwd(), options)
-        args.edit.write_bytes(original + ADDED.format(2).encode())
-        return whole, timed_check("that file alone", args.scratch, Path.cwd(), [*options, str(args.edit)])
-    finally:
-        args.edit.write_bytes(original)
+def describe(args: argparse.Namespace) -> list[dict]:
+    """Writes the build's commands again, with their objects in the scratch folder. Gives those for CUDA."""
 
-
-def compile_seconds(args: argparse.Namespace) -> float:
-    """The build's own commands for the files that are checked, with their objects put elsewhere."""
-
-    def compile_one(number: int, source: Source) -> None:
+    def entry(number: int, source: Source) -> dict:
         flags, output = list(source.flags), args.scratch / f"{number}.o"
         for option, suffix in (("-o", ".o"), ("-MF", ".d"), ("--dependency-output", ".d")):
             if option in flags:
                 flags[flags.index(option) + 1] = str(output.with_suffix(suffix))
-        subprocess.run([source.compiler, "-w", *flags, source.path], cwd=source.folder, check=True)
-        output.unlink()
+        words = [source.compiler, *flags, source.path]
+        return {"directory": source.folder, "file": source.path, "arguments": words}
 
-    sources, spent = gather_sources((), args.build, ()).found, children_cpu()
+    sources = gather_sources((), args.build, ())
+    sample = Random(0).sample(sources.found, -(-len(sources.found) // args.share))
+    chosen = [each for each in sources.found if each in sample or Path(each.file).name in args.keep]
+    entries = [entry(*each) for each in enumerate(chosen)]
+    plain = [
+        {"directory": each.folder, "file": each.file, "arguments": [each.compiler, *each.flags]}
+        for each in sources.host
+    ]
+    (args.scratch / "compile_commands.json").write_text(json.dumps([*entries, *plain]))
+    return entries
+
+
+def build(entries: list[dict]) -> float:
+    def compile_one(entry: dict) -> None:
+        subprocess.run([*entry["arguments"], "-w"], cwd=entry["directory"], check=True)
+
+    spent = children_cpu()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(compile_one, range(len(sources)), sources))
+        list(pool.map(compile_one, entries))
     cpu = children_cpu() - spent
-    print(f"the build's {len(sources)} compiles: {cpu:.1f} CPU s", flush=True)
+    print(f"the build's {len(entries)} compiles: {cpu:.1f} CPU s", flush=True)
     return cpu
+
+
+def after_edit(file: Path, folder: Path, options: list[str]) -> Run:
+    original = file.read_bytes()
+    try:
+        file.write_bytes(original + ADDED.format(1).encode())
+        return timed_check("after an edit", folder, Path.cwd(), options)
+    finally:
+        file.write_bytes(original)
+
+
+def verdicts(run: Run) -> tuple[list, list]:
+    findings = [each for each in run.report["findings"] if each["severity"] != "note"]
+    launches = run.report["launches"]
+    return findings, [(each["file"], each["line"], each["kernel"], each["verdicts"]) for each in launches]
 
 
 def main() -> int:
@@ -57,19 +80,30 @@ def main() -> int:
     parser.add_argument("build")
     parser.add_argument("scratch", type=lambda name: Path(name).resolve())
     parser.add_argument("-t", dest="targets", required=True)
-    parser.add_argument("--edit", type=Path, required=True)
+    parser.add_argument("--share", type=int, default=1)
+    parser.add_argument("--keep", nargs="+", default=[])
+    parser.add_argument("--edit", type=Path)
+    parser.add_argument("--full", action="store_true")
     args = parser.parse_args()
-    args.scratch.mkdir()
-    options = ["-p", args.build, "-t", args.targets]
-    cold = timed_check("check, cold", args.scratch, Path.cwd(), options)
-    (args.scratch / "report.json").rename(args.scratch / "cold.json")
+    alone, beside = args.scratch / "alone", args.scratch / "beside"
+    for folder in (args.scratch, alone, beside):
+        folder.mkdir()
+    entries, options = describe(args), ["-p", str(args.scratch), "-t", args.targets]
+    cold = timed_check("check, cold", alone, Path.cwd(), options)
     print(cold.report["summary"], len(cold.report["findings"]), "findings", flush=True)
-    whole, alone = after_edit(args, options)
+    if args.edit:
+        after_edit(args.edit, alone, options)
+    built = build(entries)
+    later = timed_check("cold, beside the build", beside, Path.cwd(), options)
     met = [
-        holds("rerun, beyond that file, percent of cold", 100 * (whole.cpu - alone.cpu) / cold.cpu, most=2),
-        holds("own memory, MB", max(cold.own_megabytes, whole.own_megabytes), most=1000),
+        holds("cold, of the build's CPU time", cold.cpu / built, most=0.35),
+        holds("cold beside it, of the build's CPU time", later.cpu / built, most=0.2),
+        holds("own memory for each job, MB", cold.own_megabytes / (os.cpu_count() or 1), most=500),
+        holds("the same verdicts beside the build", verdicts(cold) == verdicts(later), least=1),
     ]
-    print(f"  check takes {cold.cpu / compile_seconds(args):.2f} of the build's CPU time")
+    if args.full:
+        full = timed_check("--full, after those", alone, Path.cwd(), [*options, "--full"])
+        met.append(holds("the same verdicts with --full", verdicts(cold) == verdicts(full), least=1))
     return int(not all(met))
 
 

@@ -6,18 +6,16 @@ import resource
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-# The command, made to say what its own process took, and perhaps to know only some of its rules.
+# The command, made to say what its own process took.
 COMMAND = """
 import json, resource, sys
-from launchfit import cli, rules
-usage, only, *words = sys.argv[1:]
-for name in set(rules.all_rules()) - set(only.split()) if only else ():
-    del rules.all_rules()[name]
+from launchfit import cli
+usage, *words = sys.argv[1:]
 status = cli.main(words)
 own = resource.getrusage(resource.RUSAGE_SELF)
 with open(usage, "w") as file:
@@ -39,6 +37,12 @@ def children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def cpu_time(work: Callable[[], object]) -> float:
+    start = children_cpu() + time.process_time()
+    work()
+    return children_cpu() + time.process_time() - start
+
+
 def own_megabytes(pid: int) -> float:
     """Of launchfit and its Python workers together, without the compilers."""
     pages = 0
@@ -50,13 +54,14 @@ def own_megabytes(pid: int) -> float:
     return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
-def timed_check(name: str, scratch: Path, folder: Path, options: Sequence[str], only: str = "") -> Run:
+def timed_check(name: str, scratch: Path, folder: Path, options: Sequence[str]) -> Run:
     """The cache and the report are kept in `scratch`."""
     usage, report = scratch / "usage.json", scratch / "report.json"
     words = ["check", "--fail-on=never", "--format=json", "-o", report, *options]
     start, spent = time.perf_counter(), children_cpu()
-    env = {**os.environ, "LAUNCHFIT_CACHE": str(scratch / "cache")}
-    child = subprocess.Popen([sys.executable, "-c", COMMAND, usage, only, *words], cwd=folder, env=env)
+    # An installed package has its bytecode, so let a checkout keep some too.
+    env = {**os.environ, "LAUNCHFIT_CACHE": str(scratch / "cache"), "PYTHONDONTWRITEBYTECODE": ""}
+    child = subprocess.Popen([sys.executable, "-c", COMMAND, usage, *words], cwd=folder, env=env)
     peak = 0.0
     while child.poll() is None:
         peak = max(peak, own_megabytes(child.pid))

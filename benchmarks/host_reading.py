@@ -8,11 +8,10 @@ The analysis of that IR is the same for both, and is left out. Exits 1 if the fi
 import os
 import sys
 import tempfile
-import time
 from unittest.mock import patch
 
 import ggml
-from check_run import children_cpu
+from check_run import cpu_time
 from inspect_speed import holds
 
 from launchfit.commands.check.plan import Inputs, plan
@@ -25,18 +24,16 @@ from launchfit.jobs.runner import Resources
 from launchfit.jobs.session import open_runner
 
 
-def cpu_time(unit: Unit) -> float:
+def reading_time(unit: Unit) -> float:
     # A check does this in any case, for the device code.
     unit.preprocess(unit.recipe(unit.targets[0]).expand)
-    start = children_cpu() + time.process_time()
-    host_ir(unit, {})
-    return children_cpu() + time.process_time() - start
+    return cpu_time(lambda: host_ir(unit, {}))
 
 
 def as_released(unit: Unit) -> float:
     """The first release read host code in clang's CUDA mode, and left malloc as it is."""
     with patch.dict(os.environ, GLIBC_TUNABLES=""):
-        return cpu_time(unit)
+        return reading_time(unit)
 
 
 def main() -> int:
@@ -49,7 +46,7 @@ def main() -> int:
         # They take turns, since a shared machine's speed drifts.
         pairs = zip(units(None), units(str(find_clang().path)), strict=True)
         front_end, cuda_mode = zip(
-            *((cpu_time(one), as_released(other)) for one, other in pairs), strict=True
+            *((reading_time(one), as_released(other)) for one, other in pairs), strict=True
         )
     print(f"{'CPU seconds':14}{'front end':>10}{'CUDA mode':>10}")
     for name, ours, theirs in zip(ggml.NAMES, front_end, cuda_mode, strict=True):

@@ -10,14 +10,12 @@ import argparse
 import os
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from random import Random
 from unittest.mock import patch
 
 import msgspec
-from check_run import children_cpu
+from check_run import cpu_time
 from inspect_speed import holds
 
 from launchfit.commands.check.plan import Inputs, plan
@@ -36,12 +34,6 @@ from launchfit.jobs.session import open_runner
 SHARE = 5
 
 
-def cpu_time(work: Callable[[], object]) -> float:
-    start = children_cpu() + time.process_time()
-    work()
-    return children_cpu() + time.process_time() - start
-
-
 def read_plain_files(sources: Sources) -> list[bytes]:
     """With an empty cache."""
     with (
@@ -54,7 +46,9 @@ def read_plain_files(sources: Sources) -> list[bytes]:
 
 
 def analyse(unit: Unit, ir: str, table: SymbolTable) -> None:
-    job = worker.HostJob(unit.file, ir, table, HostQuestion(targets=list(unit.targets), system=unit.system))
+    question = HostQuestion(targets=list(unit.targets), system=unit.system)
+    # The files of one column share their work, as in a check, but take none from the cache or the other.
+    job = worker.HostJob(unit.file, ir, table, question, f"{os.getpid()} {table.is_alone}")
     assert unit.runner.run_module(worker.__name__, msgspec.msgpack.encode(job), []).output
 
 

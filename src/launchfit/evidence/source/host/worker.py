@@ -1,6 +1,7 @@
 """Reads host IR in a process of its own: the work is pure Python, deeply recursive, and must be stoppable."""
 
 import gc
+import os
 import sys
 import threading
 from pathlib import Path
@@ -78,6 +79,8 @@ def _serve() -> None:
     linkage = RecordingLinkage(job.file, job.ir, job.table, module_reader(store.load))
     code = read_host_code(linkage, job.question, CacheMemo(store, job.version))
     sys.stdout.buffer.write(msgspec.msgpack.encode(_Analysed(code, linkage.consulted)))
+    sys.stdout.buffer.flush()
+    os._exit(0)  # freeing millions of terms one by one would take a tenth of the run
 
 
 if __name__ == "__main__":
