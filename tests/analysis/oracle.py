@@ -17,6 +17,8 @@ from launchfit.evidence.compilers.nvcc import find_nvcc
 from launchfit.evidence.source.host.job import HostOptions, HostQuestion
 from launchfit.evidence.source.host.linking import RecordingLinkage, module_reader, symbol_table
 from launchfit.evidence.source.host.sites import read_host_code
+from launchfit.evidence.source.host.worker import CacheMemo
+from launchfit.jobs.cache import digest
 
 RUNTIME = __file__.replace("oracle.py", "runtime.cpp")
 TARGET = launchfit.target("sm_90")
@@ -73,26 +75,31 @@ def run(folder, runs):
     return seen, stopped, refused
 
 
-class NoMemo:
+class Store(dict):
+    """In place of the cache. All programs share it, so an answer that is kept under too loose a key shows."""
+
     def get(self, key, kind):
-        return None
+        return super().get(key)
 
-    def put(self, key, value):
-        pass
+    put = dict.__setitem__
 
 
-def analyse(modules, memo=None, **options):
+MEMO = CacheMemo(Store(), "")
+
+
+def analyse(modules, **options):
     """The launches of the first of some modules' IR, in this process."""
     names = [str(at) for at in range(len(modules))]
     indexes = {name: index_of(IrModule(modules[int(name)].decode())) for name in names}
-    table = symbol_table(indexes, {name: name for name in names}, is_whole=True)
-    linkage = RecordingLinkage("0", "0", table, module_reader(lambda key: modules[int(key)]))
+    keys = {name: digest(modules[int(name)]) for name in names}
+    table = symbol_table(indexes, keys, is_whole=True)
+    linkage = RecordingLinkage("0", keys["0"], table, module_reader({digest(ir): ir for ir in modules}.get))
     question = HostQuestion(targets=[TARGET], system=("/usr/",), options=HostOptions(**options))
     limit, stack = sys.getrecursionlimit(), threading.stack_size(256 << 20)
     sys.setrecursionlimit(20_000)
     try:
         with ThreadPoolExecutor(1) as deep:
-            return deep.submit(read_host_code, linkage, question, memo or NoMemo()).result()
+            return deep.submit(read_host_code, linkage, question, MEMO).result()
     finally:
         sys.setrecursionlimit(limit)
         threading.stack_size(stack)

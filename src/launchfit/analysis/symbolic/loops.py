@@ -119,6 +119,7 @@ def run_loop(machine: Interpreter, frame: Frame, loop: Loop) -> None:
     state = join(frame.waiting.pop(loop.header))
     first_step, first_event = machine.steps, len(machine.events)
     distances: list[int | None] = []
+    gaps: list[int | None] = []
     for turn in count(1):
         before, first_serial = state.fork(), terms.serial()
         frame.decided -= tests
@@ -126,10 +127,14 @@ def run_loop(machine: Interpreter, frame: Frame, loop: Loop) -> None:
             return
         state = after
         launches = len(machine.events) > first_event
-        distances.append(_distance_to_bound(frame, loop))
+        left, right = _compared(frame, loop)
+        distances.append(_distance(left, right))
+        gaps.append(_gap(left, right))
         most_steps = _MOST_LAUNCHING_STEPS if launches else _MOST_STEPS
         if not launches and _ends_soon(distances):
             most, most_steps = _MOST_SEARCHING_TURNS + 1, _MOST_SHORT_LOOP_STEPS
+        elif not launches and _walks_a_long_array(gaps):
+            most = turn
         elif frame.decided & tests:
             most = _MOST_TURNS
         elif loop.scales:
@@ -143,13 +148,30 @@ def run_loop(machine: Interpreter, frame: Frame, loop: Loop) -> None:
             return
 
 
-def _distance_to_bound(frame: Frame, loop: Loop) -> int | None:
-    """How far apart the two numbers were that the loop's first test has just compared."""
+def _compared(frame: Frame, loop: Loop) -> tuple[object, object]:
+    """What the loop's first test has just compared."""
     steps = [instruction for instruction, _ in frame.flow.blocks[loop.header]]
     if len(steps) < 2 or steps[-2].op != "icmp" or steps[-1].operands[:1] != (steps[-2].result,):
-        return None
+        return None, None
     left, right = (frame.values.get(each) if isinstance(each, str) else each for each in steps[-2].operands)
+    return left, right
+
+
+def _distance(left: object, right: object) -> int | None:
     return abs(left - right) if isinstance(left, int) and isinstance(right, int) else None
+
+
+def _gap(left: object, right: object) -> int | None:
+    """The bytes between two addresses in one object."""
+    if not (isinstance(left, Term) and isinstance(right, Term) and left.op == right.op == "pointer"):
+        return None
+    return _distance(left.args[1], right.args[1]) if left.args[0] is right.args[0] else None
+
+
+def _walks_a_long_array(gaps: list[int | None]) -> bool:
+    """As a constructor of one does. Unrolling would end before it does, and tell little more."""
+    first, second = gaps if len(gaps) == 2 else (None, None)
+    return first is not None and second is not None and first > _MOST_TURNS * (first - second) > 0
 
 
 def _ends_soon(distances: list[int | None]) -> bool:
