@@ -102,9 +102,7 @@ class Guards:
 
     def exact_matches(self) -> set[str]:
         """The targets that some guard singles out, for more than to pick a number."""
-        texts = (_TABLE_ROW.sub("", file.code) for file in self._files.values())
-        found = (each for text in texts for each in _EXACTLY.findall(text))
-        return {gfx or f"sm_{number or exactly}" for number, exactly, gfx in found}
+        return {name for file in self._files.values() for name in _exact_matches_in(file)}
 
     def _chains_around(self, file: SourceFile, first: int, last: int) -> list[_Chain]:
         near = (each for each in _chains_in(file) if each.first_line <= last and first <= each.last_line)
@@ -161,6 +159,12 @@ class Guards:
             is_vendors = _AMD.fullmatch(name) or _NVIDIA.fullmatch(name)
             self._depends[name] = bool(is_vendors) or self._tests_gpu(" ".join(texts))
         return self._depends[name]
+
+
+@lru_cache(maxsize=4096)
+def _exact_matches_in(file: SourceFile) -> list[str]:
+    found = _EXACTLY.findall(_TABLE_ROW.sub("", file.code))
+    return [gfx or f"sm_{number or exactly}" for number, exactly, gfx in found]
 
 
 @lru_cache(maxsize=4096)

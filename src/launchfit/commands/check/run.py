@@ -126,11 +126,11 @@ def run_check(request: CheckRequest) -> Checked:
 
 
 def _shortcuts(compilations: list[Compilation]) -> Iterator[str]:
-    if built := sum(each.built.was_used for each in compilations):
+    if built := sum(each.emitter.built.was_used for each in compilations):
         yield f"files whose fresh objects in the build gave code or figures: {built}"
-    if without_ptx := sum(each.built.gave_bodies for each in compilations):
+    if without_ptx := sum(each.emitter.built.gave_bodies for each in compilations):
         yield f"files with no PTX in their objects, in which only --full looks for `emulated`: {without_ptx}"
-    if rough := sum(not each.is_optimised for each in compilations):
+    if rough := sum(not each.emitter.is_optimised for each in compilations):
         yield (
             f"files compiled without the optimiser, since no verdict needs their registers: {rough}. "
             "--full also finds a kernel there that traps or is empty only once its calls are inlined"

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from launchfit.evidence.source import diagnostics
 from launchfit.evidence.source.arch_macro import with_arch_macro
-from launchfit.evidence.source.built import BuiltCode
 from launchfit.evidence.source.declared import Declared, blamed_kernels, definition_of, evaluated
+from launchfit.evidence.source.emitter import Emitter
 from launchfit.evidence.source.host.job import Figures
 from launchfit.evidence.source.lazy import SourceFacts
 from launchfit.evidence.source.link import Linker
 from launchfit.evidence.source.sites import Launches, in_doubt
-from launchfit.evidence.source.unit import Emitted, Failure, Text, Unit
+from launchfit.evidence.source.unit import Emitted, Failure, Unit
 from launchfit.facts.build import Bound, DeviceCode, Usage
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
 from launchfit.facts.names import best_matches
@@ -20,8 +20,6 @@ from launchfit.facts.site import UNREAD, HostCode, HostKernel, LaunchSite, Sizes
 from launchfit.model.judge import register_ceiling
 from launchfit.place import Place
 from launchfit.targets import Target, known_targets, target
-
-R = TypeVar("R")
 
 _MOST_ERRORS = 200
 _MOST_WITNESSES = 3
@@ -45,24 +43,21 @@ class Compilation:
     ) -> None:
         self.unit, self.host, self._launches, self._demand = unit, host, launches, demand
         self.kernels: dict[str, KernelFacts] = {}
-        self.failures: dict[Target, Failure] = {}
         self.compiles_somewhere = True
-        self._texts: dict[Target, Text] = {}
-        self._emitted: dict[Target, Emitted] = {}
+        self.emitter = emitter = Emitter(unit, shares_nothing=demand.everything)
+        self._texts, self._emitted, self.failures = emitter.texts, emitter.emitted, emitter.failures
         self._usage: dict[Target, dict[str, Usage]] = {}
-        self._lowest: dict[Target, Target] = {}
-        """Of the targets that share PTX with each."""
-        self.built = BuiltCode(unit, self._texts)
         self._from_build: set[Target] = set()
         """The targets whose figures are those of the build's machine code."""
+        self._questions: dict[tuple[Target, bool], list[DeviceCode]] = {}
         self._linker = linker
         self._linked: dict[Target, dict[str, Usage]] = {}
         self._lazy = SourceFacts(self.unit, self._texts, self._emitted)
 
     def run(self) -> None:
         unit = self.unit
-        self._keep(self._texts, unit.targets, lambda each: unit.text(unit.recipe(each).expand))
-        self._emit_by_class()
+        self.emitter.preprocess()
+        self.emitter.emit_for_all(sketched=self._is_costly() and self._may_need_no_figures())
         self._settle()
         figures = self._figures()
         if any(figures.values()):
@@ -73,69 +68,6 @@ class Compilation:
         self._add_trials()
         self._add_jit()
         self._add_bounded_functions()
-
-    @property
-    def is_optimised(self) -> bool:
-        return all(each.is_optimised for each in self._emitted.values())
-
-    def _keep(
-        self, into: dict[Target, R], targets: Iterable[Target], job: Callable[[Target], R | Failure]
-    ) -> None:
-        targets = list(targets)
-        for each, result in zip(targets, self.unit.runner.each(job, targets), strict=True):
-            if isinstance(result, Failure):
-                self.failures[each] = result
-                into.pop(each, None)
-            else:
-                into[each] = result
-                self.failures.pop(each, None)
-
-    def _emit(self, targets: Iterable[Target], *, is_first: bool = False) -> None:
-        """The first time, a cheaper stand-in for the real code will do."""
-        sketched = is_first and self._is_costly() and self._may_need_no_figures()
-
-        def emit(on: Target) -> Emitted | Failure:
-            if self._demand.everything:
-                return self.unit.emit(on, self._texts[on], whole=True)
-            make = self.unit.sketch if sketched else self.unit.emit
-            built = self.built.ptx(on) or (self.built.outline(on) if is_first else None)
-            return built or make(on, self._texts[on])
-
-        self._keep(self._emitted, targets, emit)
-
-    def _emit_by_class(self) -> None:
-        unit, texts, firsts = self.unit, self._texts, dict[object, Target]()
-        for each in sorted(texts, key=lambda each: each.compute_capability):
-            own = each if self._demand.everything else unit.sharing_class(each, texts[each])
-            self._lowest[each] = firsts.setdefault(own, each)
-        # Until figures are wanted, a class may also borrow the PTX of an earlier generation.
-        lenders: dict[Target, Target] = {}
-        for each in firsts.values():
-            earlier = () if self._demand.everything else lenders.values()
-            like = (low for low in earlier if unit.shows_code_of(low, texts[low], each, texts[each]))
-            lenders[each] = next(like, each)
-        self._emit(dict.fromkeys(lenders.values()), is_first=True)
-        for each, lowest in self._lowest.items():
-            if lent := self._emitted.get(lenders[lowest]):
-                self._emitted[each] = lent
-        self._emit(each for each in texts if each not in self._emitted and each not in self.failures)
-        self._make_real(self._with_uneven_bodies())
-
-    def _make_real(self, targets: Iterable[Target]) -> None:
-        """Gives their classes PTX from which figures may be taken."""
-
-        def is_real(on: Target) -> bool:
-            emitted = self._emitted[on]
-            return not emitted.sketch_of and emitted.target in (on, self._lowest[on])
-
-        lowest = dict.fromkeys(self._lowest[each] for each in targets if not is_real(each))
-        waiting = [each for each in self._emitted if self._lowest[each] in lowest and not is_real(each)]
-        self._emit(each for each in lowest if each not in self.failures)
-        for each in waiting:
-            self._usage.pop(each, None)
-            if self._lowest[each] not in self.failures:
-                self._emitted[each] = self._emitted[self._lowest[each]]
-        self._emit(each for each in waiting if each not in self.failures and not is_real(each))
 
     def _is_costly(self) -> bool:
         loops = max((text.digest.unrolled_loops for text in self._texts.values()), default=0)
@@ -160,15 +92,6 @@ class Compilation:
                 return False
         return True
 
-    def _with_uneven_bodies(self) -> list[Target]:
-        """A sketch may keep paths that the optimiser rules out, which matters where the targets differ."""
-        bodies = defaultdict(set)
-        for emitted in self._emitted.values():
-            for name, code in emitted.kernels.items():
-                bodies[name].add((code.body.kind, bool(code.body.traps)))
-        is_uneven = any(len(kinds) > 1 for kinds in bodies.values())
-        return [each for each, emitted in self._emitted.items() if is_uneven and emitted.sketch_of]
-
     def _settle(self) -> None:
         """Shared PTX is only a screen: a target on which anything is amiss or close gets its own compile."""
         while True:
@@ -177,7 +100,6 @@ class Compilation:
             from_build = self.unit.runner.each(self._take_figures_from_build, lacking)
             if remaining := [each for each, done in zip(lacking, from_build, strict=True) if not done]:
                 self._make_real(each for each in remaining if self._wanted(each))
-                self._gather()
             self._assemble({each: self._wanted(each) for each in self._emitted if self._lacks_figures(each)})
             self._link(
                 each for each in self._emitted if each not in self.failures and each not in self._linked
@@ -189,7 +111,14 @@ class Compilation:
                 return
             for each in doubtful:
                 self._usage.pop(each, None)
-            self._emit(doubtful)
+            self.emitter.emit_own(doubtful)
+
+    def _make_real(self, targets: Iterable[Target]) -> None:
+        changed = self.emitter.make_real(targets)
+        for each in {*changed} - self._from_build:
+            self._usage.pop(each, None)
+        if changed:
+            self._gather()
 
     def _lacks_figures(self, on: Target) -> bool:
         """With none wanted, ptxas still checks instructions. What a low target accepts, later ones do."""
@@ -201,7 +130,7 @@ class Compilation:
     def _take_figures_from_build(self, on: Target) -> bool:
         if self._demand.everything or self.unit.is_relocatable:
             return False
-        if (usage := self.built.usage(on, self._in_question(on))) is None:
+        if (usage := self.emitter.built.usage(on, self._in_question(on))) is None:
             self._from_build.discard(on)
             return False
         self._usage[on] = usage
@@ -209,7 +138,9 @@ class Compilation:
         return True
 
     def _assemble(self, symbols: dict[Target, set[str]]) -> None:
-        self._keep(self._usage, symbols, lambda on: self.unit.assemble(self._emitted[on], on, symbols[on]))
+        self.emitter.keep(
+            self._usage, symbols, lambda on: self.unit.assemble(self._emitted[on], on, symbols[on])
+        )
 
     def _link(self, targets: Iterable[Target]) -> None:
         for on in targets if self.unit.is_relocatable and not self.unit.flags.link_time else ():
@@ -224,6 +155,11 @@ class Compilation:
 
     def _in_question(self, on: Target, *, jit: bool = False) -> list[DeviceCode]:
         """The kernels whose figures can change a verdict."""
+        if (on, jit) not in self._questions:
+            self._questions[on, jit] = self._find_in_question(on, jit=jit)
+        return self._questions[on, jit]
+
+    def _find_in_question(self, on: Target, *, jit: bool) -> list[DeviceCode]:
         everything = self._demand.everything or on.vendor == "amd"
         return [
             build.code
@@ -265,7 +201,7 @@ class Compilation:
         return self.kernels[name]
 
     def _gather(self) -> None:
-        self.kernels = {}
+        self.kernels, self._questions = {}, {}
         hosted = {kernel.name: kernel for kernel in self.host.kernels}
         for each in self.unit.targets:
             if not (emitted := self._emitted.get(each)):
