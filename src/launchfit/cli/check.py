@@ -18,7 +18,7 @@ from launchfit.cli import options
 from launchfit.cli.deliver import Delivery
 from launchfit.commands.check.plan import Inputs
 from launchfit.commands.check.request import CheckRequest, Depth, GivenSizes, Listener, Progress
-from launchfit.commands.check.run import run_check
+from launchfit.commands.check.run import report_of
 from launchfit.commands.check.sources import anchored, gather_sources
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.source.host.job import HostOptions
@@ -139,7 +139,7 @@ def run(args: argparse.Namespace) -> int:
             kernels_only=args.kernels_only,
             changes=None if args.changed is None else changes_since(args.changed),
         )
-        report = run_check(replace(request, depth=depth, listener=Listener(progress, delivery.tell))).report
+        report = report_of(replace(request, depth=depth, listener=Listener(progress, delivery.tell)))
     return delivery.finish(report, text=lambda each: render_check(each, full=listed))
 
 

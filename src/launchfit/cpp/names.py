@@ -9,6 +9,7 @@ import pycxxfilt
 _ANONYMOUS = "(anonymous namespace)"
 _STATIC_PREFIX = re.compile(r"^__nv_static_(\d+)_")
 _INTERNAL_SCOPE = re.compile(r"_INTERNAL_\w+::")
+_TUNED_LIBRARY = re.compile(r"_ZZ?NK?(3cub|6thrust|7rocprim|6hipcub)")
 _NAMED_OPERATOR = re.compile(r"operator(\(\)|<=>|<<=?|>>=?|->|[<>]=?)")
 
 
@@ -24,6 +25,11 @@ def demangle(symbol: str) -> str:
     except ValueError:
         return symbol
     return _INTERNAL_SCOPE.sub("", name.removeprefix("void "))
+
+
+def is_of_tuned_library(symbol: str) -> bool:
+    """These pick a launch's sizes for the GPU at hand, by tables that take minutes to follow."""
+    return bool(_TUNED_LIBRARY.match(symbol))
 
 
 def short_name(name: str) -> str:

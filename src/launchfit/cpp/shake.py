@@ -28,6 +28,7 @@ _FUNCTION_HEAD = re.compile(r"[^=(){}]*\([^(){}]*\)[\s\w]*")
 _TYPED_PARAMETER = re.compile(r"[(,]\s*(?:const|struct|void|bool|char|int|long|unsigned|float|double)\b")
 _DEVICE_TABLE = re.compile(r"static\s+(?:const\s+)?__attribute__\(\((?:device|constant)\)\)[^()]*\]\s*=")
 _ON_DEMAND = re.compile(r"\b(?:static|inline|constexpr)\b")
+_BODY_MATTERS = re.compile(r"\b(?:template|auto|constexpr|consteval|try)\b")
 _ALWAYS_MADE = re.compile(r"\b(?:operator|(?:__)?(?:used|constructor|destructor|alias)(?:__)?)\b")
 _LASTING_PRAGMA = re.compile(r"[ \t]*#[ \t]*pragma (?!nv_exec_check_disable|hd_warning_disable|unroll|omp)")
 
@@ -60,6 +61,36 @@ def shaken(outline: Outline, needed: Iterable[str], *, host_only: bool) -> bytes
             mentioned |= words(each.text)
     unused = [(each.first.start, each.end) for each in _unused(droppable, mentioned)]
     return outline.without(sorted(bodies + _merged(unused, outline.text)), _blank)
+
+
+def with_only(outline: Outline, kernels: Iterable[str]) -> bytes:
+    """Empties the other kernels, and the plain host functions that do not make one of these.
+
+    Compilers then make few other kernels, and none of the libraries' that those functions called.
+    """
+    own = [each for each in _declarations(outline) if not each.first.system]
+    wanted = frozenset(kernels)
+    makers, waiting = set(wanted), [each for each in own if not _is_plain_function(each)]
+    while found := [each for each in waiting if not makers.isdisjoint(words(each.text))]:
+        waiting = [each for each in waiting if makers.isdisjoint(words(each.text))]
+        makers.update(*(each.names for each in found))
+
+    def is_idle(each: _Declaration) -> bool:
+        if each.first.shape.is_kernel:
+            return each.text.endswith("}") and wanted.isdisjoint(each.names)
+        return _is_plain_function(each) and makers.isdisjoint(words(each.text))
+
+    bodies = [(each.first.start + each.first.head_length + 1, each.end - 1) for each in own if is_idle(each)]
+    return outline.without(bodies, _blank)
+
+
+def _is_plain_function(declaration: _Declaration) -> bool:
+    """Whether it defines one for the host alone, whose body no other code's meaning depends on."""
+    first = declaration.first
+    if first.shape.on_device or first.shape.is_kernel or not declaration.text.endswith("}"):
+        return False
+    plain = undecorated(first.head)
+    return bool(_FUNCTION_HEAD.fullmatch(plain)) and not _BODY_MATTERS.search(first.head)
 
 
 def _merged(spans: list[tuple[int, int]], text: str) -> list[tuple[int, int]]:

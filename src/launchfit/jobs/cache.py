@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 _FORMAT = "v1"
 _SHOWS_RESULTS = ("cli", "commands", "project", "remedy", "report", "results", "rules")
-"""Packages whose code has no say in what is cached."""
+"""Packages whose code has no say in what is cached, but for whole reports."""
 _DEFAULT_SIZE = "4G"
 _IN_USE_SECONDS = 24 * 3600
 """While another run goes on, trimming spares what is younger, since that run may yet read it."""
@@ -39,15 +39,14 @@ def key_of(*parts: object) -> str:
 
 
 @cache
-def own_code() -> str:
+def own_code(*, everything: bool = False) -> str:
     """Part of the key of whatever launchfit itself worked out, so that an upgrade does that again."""
     from importlib import metadata
 
     package = Path(__file__).parent.parent
-    files = sorted(
-        path for path in package.rglob("*.*") if path.relative_to(package).parts[0] not in _SHOWS_RESULTS
-    )
-    code = [digest(path.read_bytes()) for path in files if path.suffix != ".pyc" and path.is_file()]
+    parts = (each for each in package.iterdir() if everything or each.name not in _SHOWS_RESULTS)
+    files = sorted(path for part in parts for path in (part, *part.rglob("*.*")) if path.suffix != ".pyc")
+    code = [digest(path.read_bytes()) for path in files if path.is_file()]
     return key_of(code, metadata.version("z3-solver"))
 
 

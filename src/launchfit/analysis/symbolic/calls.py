@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from launchfit.analysis.ir.module import IrFunction, IrModule
-from launchfit.cpp.names import demangle
+from launchfit.cpp.names import demangle, is_of_tuned_library
 from launchfit.graph import reachable
 
 KERNEL_SECTION = "launchfit.kernel"
@@ -18,8 +18,6 @@ _SETTING = re.compile(r"(Func|Kernel)SetAttribute")
 _LAUNCHING = re.compile(
     rf"PushCall|Launch.*Kernel|{_SETTING.pattern}|Graph(AddKernelNode|AddNode|.*NodeSetParams)"
 )
-# These pick a launch's sizes for the GPU at hand, by tables that take minutes to follow.
-_TUNED_LIBRARY = re.compile(r"_ZZ?NK?(3cub|6thrust|7rocprim|6hipcub)")
 
 
 def api_name(function: str) -> str | None:
@@ -103,13 +101,11 @@ class CallGraph:
 
     @cached_property
     def _to_own_kernels(self) -> set[str]:
-        return self.leading_to(name for name in self.kernels if not _TUNED_LIBRARY.match(name))
+        return self.leading_to(name for name in self.kernels if not is_of_tuned_library(name))
 
     def is_tuned(self, name: str) -> bool:
         """Whether a function is of CUB or its kin, and launches only their kernels."""
-        return (
-            bool(_TUNED_LIBRARY.match(name)) and name in self.launching and name not in self._to_own_kernels
-        )
+        return is_of_tuned_library(name) and name in self.launching and name not in self._to_own_kernels
 
     def kernels_behind(self, name: str) -> list[str]:
         def callees(each: str) -> Iterable[str]:

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from launchfit.commands.check.gather import gather
 from launchfit.commands.check.given import assumption, match_options
+from launchfit.commands.check.last_report import LastReport
 from launchfit.commands.check.plan import Inputs, plan
 from launchfit.commands.check.problems import is_reportable, with_all_headers
 from launchfit.commands.check.report import make_report, objections_in, speller, spelt
@@ -19,8 +20,9 @@ from launchfit.cpp.names import matches
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.source.compilation import Compilation
 from launchfit.evidence.source.host.job import HostOptions
+from launchfit.evidence.source.unit import Unit
 from launchfit.facts.provenance import Problem, Remarks
-from launchfit.jobs.runner import Resources
+from launchfit.jobs.runner import Resources, Runner
 from launchfit.jobs.session import open_runner
 from launchfit.model.arguments import whole
 from launchfit.project.settings import input_range
@@ -82,24 +84,43 @@ def check(
         Depth(full=full or kernels_only, kernels_only=kernels_only),
         Resources(None if jobs is None else whole("jobs", jobs, least=1)),
     )
-    return run_check(request).report
+    return report_of(request)
+
+
+def report_of(request: CheckRequest) -> Report:
+    """As `run_check` gives it, but at once where nothing has changed since the last."""
+    with open_runner(request.resources) as runner:
+        units, remarks = _planned(request.inputs, runner)
+        last = LastReport(request, units, remarks)
+        if (report := last.get()) is None:
+            last.put(report := _checked(request, units, runner, remarks).report)
+        return report
 
 
 def run_check(request: CheckRequest) -> Checked:
-    inputs, given, settings, listener = request.inputs, request.given, request.settings, request.listener
+    with open_runner(request.resources) as runner:
+        units, remarks = _planned(request.inputs, runner)
+        return _checked(request, units, runner, remarks)
+
+
+def _planned(inputs: Inputs, runner: Runner) -> tuple[list[Unit], Remarks]:
     if not (inputs.sources or inputs.problems or inputs.notices):
         raise LaunchfitError("no source file was given")
-    remarks, show = Remarks(list(inputs.problems), list(inputs.notices)), cache(speller(inputs.sources))
+    remarks = Remarks(list(inputs.problems), list(inputs.notices))
+    return plan(inputs, runner, remarks), remarks
+
+
+def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: Remarks) -> Checked:
+    inputs, given, settings, listener = request.inputs, request.given, request.settings, request.listener
+    show = cache(speller(inputs.sources))
     # Of several patterns that fit a kernel, the last wins.
     standing = {glob: size for glob, size in settings.keys.blocks.items() if glob not in given.blocks}
-    with open_runner(request.resources) as runner:
-        units = plan(inputs, runner, remarks)
-        units = with_all_headers(units, runner, lambda each: listener.problem(spelt(each, show)), remarks)
-        ranges = {name: input_range(name, text) for name, text in settings.keys.inputs.items()}
-        host = structs.replace(given.host, inputs=ranges | given.host.inputs)
-        sizes = replace(given, blocks={**standing, **given.blocks}, host=host)
-        judged = gather(units, inputs, sizes, request.depth, runner, listener.progress, remarks)
-        runner.each_file(add_lines, wanting_lines(objections_in(judged, settings)))
+    units = with_all_headers(units, runner, lambda each: listener.problem(spelt(each, show)), remarks)
+    ranges = {name: input_range(name, text) for name, text in settings.keys.inputs.items()}
+    host = structs.replace(given.host, inputs=ranges | given.host.inputs)
+    sizes = replace(given, blocks={**standing, **given.blocks}, host=host)
+    judged = gather(units, inputs, sizes, request.depth, runner, listener.progress, remarks)
+    runner.each_file(add_lines, wanting_lines(objections_in(judged, settings)))
     sound = [each.unit for each in judged if each.compiles_somewhere]
     judged = {each: own for each, own in judged.items() if is_reportable(each, sound, show, remarks)}
     names = {name for each in judged for name in each.kernels}

@@ -9,7 +9,7 @@ from launchfit.analysis.models.prelude import layout_table
 from launchfit.analysis.symbolic.calls import KERNEL_SECTION
 from launchfit.cpp.lexer import words
 from launchfit.cpp.outline import Outline, outline_of
-from launchfit.cpp.shake import shaken
+from launchfit.cpp.shake import shaken, with_only
 from launchfit.jobs.steps import Step
 
 RUNTIME_HEADER = b'#define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__\n#include "crt/host_runtime.h"\n'
@@ -64,6 +64,11 @@ def device_part(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> by
 def kernel_heads(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> bytes:
     """For `cicc` too, which then makes every kernel with its bounds and no body."""
     return shaken(outline_of(preprocessed, folder, system), _LOOKED_UP, host_only=True)
+
+
+def some_kernels(preprocessed: bytes, folder: str, system: tuple[str, ...], names: list[str]) -> bytes:
+    """For `cicc`, which then makes every instantiation of the kernels of these names, and little else."""
+    return device_part(with_only(Outline(preprocessed, folder, system), names), folder, system)
 
 
 def with_loops_rolled(preprocessed: bytes) -> bytes:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from launchfit.cpp.names import bare_name
 from launchfit.evidence.source import diagnostics
 from launchfit.evidence.source.arch_macro import with_arch_macro
 from launchfit.evidence.source.declared import Declared, blamed_kernels, definition_of, evaluated
-from launchfit.evidence.source.emitter import Emitter
+from launchfit.evidence.source.emitter import Emitter, are_few
 from launchfit.evidence.source.host.job import Figures
 from launchfit.evidence.source.lazy import SourceFacts
 from launchfit.evidence.source.link import Linker
@@ -49,6 +50,7 @@ class Compilation:
         self._usage: dict[Target, dict[str, Usage]] = {}
         self._from_build: set[Target] = set()
         """The targets whose figures are those of the build's machine code."""
+        self._from_excerpts: set[Target] = set()
         self._questions: dict[tuple[Target, bool], list[DeviceCode]] = {}
         self._linker = linker
         self._linked: dict[Target, dict[str, Usage]] = {}
@@ -57,7 +59,7 @@ class Compilation:
     def run(self) -> None:
         unit = self.unit
         self.emitter.preprocess()
-        self.emitter.emit_for_all(sketched=self._is_costly() and self._may_need_no_figures())
+        self.emitter.emit_for_all(sketched=self._is_costly() and self._may_need_few_figures())
         self._settle()
         figures = self._figures()
         if any(figures.values()):
@@ -71,9 +73,10 @@ class Compilation:
 
     def _is_costly(self) -> bool:
         loops = max((text.digest.unrolled_loops for text in self._texts.values()), default=0)
-        return len(self.host.kernels) * loops >= _COSTLY
+        has_library_kernels = any(site.library for site in self.host.sites)
+        return has_library_kernels or len(self.host.kernels) * loops >= _COSTLY
 
-    def _may_need_no_figures(self) -> bool:
+    def _may_need_few_figures(self) -> bool:
         """Only a guess, so as not to pay for a sketch and then for the real code."""
         if self._demand.everything or self.host.unread or not self._texts:
             return False
@@ -82,6 +85,7 @@ class Compilation:
             Declared(text.digest.declarations),
             register_ceiling(on.max_registers_per_thread, on),
         )
+        wanted = set()
         for site in self._launches.of(self.unit, self.host):
             is_wide = any(
                 span.may_exceed(always_fits) for sizes in site.sizes.values() for span in sizes.threads
@@ -89,34 +93,39 @@ class Compilation:
             if is_wide and not (
                 site.library or any(each.written for each in declared.of(site.kernel or "", None))
             ):
-                return False
-        return True
+                wanted.add(bare_name(site.kernel or ""))
+        return "" not in wanted and are_few(wanted, [each.name for each in self.host.kernels])
 
     def _settle(self) -> None:
-        """Shared PTX is only a screen: a target on which anything is amiss or close gets its own compile."""
+        """Shared PTX and excerpts are screens: a target with anything amiss or close gets its own compile."""
         while True:
             self._gather()
             lacking = [each for each in self._emitted if self._lacks_figures(each)]
-            from_build = self.unit.runner.each(self._take_figures_from_build, lacking)
-            if remaining := [each for each, done in zip(lacking, from_build, strict=True) if not done]:
-                self._make_real(each for each in remaining if self._wanted(each))
+            for take in (self._take_figures_from_build, self._take_figures_from_an_excerpt):
+                taken = self.unit.runner.each(take, lacking)
+                lacking = [each for each, done in zip(lacking, taken, strict=True) if not done]
+            self._make_real(each for each in lacking if self._wanted(each))
             self._assemble({each: self._wanted(each) for each in self._emitted if self._lacks_figures(each)})
             self._link(
                 each for each in self._emitted if each not in self.failures and each not in self._linked
             )
             self._gather()
-            shared = [each for each, emitted in self._emitted.items() if emitted.target != each]
-            doubtful = [each for each in shared if each not in self._from_build and self._is_doubtful(each)]
+            screened = [
+                on for on, its in self._emitted.items() if its.target != on or on in self._from_excerpts
+            ]
+            doubtful = [each for each in screened if each not in self._from_build and self._is_doubtful(each)]
             if not doubtful:
                 return
             for each in doubtful:
                 self._usage.pop(each, None)
+                self._from_excerpts.discard(each)
             self.emitter.emit_own(doubtful)
 
     def _make_real(self, targets: Iterable[Target]) -> None:
         changed = self.emitter.make_real(targets)
         for each in {*changed} - self._from_build:
             self._usage.pop(each, None)
+            self._from_excerpts.discard(each)
         if changed:
             self._gather()
 
@@ -135,6 +144,19 @@ class Compilation:
             return False
         self._usage[on] = usage
         self._from_build.add(on)
+        return True
+
+    def _take_figures_from_an_excerpt(self, on: Target) -> bool:
+        emitted, wanted = self._emitted[on], self._wanted(on)
+        if self.unit.is_relocatable or not (wanted and (excerpt := self.emitter.excerpt(on, wanted))):
+            return False
+        # The other kernels' instructions are checked too.
+        if emitted.target == on and isinstance(self.unit.assemble(emitted, on, ()), Failure):
+            return False
+        if isinstance(usage := self.unit.assemble(excerpt, on, wanted), Failure):
+            return False
+        self._usage[on] = {symbol: usage[symbol] for symbol in wanted}
+        self._from_excerpts.add(on)
         return True
 
     def _assemble(self, symbols: dict[Target, set[str]]) -> None:
@@ -183,7 +205,12 @@ class Compilation:
                 padded = min(int(usage.registers / _MARGIN), on.max_registers_per_thread)
                 close = not build.launch_bound and register_ceiling(padded, on) < threads
                 cooperative = any(sizes.cooperative for _, sizes in kernel.launches_on(on))
-                if close or cooperative or (build.launch_bound and usage.spill_bytes):
+                if (
+                    close
+                    or cooperative
+                    or (usage.stack and on in self._from_excerpts)
+                    or (build.launch_bound and usage.spill_bytes)
+                ):
                     return True
         return False
 

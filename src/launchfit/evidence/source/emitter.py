@@ -1,14 +1,22 @@
 """One file's PTX or IR for all its targets, from as few and as cheap compiles as will do."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
+from launchfit.cpp.names import bare_name, demangle
 from launchfit.evidence.source.built import BuiltCode
 from launchfit.evidence.source.unit import Emitted, Failure, Text, Unit
 from launchfit.targets import Target
 
 R = TypeVar("R")
+
+_FEW = 0.25
+
+
+def are_few(names: Collection[str], kernels: Collection[str]) -> bool:
+    """Whether those with these bare names are so few of the kernels that it pays to compile them apart."""
+    return sum(bare_name(each) in names for each in kernels) <= _FEW * len(kernels)
 
 
 class Emitter:
@@ -84,6 +92,15 @@ class Emitter:
                 self.emitted[each] = self.emitted[self._lowest[each]]
         self.emit_own(each for each in waiting if each not in self.failures and not is_real(each))
         return waiting
+
+    def excerpt(self, on: Target, symbols: Collection[str]) -> Emitted | None:
+        """In place of a sketch, where few of its kernels need figures. It is only a screen."""
+        sketch, lowest = self.emitted[on], self._lowest[on]
+        names = {bare_name(demangle(each)) for each in symbols}
+        if not (sketch.sketch_of and are_few(names, sketch.named)) or self.built.ptx(lowest):
+            return None
+        made = self._unit.excerpt(lowest, self.texts[lowest], names)
+        return made if made and made.kernels.keys() >= {*symbols} else None
 
     def _real(self, on: Target) -> Emitted | Failure:
         if self._shares_nothing:

@@ -29,6 +29,16 @@ class Preprocessed(Struct, frozen=True):
     """A digest of `files`, and of the folders in which a new header would take the place of one."""
 
 
+class Expansion(Struct, frozen=True):
+    """One use of the preprocessor, and what came of it."""
+
+    step: Step
+    file: str
+    folder: str
+    text: str | None
+    state: str
+
+
 class Preprocessor:
     """One for each run, since it reads each file's state only once."""
 
@@ -37,15 +47,29 @@ class Preprocessor:
         self._started = time.time_ns()
         self._content = cache(self._read)
         self._listing = cache(_listing)
+        self._done: dict[str, Preprocessed] = {}
+        self.expansions: list[Expansion] = []
+        self.is_steady = True
+        """False once a file has changed under the run."""
 
     def __call__(self, step: Step, file: str, folder: str) -> Preprocessed:
         program = step.program()
         built = program and (program, program.stat().st_size, program.stat().st_mtime_ns)
         search = [os.environ.get(name, "") for name in _SEARCH_VARIABLES]
         key = key_of("preprocess", step.command, step.version, built, file, folder, search)
-        folders = [*search_folders(step, folder), *filter(None, os.pathsep.join(search).split(os.pathsep))]
         with self._store.turn(key):
-            return self._expand(key, step, file, folder, folders)
+            if not ((done := self._done.get(key)) and done.text):
+                folders = [*search_folders(step, folder), *os.pathsep.join(search).split(os.pathsep)]
+                done = self._done[key] = self._expand(key, step, file, folder, list(filter(None, folders)))
+                self.expansions.append(Expansion(step, file, folder, done.text, done.state))
+        return done
+
+    def repeats(self, earlier: Expansion) -> bool:
+        """Whether it gives the same text again, from files with the same contents."""
+        if not earlier.step.program():
+            return False
+        now = self(earlier.step, earlier.file, earlier.folder)
+        return (now.text, now.state) == (earlier.text, earlier.state)
 
     def _expand(self, key: str, step: Step, file: str, folder: str, folders: list[str]) -> Preprocessed:
         known = self._store.get(key, Preprocessed)
@@ -61,8 +85,10 @@ class Preprocessor:
             return Preprocessed(None, done.errors)
         files = tuple(dict.fromkeys((file, *files_named(done.output, folder))))
         state = self._state(files, folders)
-        result = Preprocessed(self._store.store(done.output), files=files, state=state or "")
-        if state and not any(map(self._changed_lately, files)):
+        result = Preprocessed(self._store.store(done.output), files=files, state=state)
+        if any(map(self._changed_lately, files)):
+            self.is_steady = False
+        else:
             self._store.put(key, result)
         return result
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from launchfit.cpp.declarations import declarations
 from launchfit.cpp.guards import Guards
-from launchfit.cpp.names import demangle
+from launchfit.cpp.names import demangle, is_of_tuned_library
 from launchfit.cpp.outline import Outline, outline_of
 from launchfit.cpp.records import Declaration
 from launchfit.cpp.signature import device_signature, host_signature, unrolled_loops, used_pieces
@@ -196,7 +196,8 @@ class Unit:
             if (code := runner.make(recipe.emit.plus(*flags), rolled, self.folder).output) is None:
                 continue
             kernels = self.kernels_in(code, target)
-            if not (flags and any(each.asks_a_constant for each in kernels.values())):
+            own = (each for symbol, each in kernels.items() if not is_of_tuned_library(symbol))
+            if not (flags and any(each.asks_a_constant for each in own)):
                 return Emitted(code, target, kernels, sketch_of=text, is_optimised=not flags)
         return self.emit(target, text)
 
@@ -205,6 +206,14 @@ class Unit:
         heads = self.runner.rewrite(cudafe.kernel_heads, text.key, self.folder, self.system)
         code = self.runner.make(self.recipe(target).emit, heads, self.folder).output
         return Emitted(code, target, self.kernels_in(code, target), sketch_of=text) if code else None
+
+    def excerpt(self, target: Target, text: Text, names: Collection[str]) -> Emitted | None:
+        """Optimised code of the kernels of these names alone. What is inlined may differ from the build's."""
+        runner, where = self.runner, (self.folder, self.system)
+        used = runner.rewrite(cudafe.device_part, text.key, *where)
+        some = runner.rewrite(cudafe.some_kernels, used, *where, sorted(names))
+        code = runner.make(self.recipe(target).emit, some, self.folder).output
+        return Emitted(code, target, self.kernels_in(code, target)) if code else None
 
     def kernels_in(self, code: str, target: Target) -> dict[str, DeviceCode]:
         waves = target.warp_size if self.vendor == "amd" else None

@@ -59,7 +59,7 @@ def needs_usage(kernel: KernelFacts, build: Build) -> bool:
     if code.launch_bound and code.launch_bound <= target.max_threads_per_block:
         return False
     always_fits = register_ceiling(code.register_limit or target.max_registers_per_thread, target)
-    sizes = (highest(sizes.threads) for _, sizes in kernel.launches_on(target))
+    sizes = (highest(sizes.threads) for site, sizes in kernel.launches_on(target) if not site.library)
     return any(threads is None or threads > always_fits for threads in sizes)
 
 

@@ -1,0 +1,61 @@
+"""The report of the last check, which stands for as long as nothing that went into it has changed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct, json
+
+from launchfit.commands.check.request import CheckRequest
+from launchfit.errors import LaunchfitError
+from launchfit.evidence.compilers.reader import find_readers
+from launchfit.evidence.source.preprocess import Expansion
+from launchfit.evidence.source.unit import Unit
+from launchfit.facts.provenance import Remarks
+from launchfit.jobs.cache import key_of, own_code
+from launchfit.results.report import Report
+from launchfit.rules import all_rules
+from launchfit.targets import known_targets
+
+
+class _Kept(Struct, frozen=True):
+    report: bytes
+    """In JSON, which has integers of any size."""
+    expansions: list[Expansion]
+
+
+class LastReport:
+    """Every source is read through the preprocessor, so its record names all the files that matter."""
+
+    def __init__(self, request: CheckRequest, units: Sequence[Unit], remarks: Remarks) -> None:
+        self._tools, self._key = units[0].tools if units else None, ""
+        if units and not (remarks.problems or request.given.recordings or request.depth.changes):
+            with suppress(LaunchfitError):
+                self._key = key_of("report", *_question(request), remarks.notices, *map(_built_by, units))
+
+    def get(self) -> Report | None:
+        if not (self._tools and self._key and (kept := self._tools.runner.store.get(self._key, _Kept))):
+            return None
+        is_current = all(map(self._tools.preprocess.repeats, kept.expansions))
+        return json.decode(kept.report, type=Report) if is_current else None
+
+    def put(self, report: Report) -> None:
+        """A problem, such as a time limit, may not come again."""
+        if self._tools and self._key and self._tools.preprocess.is_steady and not report.problems:
+            kept = _Kept(json.encode(report), self._tools.preprocess.expansions)
+            self._tools.runner.store.put(self._key, kept)
+
+
+def _question(request: CheckRequest) -> Iterator[object]:
+    yield from (own_code(everything=True), list(all_rules()), known_targets(), Path.cwd())
+    yield from (request.inputs, request.given, request.depth, request.settings, request.settings.folder)
+    yield [*request.settings.keys.blocks, *request.given.blocks]  # the last pattern that fits wins
+    if request.inputs.host_files:
+        yield find_readers()
+
+
+def _built_by(unit: Unit) -> object:
+    recipes = list(map(unit.recipe, unit.targets))
+    built = Path(unit.output.file) if unit.output else None
+    built_at = built.stat().st_mtime_ns if built and built.is_file() else None
+    return unit.file, unit.flags, unit.targets, recipes, list(unit.toolchain.host(unit.targets)), built_at
