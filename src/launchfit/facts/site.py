@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from math import prod
 from typing import Literal
 
@@ -75,17 +76,21 @@ class Growth(Struct, frozen=True):
 
     def most(self, limit: int, *, upward: bool = False) -> int:
         """The largest input at which the size is within a limit. Below `low` if there is none."""
-        works, fails = self.low - 1, self.high + 1
-        while fails - works > 1:
-            middle = (works + fails) // 2
-            works, fails = (
-                (middle, fails) if self.size_at(middle, upward=upward) <= limit else (works, middle)
-            )
-        return works
+        return _most(self, limit, upward)
 
     def least(self, floor: int) -> int:
         """The smallest input from which on the size is at least this."""
         return self.most(floor - 1, upward=True) + 1
+
+
+@lru_cache(maxsize=1 << 12)
+def _most(growth: Growth, limit: int, upward: bool) -> int:
+    """Every instantiation of a kernel asks this again, on every target."""
+    works, fails = growth.low - 1, growth.high + 1
+    while fails - works > 1:
+        middle = (works + fails) // 2
+        works, fails = (middle, fails) if growth.size_at(middle, upward=upward) <= limit else (works, middle)
+    return works
 
 
 class Span(Struct, frozen=True):

@@ -77,6 +77,10 @@ class IrFunction:
         return found
 
     @cached_property
+    def parameter_names(self) -> list[str]:
+        return [each.name for each in self.parameters]
+
+    @cached_property
     def by_value(self) -> dict[str, Type]:
         """The pointer parameters that stand for a copy of what they point to."""
         found = _BY_VALUE.findall(self.signature)

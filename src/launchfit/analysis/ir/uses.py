@@ -1,6 +1,7 @@
 """What a module's code may do with an address, on any path: write through it, or let it out of sight."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Flag, auto
@@ -41,6 +42,7 @@ class AddressUses:
     def __init__(self, module: IrModule) -> None:
         self._module = module
         self._of_parameters: dict[tuple[IrFunction, int], Effect] = {}
+        self._indexes: dict[int, tuple[list[str], dict[str, list[str]]]] = {}
 
     def of(self, name: str) -> VariableUses:
         """Of a variable's address, or of the result of a function that is defined elsewhere."""
@@ -74,11 +76,22 @@ class AddressUses:
 
     def _using(self, lines: list[str], value: Operand) -> Iterator[Instruction]:
         spelt = value.name if isinstance(value, Address) else str(value)
-        for line in [line for line in lines if spelt in line]:
-            if line.startswith("  ") and (spelt[0] != "%" or spelt in _LOCAL.findall(line)):
+        found = self._lines_by_local(lines).get(spelt, ()) if spelt[0] == "%" else lines
+        for line in [line for line in found if spelt in line]:
+            if line.startswith("  "):
                 instruction = self._module.instruction(line)[0]
                 if any(_is(operand, value) for operand in instruction.operands):
                     yield instruction
+
+    def _lines_by_local(self, lines: list[str]) -> dict[str, list[str]]:
+        """The list is kept too, so that no other takes its identity."""
+        if id(lines) not in self._indexes:
+            index = defaultdict(list)
+            for line in lines:
+                for local in dict.fromkeys(_LOCAL.findall(line)):
+                    index[local].append(line)
+            self._indexes[id(lines)] = lines, index
+        return self._indexes[id(lines)][1]
 
     def _follow(self, lines: list[str], addresses: list[Operand]) -> Effect:
         effect = Effect.NONE
@@ -112,7 +125,9 @@ class AddressUses:
 
     def _copies(self, lines: list[str], slot: Operand) -> list[Operand] | None:
         """The loads of a local pointer variable; None if `slot` is anything else."""
-        if not isinstance(slot, str) or not any(line.startswith(f"  {slot} = alloca") for line in lines):
+        if not isinstance(slot, str) or not any(
+            line.startswith(f"  {slot} = alloca") for line in self._lines_by_local(lines).get(slot, ())
+        ):
             return None
         uses = list(self._using(lines, slot))
         if all(use.op == "load" or (use.op == "store" and use.operands[0] != slot) for use in uses):

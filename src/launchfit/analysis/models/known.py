@@ -3,6 +3,7 @@
 from functools import cache
 
 from launchfit.analysis.ir.instructions import Instruction
+from launchfit.analysis.ir.module import IrFunction
 from launchfit.analysis.models import c_library, cxx_library, transfers
 from launchfit.analysis.models.c_library import Model
 from launchfit.analysis.models.events import LibraryEvent
@@ -33,6 +34,8 @@ class KnownFunctions:
         self.launches = LaunchCalls(machine)
         self._queries = DeviceQueries(machine, self.launches)
         self._handlers = self.launches.handlers | self._queries.handlers
+        self._ordinary: set[IrFunction] = set()
+        """Those that were found to have no model."""
 
     def known(self, call: Call) -> tuple[Value] | None:
         machine, name, callee = self._machine, call.name, call.callee
@@ -43,6 +46,8 @@ class KnownFunctions:
             self.launches.finish_configured(call, graph.kernels.get(name))
             return (None,)
         if callee is None:
+            return None
+        if callee in self._ordinary:
             return None
         if handler := self._handlers.get(_api_name(name) or ""):
             return (handler(call),)
@@ -55,7 +60,10 @@ class KnownFunctions:
         model = _model_of_any(name)
         if model is None and not callee.text and not machine.program.is_defined(name):
             model = _model_of_declared(name)
-        return (model(machine, call),) if model else None
+        if model is None:
+            self._ordinary.add(callee)
+            return None
+        return (model(machine, call),)
 
     def unread(self, call: Call) -> Value:
         self.launches.pass_over(call)

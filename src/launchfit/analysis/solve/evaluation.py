@@ -1,39 +1,49 @@
 """A term's value, given numbers for its unknowns."""
 
-from launchfit.analysis.symbolic import terms
-from launchfit.analysis.symbolic.intervals import FOLDS, WRAPS, window
+from collections.abc import Callable
+
+from launchfit.analysis.symbolic.intervals import FOLDS, window
 from launchfit.analysis.symbolic.terms import Symbol, Term, Value
 
 Assignment = dict[Symbol, int]
 
 
+def _signed(number: int, bits: int) -> int:
+    least = window(bits, signed=True)[0]
+    return (number - least) % (1 << bits) + least
+
+
+_BINARY: dict[str, Callable[[int, int], int | None]] = FOLDS | {
+    "div": lambda left, right: FOLDS["div"](left, right) if right else None,
+    "rem": lambda left, right: FOLDS["rem"](left, right) if right else None,
+    "le": lambda left, right: 1 if left <= right else 0,
+    "eq": lambda left, right: 1 if left == right else 0,
+    "signed": _signed,
+    "narrowed": _signed,
+    "unsigned": lambda number, bits: number % (1 << bits),
+}
+
+
 class Evaluation:
     def __init__(self, numbers: Assignment) -> None:
-        self.done: dict[Value, int | None] = dict(numbers.items())
+        self.done: dict[Value, int | None] = {**numbers}  # type: ignore[dict-item]
 
-    def __call__(self, value: Value) -> int | None:
+    def of(self, value: Value) -> int | None:
         """None where it depends on an unknown that has no number."""
         if not isinstance(value, Term):
             return value
         if value in self.done:
             return self.done[value]
-        number = self.done[value] = self._operation(value.op, value)
+        op, args, number = value.op, value.args, None
+        if operation := _BINARY.get(op):
+            if (left := self.of(args[0])) is not None and (right := self.of(args[1])) is not None:
+                number = operation(left, right)
+        elif op == "all":
+            parts = [self.of(each) for each in args]
+            number = 0 if 0 in parts else None if None in parts else 1
+        elif op in ("if", "not") and (test := self.of(args[0])) is not None:
+            number = self.of(args[1 if test else 2]) if op == "if" else int(not test)
+        self.done[value] = number
         return number
 
-    def _operation(self, op: str, term: Term) -> int | None:
-        if op == "if":
-            test = self(term.args[0])
-            return None if test is None else self(term.args[1 if test else 2])
-        if op == "all":
-            parts = list(map(self, term.args))
-            return 0 if 0 in parts else None if None in parts else 1
-        if not (op in FOLDS or op in WRAPS or op in terms.CONDITIONS) or (left := self(term.args[0])) is None:
-            return None
-        if op == "not":
-            return int(not left)
-        if (right := self(term.args[1])) is None or (right == 0 and op in ("div", "rem")):
-            return None
-        if op in WRAPS:
-            least = window(right, signed=op != "unsigned")[0]
-            return (left - least) % (1 << right) + least
-        return FOLDS[op](left, right) if op in FOLDS else int(left <= right if op == "le" else left == right)
+    __call__ = of

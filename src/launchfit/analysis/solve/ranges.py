@@ -8,7 +8,7 @@ from operator import length_hint
 from typing import NamedTuple
 
 from launchfit.analysis.symbolic import intervals, terms
-from launchfit.analysis.symbolic.intervals import INFINITE, WRAPS, Range, hull
+from launchfit.analysis.symbolic.intervals import ANYTHING, INFINITE, WRAPS, Range, hull
 from launchfit.analysis.symbolic.terms import Term, Value
 from launchfit.place import Place
 
@@ -92,7 +92,7 @@ class Ranges:
 
     def of(self, value: Value) -> Range:
         if not isinstance(value, Term):
-            return terms.bounds(value)
+            return ANYTHING if value is None else (value, value)
         if (found := self._cache.get(value)) is None:
             if not next(self._work, 0):
                 raise TooHard
@@ -234,8 +234,8 @@ class Ranges:
                 stack += filter(self._cache.__contains__, term.users)
 
     def _narrow(self, value: Value, low: int, high: int) -> None:
-        current = self.of(value)
-        if low > min(high, current[1]) or high < current[0]:
+        current = self._cache.get(value) or self.of(value)  # type: ignore[arg-type]
+        if low > high or low > current[1] or high < current[0]:
             raise Contradiction
         if not isinstance(value, Term) or self._settled.get(value) == (low, high):
             return

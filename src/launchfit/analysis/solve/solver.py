@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -28,7 +28,7 @@ from launchfit.analysis.solve.ranges import Constraint, Contradiction, Ranges, T
 from launchfit.analysis.solve.relevance import groups_of, is_short
 from launchfit.analysis.solve.smt import Smt
 from launchfit.analysis.symbolic import terms
-from launchfit.analysis.symbolic.flat import Memo, flattened
+from launchfit.analysis.symbolic.flat import Flattening, Memo
 from launchfit.analysis.symbolic.intervals import INFINITE, Range
 from launchfit.analysis.symbolic.terms import Integer, Origin, Term
 
@@ -68,6 +68,8 @@ class Solver:
         self._stages = [stage for stage in _FEWEST_FIRST if stage <= allowed]
         self._memo, self.budget = memo, Budget()
         self._answers: dict[object, Any] = {}
+        self._below_a_ceiling: dict[object, Solution] = {}
+        self._flat = lru_cache(_KEPT_STARTS)(Flattening)
         self.groups = lru_cache(_KEPT_PATHS)(groups_of)
         self._start = lru_cache(_KEPT_STARTS)(_start_from)
         self._sighting = lru_cache(8 * _KEPT_PATHS)(self._sighting_of)
@@ -96,9 +98,11 @@ class Solver:
         demand: SizeLimits | None = None,
     ) -> T:
         """One that another file has found is charged in full, so that no answer depends on their order."""
-        flat = flattened([value, *(fact.term for fact in facts)])
+        tests = tuple(fact.term for fact in facts)
+        given = self._flat(terms.symbols_of(value, *tests), tests)
+        flat = given.flat, given.more(value)
         if (shape := (str(kind), flat, tuple(fact[1:] for fact in facts), demand)) not in self._answers:
-            budget, memo = self.budget, self._memo if flat.is_plain else None
+            budget, memo = self.budget, self._memo if all(each.is_plain for each in flat) else None
             key = shape, self._stages, budget.allows_cases, budget.allows_smt
             if not (known := memo and memo.get(key, tuple[kind, Cost])):  # type: ignore[valid-type]
                 known = self._worked_out(work, facts)
@@ -133,7 +137,14 @@ class Solver:
         is_worth_a_try = demand.floor <= demand.harmless and short != near
         if is_worth_a_try and (proved := self._at_once(value, self.bearing_on(value, short), demand)):
             return proved
-        return self._solution(value, near, demand)
+        # Targets differ in their ceilings, which tell only on a size that may pass one.
+        if (low := self._below_a_ceiling.get(key := (value, near, demand[:2]))) and _top(
+            low
+        ) <= demand.ceiling:
+            return low
+        if _top(solution := self._solution(value, near, demand)) <= demand.ceiling:
+            self._below_a_ceiling[key] = solution
+        return solution
 
     def _harmless_by_intervals(
         self, value: Term, near: tuple[Constraint, ...], demand: SizeLimits
@@ -148,17 +159,27 @@ class Solver:
 
     def _by_stages(
         self, start: Ranges, value: Term, demand: SizeLimits
-    ) -> tuple[Solution | None, dict[frozenset[Assumption], Range]]:
-        """A proof that it is harmless, from the fewest assumptions, and its range under each try."""
-        by_stage: dict[frozenset[Assumption], Range] = {}
-        for stage in self._stages:
+    ) -> tuple[Solution | None, Callable[[frozenset[Assumption]], Ranges]]:
+        """A proof that it is harmless, from the fewest assumptions, and the ranges under any of them."""
+
+        @cache
+        def under(stage: frozenset[Assumption]) -> Ranges:
+            if start.decided(value):
+                return start
             ranges = with_counts(start, value, stage)
-            if "no-overflow" in stage:
-                ranges = with_exact_arms(without_overflow(ranges, value), value)
-            low, high = by_stage[stage] = ranges.of(value)
-            if demand.floor <= low and high <= demand.harmless:
-                return Solution((harmless_piece(ranges, value),), stage), by_stage
-        return None, by_stage
+            return (
+                with_exact_arms(without_overflow(ranges, value), value) if "no-overflow" in stage else ranges
+            )
+
+        def is_harmless(stage: frozenset[Assumption]) -> bool:
+            low, high = under(stage).of(value)
+            return demand.floor <= low and high <= demand.harmless
+
+        # What all the assumptions together do not prove, fewer will not.
+        if demand.floor <= demand.harmless and any(map(is_harmless, (self._stages[0], self._stages[-1]))):
+            stage = next(filter(is_harmless, self._stages))
+            return Solution((harmless_piece(under(stage), value),), stage), under
+        return None, under
 
     def _solution_of(self, value: Term, near: tuple[Constraint, ...], demand: SizeLimits) -> Solution:
         def work(start: Start, smt: Smt) -> Solution:
@@ -171,10 +192,10 @@ class Solver:
 
     def _solve(self, start: Ranges, measurer: Measurer) -> Solution:
         value, demand = measurer.value, measurer.demand
-        proved, by_stage = self._by_stages(start, value, demand)
+        proved, under = self._by_stages(start, value, demand)
         if proved:
             return proved
-        coarse = Piece(*by_stage[self._stages[-1]], "unclear", gap=_TOO_HARD)
+        coarse = Piece(*under(self._stages[-1]).of(value), "unclear", gap=_TOO_HARD)
         try:
             cases = _cases(start, value, demand, self._stages[-1])
             pieces = measurer.pieces(list(cases)) if self.budget.allows_cases else [coarse]
@@ -184,10 +205,11 @@ class Solver:
             # Only an assumption can have ruled the path out, or it is dead.
             return Solution(tuple(measurer.pieces(list(_cases(start, value, demand, frozenset())))))
         # The pieces rest on all the assumptions. One is dropped if the values that it rules out do no harm.
-        for stage in self._stages[:-1]:
-            widened = _widened(pieces, by_stage[stage], demand)
-            if widened and self._stays_out(_holes(widened), start, value, demand, stage):
-                return Solution(tuple(widened), stage)
+        with suppress(TooHard):
+            for stage in self._stages[:-1]:
+                widened = _widened(pieces, under(stage).of(value), demand)
+                if widened and self._stays_out(_holes(widened), start, value, demand, stage):
+                    return Solution(tuple(widened), stage)
         return Solution(tuple(pieces), self._stages[-1])
 
     def _stays_out(
@@ -199,6 +221,10 @@ class Solver:
             ranges = (case.ranges.of(value) for case in _cases(start, value, demand, stage))
             return not any(low <= most and least <= high for low, high in ranges for least, most in holes)
         return False
+
+
+def _top(solution: Solution) -> int:
+    return max((each.high for each in solution.pieces), default=0)
 
 
 def _start_from(facts: tuple[Constraint, ...]) -> tuple[Start, int]:

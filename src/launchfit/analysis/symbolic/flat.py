@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from msgspec import Struct
+
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import Range
 from launchfit.analysis.symbolic.terms import Origin, Symbol, Term, Value
@@ -30,7 +32,7 @@ class FlatSymbol(NamedTuple):
     is_address: bool
 
 
-class FlatTerms(NamedTuple):
+class FlatTerms(Struct, frozen=True, cache_hash=True, array_like=True):
     """Equal for values that differ only in which unknowns they are of."""
 
     symbols: tuple[FlatSymbol, ...]
@@ -43,22 +45,39 @@ class FlatTerms(NamedTuple):
         return all(op not in ("pointer", "deferred") for op, _ in self.operations)
 
 
+class Flattening:
+    """Of some values, on which others can be built that have no unknowns but `symbols`."""
+
+    def __init__(self, symbols: frozenset[Symbol], values: Sequence[Value]) -> None:
+        ordered = sorted(symbols, key=lambda each: each.serial)
+        self._numbers: dict[Term, tuple[int]] = {symbol: (at,) for at, symbol in enumerate(ordered)}
+        flat = (FlatSymbol(s.origin, s.bounds, s.name, s.cause, s.place, bool(s.pointee)) for s in ordered)
+        self.flat = _numbered(values, self._numbers, tuple(flat))
+
+    def more(self, value: Value) -> FlatTerms:
+        """Only what it adds, numbered on from the rest."""
+        return _numbered([value], dict(self._numbers), ())
+
+
 def flattened(values: Sequence[Value]) -> FlatTerms:
-    symbols = sorted(terms.symbols_of(*values), key=lambda each: each.serial)
-    numbers: dict[Term, tuple[int]] = {symbol: (at,) for at, symbol in enumerate(symbols)}
+    return Flattening(terms.symbols_of(*values), values).flat
+
+
+def _numbered(
+    values: Sequence[Value], numbers: dict[Term, tuple[int]], symbols: tuple[FlatSymbol, ...]
+) -> FlatTerms:
     operations = []
 
     def visit(value: Any) -> Any:
         if not isinstance(value, Term):
             return value
         if value not in numbers:
-            operations.append((value.op, tuple(map(visit, value.args))))
+            operations.append((value.op, tuple([visit(each) for each in value.args])))
             numbers[value] = (len(numbers),)
         return numbers[value]
 
     roots = tuple(map(visit, values))
-    flat = (FlatSymbol(s.origin, s.bounds, s.name, s.cause, s.place, bool(s.pointee)) for s in symbols)
-    return FlatTerms(tuple(flat), tuple(operations), roots)
+    return FlatTerms(symbols, tuple(operations), roots)
 
 
 def restored(flat: FlatTerms) -> list[Value]:

@@ -12,7 +12,7 @@ from launchfit.analysis.symbolic.paths import State
 from launchfit.analysis.symbolic.terms import Value
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Frame:
     function: IrFunction
     flow: ControlFlow

@@ -63,7 +63,8 @@ def compared(op: str, left: Range, right: Range) -> Range:
 def binary(op: str, left: Range, right: Range) -> Range:
     (low, high), (least, most) = left, right
     if op == "add":
-        return hull(low + least, high + most)
+        low, high = low + least, high + most
+        return (low, high) if -_VAST <= low <= high <= _VAST else hull(low, high)
     if op == "sub":
         return hull(low - most, high - least)
     if op == "mul":

@@ -130,11 +130,10 @@ class Machine:
         # They may reach a launch through several other files, which is found only later.
         if left_out := flow.dead_callees if self.frames else flow.dead_callees | flow.callees_after_handlers:
             self.skipped.update(filter(None, map(function.module.functions.get, left_out)))
-        names = (parameter.name for parameter in function.parameters)
-        frame = Frame(function, flow, dict(zip(names, arguments, strict=False)), unwinds)
+        frame = Frame(function, flow, dict(zip(function.parameter_names, arguments, strict=False)), unwinds)
         self.entered.add(function)
         self.frames.append(frame)
-        if " byval(" in function.signature:
+        if function.by_value:
             self._copy_by_value(frame, state)
         if flow.entry in flow.live:
             frame.waiting[flow.entry].append(state)
@@ -176,7 +175,9 @@ class Machine:
         phis = iter(state.carried)
 
         def get(operand: Operand) -> Value:
-            return values.get(operand) if isinstance(operand, str) else self.variables.value(module, operand)
+            if isinstance(operand, str):
+                return values.get(operand)
+            return operand if isinstance(operand, int) else self.variables.value(module, operand)
 
         for instruction, debug in steps:
             op, operands = instruction.op, instruction.operands
@@ -202,7 +203,7 @@ class Machine:
                 self.namer.note_local(frame.locals[-1], instruction)
                 result = frame.locals[-1].at()
             elif op in ("call", "invoke"):
-                arguments = [get(operand) for operand in operands]
+                arguments = list(map(get, operands))
                 if (after := self._call(frame, instruction, debug, arguments, state, label)) is None:
                     return
                 state, (result,) = after, after.carried
@@ -213,19 +214,24 @@ class Machine:
                 frame.returned.append(state)
             elif op == "resume":
                 frame.thrown.append(state)
+            elif op == "br" and not operands:
+                self._jump(frame, label, instruction.labels[0], state)
+            elif op == "br" and isinstance(test := get(operands[0]), int):
+                frame.decided.add(label)
+                self._jump(frame, label, instruction.labels[0 if test else 1], state)
             elif op in ("br", "switch", "indirectbr"):
                 exits = _exits(instruction, get(operands[0]) if operands else None)
                 self._branch(frame, label, exits, Location(module, debug), state)
             elif op == "callbr":
                 raise IrError("assembly code jumps")
             else:
-                result = self._compute(frame, instruction, [get(operand) for operand in operands], state)
+                result = self._compute(frame, instruction, list(map(get, operands)), state)
             if instruction.result:
                 values[instruction.result] = result
                 if isinstance(result, Symbol) and result.location is None and result.cause:
                     result.location = self._user_location(frame, debug)
             if op == "invoke":
-                self._branch(frame, label, {instruction.labels[0]: 1}, Location(module, debug), state)
+                self._jump(frame, label, instruction.labels[0], state)
 
     def _user_location(self, frame: Frame, debug: int) -> Location:
         if not frame.function.name.startswith(_STANDARD):
@@ -295,12 +301,14 @@ class Machine:
     ) -> State | None:
         frame.calling_at = debug
         location = Location(frame.function.module, debug)
-        if (choices := terms.arms(operands[0])) is None:
-            self.memory.expose(state, operands[:1])
-        callees = [arm for arm in choices or () if arm.value != 0 and state.path.decide(arm.condition) != 0]
         pad = instruction.labels[1] if instruction.op == "invoke" else None
         handled = frame.flow.before_launch if len(self.frames) == 1 else frame.flow.live
         catching = frame.unwinds or pad in handled
+        if not catching and (function := objects.function_at(operands[0])):
+            return self._call_one(Call(function, operands[1:], instruction, location, state), None)
+        if (choices := terms.arms(operands[0])) is None:
+            self.memory.expose(state, operands[:1])
+        callees = [arm for arm in choices or () if arm.value != 0 and state.path.decide(arm.condition) != 0]
         configuration, endings, thrown = frame.configuration, [], list[State]()
         for condition, callee in callees or [terms.Arm(1, None)]:
             branch = state
@@ -323,6 +331,8 @@ class Machine:
         state.carried = ()
         self.memory.location = self._user_location(self.frames[-1], call.location.node)
         if (result := self.models.known(call)) is None:
+            if call.callee and call.name.startswith(_STANDARD) and self._forward(call.callee, call):
+                return state
             if function := self._body_to_run(call.callee):
                 try:
                     after, throws = self._follow(function, call, unwinds=thrown is not None)
@@ -345,6 +355,14 @@ class Machine:
         state.carried = result
         return state
 
+    def _forward(self, callee: IrFunction, call: Call) -> bool:
+        """Gives the call its result if that is all that it does."""
+        if (found := self.program.forwarding(callee)) is None or found.position >= len(call.arguments):
+            return False
+        self.steps += found.steps
+        call.state.carried = (call.arguments[found.position],)
+        return True
+
     def _body_to_run(self, callee: IrFunction | None) -> IrFunction | None:
         # Another file's launches are its own to tell, but its opt-ins may be for this file's kernels.
         if callee and self.program.launches_elsewhere(callee):
@@ -356,7 +374,7 @@ class Machine:
         if (
             function in self._costly
             or len(self.frames) >= _DEEPEST_CALL
-            or sum(frame.function is function for frame in self.frames) >= 2
+            or [frame.function for frame in self.frames].count(function) >= 2
             or (is_launcher and self.over_budget)
             or (not is_launcher and self.program.graph(function.module).launches(function))
         ):
@@ -401,6 +419,10 @@ class Machine:
             return
         for target, condition in live.items():
             self._enter(frame, label, target, state.fork(path.guarded(condition, location, len(live))))
+
+    def _jump(self, frame: Frame, source: str, target: str, state: State) -> None:
+        if target in frame.flow.live:
+            self._enter(frame, source, target, state)
 
     def _on_all_targets(self, condition: Integer) -> Integer:
         """Code for other GPUs than those asked about is not worth running."""

@@ -124,10 +124,17 @@ def spots(address: Value) -> list[tuple[Integer, Spot]] | None:
 
 
 def function_at(address: Value) -> IrFunction | None:
-    return spot(address).target.function if terms.is_op(address, "pointer") else None
+    target: MemoryObject | None = (
+        address.args[0] if isinstance(address, Term) and address.op == "pointer" else None
+    )
+    return target.function if target else None
 
 
 def advance(address: Value, distance: int) -> Value:
+    if isinstance(address, Term) and address.op == "pointer" and isinstance(address.args[1], int):
+        base: MemoryObject = address.args[0]
+        return base.at(address.args[1] + distance)
+
     def moved(arm: Value) -> Value:
         if arm == 0:
             return None

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Protocol
 
 from launchfit.analysis.ir.flow import ControlFlow
+from launchfit.analysis.ir.forwarding import forwarding
 from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrFunction, IrModule
 from launchfit.analysis.ir.uses import AddressUses, VariableUses
@@ -50,6 +51,7 @@ class LinkedProgram:
         self.flow = cache(self._flow)
         self._launching = cache(self._launching_in)
         self._address_uses = cache(AddressUses)
+        self.uses, self.forwarding = cache(self._uses), cache(forwarding)
         self.has_main = linkage.is_whole and ("main" in home.functions or linkage.definer("main") is not None)
         """Whether it is an executable, all of whose own code is at hand."""
 
@@ -134,7 +136,7 @@ class LinkedProgram:
             return [function.name]
         return [name for name, each in function.module.functions.items() if each is function]
 
-    def uses(self, module: IrModule, name: str) -> VariableUses:
+    def _uses(self, module: IrModule, name: str) -> VariableUses:
         """What all the files may do to a variable that `module` defines."""
         uses = self._address_uses(module).of(name)
         shared = [] if module.variable(name).is_private else [name]

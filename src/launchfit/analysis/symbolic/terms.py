@@ -34,6 +34,7 @@ _symbol_sets: "dict[frozenset[Symbol], frozenset[Symbol]]" = {}
 """Many terms have the same unknowns, and a set for each would be most of the memory in use."""
 CONDITIONS = frozenset(("le", "eq", "not", "all"))
 NOT_INTEGERS = frozenset(("pointer", "pack", "float", "ratio"))
+_UNBOUNDED = NOT_INTEGERS | {"symbol"}
 _COMMUTATIVE = frozenset(("add", "mul", "and", "or", "xor", "eq"))
 _HEAVIEST = 1 << 30
 _MOST_RESULTS = 64
@@ -56,7 +57,7 @@ class Term:
         self.asks: bool = op == "ask"
         self.points: bool = op == "pointer"
         """Whether an address may be had from it."""
-        self.bounds: Range = combined(op, args, bounds)
+        self.bounds: Range = ANYTHING if op in _UNBOUNDED else combined(op, args, bounds)
         """What holds on every path."""
         self._symbols: frozenset[Symbol] | None = None
         self.users: list[Term] = []
@@ -65,10 +66,15 @@ class Term:
         for arg in args:
             if isinstance(arg, Term):
                 arg.users.append(self)
-                self.weight = min(self.weight + arg.weight, _HEAVIEST)
-                self.origin = max(self.origin, arg.origin)
-                self.asks |= arg.asks
-                self.points |= arg.points and op not in CONDITIONS
+                self.weight += arg.weight
+                if arg.origin > self.origin:
+                    self.origin = arg.origin
+                if arg.asks:
+                    self.asks = True
+                if arg.points and op not in CONDITIONS:
+                    self.points = True
+        if self.weight > _HEAVIEST:
+            self.weight = _HEAVIEST
 
     @property
     def symbols(self) -> "frozenset[Symbol]":

@@ -39,7 +39,10 @@ class BuiltCode:
     def outline(self, on: Target) -> Emitted | None:
         """In place of a sketch, where the machine code is plain. It does not list the instructions."""
         unit = self._unit
-        if not (data := self._image(on, on.name)) or unit.is_relocatable or unit.guards.exact_matches():
+        if not (data := self._image(on, on.name)) or unit.is_relocatable:
+            return None
+        # A path that is kept for one NVIDIA target is found by its instructions.
+        if any(name.startswith("sm_") for name in unit.guards.exact_matches()):
             return None
         bodies = {symbol: _body(code) for symbol, code in cubin.machine_code(data).items()}
         usage = usage_in(data, "", amd_target=False)
