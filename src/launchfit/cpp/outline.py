@@ -25,12 +25,14 @@ _HEAD = re.compile(rf"""\s*+((?:[^{{}};("']++|{LITERAL}|{PARENTHESES})*+)([{{}};
 _SCOPE = re.compile(r'(?:inline\s+)?namespace\b\s*([\w:]*)|extern\s*"C(?:\+\+)?"\s*$')
 # The look-ahead lets the regex engine skip most characters.
 _DECORATION = re.compile(
-    rf"(?=[_adt\[])(?:\b(?:__attribute__|alignas|decltype|(?:__)?typeof(?:__)?|__asm__|_Pragma)\s*{PARENTHESES}"
+    rf"(?=[_adt\[])(?:\b(?:__attribute(?:__)?|alignas|decltype|(?:__)?typeof(?:__)?|__asm__|_Pragma)\s*{PARENTHESES}"
     r"|\[\[.*?\]\])"
 )
+_ATTRIBUTE = re.compile(rf"__attribute(?:__)?\s*{PARENTHESES}|\[\[.*?\]\]")
 _ANGLES = re.compile(rf"<(?:[^<>(]++|{PARENTHESES})*+>")
 _FUNCTION = re.compile(r"[^=(]*?\b(\w++)\s*+\((?!\s*[*&])")
 _PLAIN_DECLARATOR = re.compile(r"(?:\w*+[\s*&:]++)*?(\w++)\s*+(?:\[[^\]]*+\]\s*+)*+(?:=|$)")
+_FUNCTION_POINTER = re.compile(rf"[^(),]*\(\s*\*\s*(\w+)\s*\)\s*{PARENTHESES}\s*")
 _RECORD = re.compile(r"\b(?:struct|class|union)\s+(?:\w+\s*::\s*)*(\w+)")
 
 
@@ -59,13 +61,19 @@ class TopLevel(NamedTuple):
     @property
     def head(self) -> str:
         """With its strings blanked, since they may hold source for a run-time compiler."""
-        return _without_strings(self.text[: self.head_length])
+        return without_strings(self.text[: self.head_length])
 
 
-def _without_strings(text: str) -> str:
+def without_strings(text: str) -> str:
     return blanked(_STRING, text) if '"' in text else text
 
 
+def without_attributes(text: str) -> str:
+    """Or pragmas, at the same offsets."""
+    return blanked(_ATTRIBUTE, blanked(_PRAGMA, text) if "#" in text else text)
+
+
+@lru_cache(maxsize=1 << 14)
 def undecorated(head: str) -> str:
     """A head without its pragmas, attributes and template arguments, at the same offsets."""
     head = blanked(_DECORATION, blanked(_PRAGMA, head) if "#" in head else head)
@@ -76,7 +84,7 @@ def undecorated(head: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _shape(head: str) -> Shape:
-    plain = undecorated(head := _without_strings(head))
+    plain = undecorated(head := without_strings(head))
     function = _FUNCTION.match(plain)
     if "operator" in plain and re.search(r"\boperator\b", plain):
         names = words(plain)
@@ -86,6 +94,8 @@ def _shape(head: str) -> Shape:
         names = frozenset()
     elif (record := _RECORD.search(plain)) and "=" not in plain:
         names = frozenset((record[1],))
+    elif pointer := _FUNCTION_POINTER.fullmatch(plain):
+        names = frozenset((pointer[1],))
     elif "," in plain:
         names = words(plain)
     elif declarator := _PLAIN_DECLARATOR.match(plain):

@@ -7,10 +7,12 @@ A declaration is kept if any of its names is mentioned, so overloads and special
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from launchfit.cpp.lexer import words
-from launchfit.cpp.outline import Outline, TopLevel, undecorated
+from launchfit.cpp.outline import Outline, Shape, TopLevel, undecorated
+from launchfit.cpp.uses import names_in_head, traits_of, types_among
 
 # The language looks these up by itself.
 _IMPLICIT = frozenset(
@@ -54,8 +56,27 @@ def shaken(outline: Outline, needed: Iterable[str], *, host_only: bool) -> bytes
         elif host_only and each.text.endswith("}") and _INTRINSIC in each.text[: first.head_length]:
             bodies.append((first.start + first.head_length, each.end))
             each = each._replace(text=first.head)
-        is_idle = host_only and not first.system and (shape.device_only or _makes_no_code(each))
+        is_idle = (
+            host_only
+            and not first.system
+            and (shape.device_only or _makes_no_code(first.head, shape, has_body=each.text.endswith("}")))
+        )
         if each.names and (first.system or is_idle or _ALIAS.match(each.text)):
+            droppable.append(each)
+        else:
+            mentioned |= words(each.text)
+    unused = [(each.first.start, each.end) for each in _unused(droppable, mentioned)]
+    return outline.without(sorted(bodies + _merged(unused, outline.text)), _blank)
+
+
+def heads_alone(outline: Outline, needed: Iterable[str]) -> bytes:
+    """Only what the `needed` names lead to, the user's code too, and no kernel's body."""
+    bodies, droppable, mentioned = list[tuple[int, int]](), list[_Declaration](), set(needed)
+    for each in _declarations(outline):
+        if each.first.shape.is_kernel and each.text.endswith("}"):
+            bodies.append((each.first.start + each.first.head_length + 1, each.end - 1))
+            each = each._replace(text=each.first.head)
+        if each.names:
             droppable.append(each)
         else:
             mentioned |= words(each.text)
@@ -104,17 +125,17 @@ def _merged(spans: list[tuple[int, int]], text: str) -> list[tuple[int, int]]:
     return runs
 
 
-def _makes_no_code(declaration: _Declaration) -> bool:
+@lru_cache(maxsize=1 << 14)
+def _makes_no_code(head: str, shape: Shape, *, has_body: bool) -> bool:
     """Whether it is a prototype, or what the compiler makes only for a file that uses it."""
-    first = declaration.first
-    if _DEVICE_TABLE.match(first.head):
+    if _DEVICE_TABLE.match(head):
         return True
-    if first.shape.is_kernel or not first.shape.has_parameters or _ALWAYS_MADE.search(first.head):
+    if shape.is_kernel or not shape.has_parameters or _ALWAYS_MADE.search(head):
         return False
-    plain = undecorated(first.head)
+    plain = undecorated(head)
     if not _FUNCTION_HEAD.fullmatch(plain):
         return False
-    if declaration.text.endswith("}"):
+    if has_body:
         return "extern" not in plain and bool(_ON_DEMAND.search(plain.partition("(")[0]))
     # `T name(a * b);` may define a variable, and `template void f(int);` makes a function.
     return bool(_TYPED_PARAMETER.search(plain)) and "template" not in plain
@@ -155,33 +176,40 @@ def _names(parts: list[TopLevel]) -> frozenset[str]:
     if "using" in first.head:
         return frozenset()
     # An enum declares what its body names, and a struct what stands around its body.
-    return frozenset().union(*(words(part.text if "enum" in first.head else part.head) for part in parts))
+    return frozenset().union(
+        *(names_in_head(part.text if "enum" in first.head else part.head) for part in parts)
+    )
 
 
 def _unused(droppable: list[_Declaration], mentioned: set[str]) -> list[_Declaration]:
-    """One in a namespace is used only once that namespace is mentioned too."""
-    operators = {id(each) for each in droppable if each.text.find("operator", 0, each.first.head_length) >= 0}
-    declared = {name for each in droppable if id(each) not in operators for name in each.names}
-    waiting: dict[str, list[_Declaration]] = defaultdict(list)
+    """One is used once any of its names is mentioned, and all that it needs: its namespace, for one."""
+    traits = [
+        traits_of(each.text, each.first.head_length, each.names, each.first.scope) for each in droppable
+    ]
+    types = types_among(tuple(each.declares for each in traits if each.declares))
+    waiting: dict[str, list[int]] = defaultdict(list)
     queue = []
-    for each in droppable:
+    for at, own in enumerate(traits):
         # An operator is never named, so it goes with the types in its head.
-        names = words(each.first.head) & declared if id(each) in operators else each.names
-        for name in names:
-            waiting[name].append(each)
-        if not names or not mentioned.isdisjoint(names):
-            queue.append(each)
+        names = droppable[at].names if own.operands is None else types.behind(own.operands)
+        if names and mentioned.isdisjoint(names):
+            for name in names:
+                waiting[name].append(at)
+        else:
+            queue.append(at)
     used = set()
-    for each in queue:
-        namespace = each.first.scope.partition("::")[0]
-        if namespace.isidentifier() and namespace not in mentioned:
-            waiting[namespace].append(each)
-        elif id(each) not in used:
-            used.add(id(each))
-            fresh = words(each.text) - mentioned
+    for at in queue:
+        if at in used:
+            continue
+        needed = (*traits[at].namespace, *filter(types.is_class, traits[at].classes))
+        if lacking := next((name for name in needed if name not in mentioned), None):
+            waiting[lacking].append(at)
+        else:
+            used.add(at)
+            fresh = words(droppable[at].text) - mentioned
             mentioned |= fresh
             queue += (other for name in fresh for other in waiting.pop(name, ()))
-    return [each for each in droppable if id(each) not in used]
+    return [each for at, each in enumerate(droppable) if at not in used]
 
 
 def _blank(text: str) -> str:

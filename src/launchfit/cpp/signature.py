@@ -14,6 +14,7 @@ _CALL = re.compile(rf"""\b(\w++)\s*+\((?:[^()"']++|{LITERAL})*+\)""")
 """One with no call among its arguments."""
 _DEVICE_HEAD = re.compile(r"\(\(device\)\)[^;{}]*(?=\{)")
 _ON_DEMAND = re.compile(r"\b(?:static|inline|__inline__|template)\b")
+_PADDING = re.compile(r"\s*([(){}\[\],;])\s*")
 _TUNED_LIBRARIES = ("cub::", "thrust::")
 
 
@@ -73,7 +74,14 @@ def host_signature(outline: Outline, file: str) -> str:
         if not kernels.isdisjoint(words(piece.text))
         or ("((device))" not in piece.text and outline.place(piece.start + piece.head_length).file == file)
     ]
-    return _digest(_without_device_bodies(piece.text) for piece in outline.used_by(roots, on_host))
+    texts = (_without_device_bodies(piece.text) for piece in outline.used_by(roots, on_host))
+    return _digest(map(_tightened, texts))
+
+
+@lru_cache(maxsize=1 << 14)
+def _tightened(text: str) -> str:
+    """Preprocessors differ in the spaces that they put around a macro's text."""
+    return _PADDING.sub(r"\1", text)
 
 
 def _without_device_bodies(text: str) -> str:

@@ -8,8 +8,9 @@ import re
 from launchfit.analysis.models.prelude import layout_table
 from launchfit.analysis.symbolic.calls import KERNEL_SECTION
 from launchfit.cpp.lexer import words
+from launchfit.cpp.names import short_name
 from launchfit.cpp.outline import Outline, outline_of
-from launchfit.cpp.shake import shaken, with_only
+from launchfit.cpp.shake import heads_alone, shaken, with_only
 from launchfit.jobs.steps import Step
 
 RUNTIME_HEADER = b'#define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__\n#include "crt/host_runtime.h"\n'
@@ -53,7 +54,7 @@ def with_kernels_marked(preprocessed: bytes) -> bytes:
 def host_part(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> bytes:
     """The same, for just what host code uses."""
     needed = _LOOKED_UP | words(layout_table("cuda"))
-    return with_kernels_marked(shaken(Outline(preprocessed, folder, system), needed, host_only=True))
+    return with_kernels_marked(shaken(outline_of(preprocessed, folder, system), needed, host_only=True))
 
 
 def device_part(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> bytes:
@@ -61,9 +62,20 @@ def device_part(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> by
     return shaken(outline_of(preprocessed, folder, system), _LOOKED_UP, host_only=False)
 
 
-def kernel_heads(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> bytes:
-    """For `cicc` too, which then makes every kernel with its bounds and no body."""
-    return shaken(outline_of(preprocessed, folder, system), _LOOKED_UP, host_only=True)
+def kernel_heads(
+    preprocessed: bytes, folder: str, system: tuple[str, ...], kernels: list[str] | None
+) -> bytes:
+    """For `cicc` too, which then makes every kernel with its bounds and no body.
+
+    Given their demangled names it needs no host code, but those are not always valid C++.
+    """
+    outline = outline_of(preprocessed, folder, system)
+    if kernels is None:
+        return shaken(outline, _LOOKED_UP, host_only=True)
+    names = [each.replace("(anonymous namespace)::", "") for each in kernels]
+    uses = "".join(f"(void*)(void(*){each[len(short_name(each)) :]})&{short_name(each)},\n" for each in names)
+    uses = f"\nvoid** launchfit_kernels() {{ static void* every[] = {{\n{uses}0}}; return every; }}\n"
+    return heads_alone(outline, _LOOKED_UP | words(uses)) + uses.encode()
 
 
 def some_kernels(preprocessed: bytes, folder: str, system: tuple[str, ...], names: list[str]) -> bytes:

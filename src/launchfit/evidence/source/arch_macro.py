@@ -28,6 +28,9 @@ def with_arch_macro(
     every_block = (sizes.threads for site in host.sites for sizes in site.sizes.values())
     if not tested or all(span.basis == "unclear" for block in every_block for span in block):
         return host
+    if {text.digest.host_signature for text in texts.values()} <= unit.signatures_read:
+        return host
+    # The reader may only have spelt the system's macros otherwise than the build's preprocessor does.
     [own] = unit.runner.each(Unit.host_signature, [unit])
     differing: dict[str, list[Target]] = defaultdict(list)
     for target, text in texts.items():

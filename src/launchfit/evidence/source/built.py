@@ -46,9 +46,7 @@ class BuiltCode:
             return None
         bodies = {symbol: _body(code) for symbol, code in cubin.machine_code(data).items()}
         usage = usage_in(data, "", amd_target=False)
-        if not all(map(bodies.get, usage)) or not (heads := unit.heads(on, self._texts[on])):
-            return None
-        if heads.kernels.keys() != usage.keys():
+        if not all(map(bodies.get, usage)) or not (heads := unit.heads(on, self._texts[on], usage)):
             return None
         for symbol, own in usage.items():
             heads.kernels[symbol] = replace(

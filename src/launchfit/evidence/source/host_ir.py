@@ -104,8 +104,11 @@ def _compiled(unit: Unit, recipe: HostRecipe, macros: Macros, spared: Collection
             runner.make(recipe.emit, runner.rewrite(cudafe.self_contained, plain, pasted), unit.folder)
         )
 
+    used = runner.rewrite(cudafe.host_part, text, unit.folder, unit.system)
+    if macros == recipe.build_macros:
+        unit.signatures_read.add(unit.signature_of(text))
     try:
-        return through(recipe.cudafe, runner.rewrite(cudafe.host_part, text, unit.folder, unit.system))
+        return through(recipe.cudafe, used)
     except _Unparsed as error:
         # What was left out is told by names alone, so the whole text gets a try too.
         with suppress(_Unparsed):

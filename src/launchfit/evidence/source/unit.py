@@ -99,6 +99,8 @@ class Unit:
         """The folders whose headers are not the user's."""
         self.output: BuildOutput | None = None
         """The object file that the build makes with these very flags."""
+        self.signatures_read: set[str] = set()
+        """Of the host code as it was analysed, where the reader expanded its macros."""
         self._files: dict[str, None] = {}
         self._recipes: dict[Target, Recipe] = {}
         self._lock = Lock()
@@ -134,7 +136,10 @@ class Unit:
     def host_signature(self) -> str | None:
         """Of the text that the host's compile sees."""
         text = self.preprocess(self.toolchain.host_text(self.targets)).text
-        return text and self.runner.derive(str, _host_signature, text, self.file, self.folder, self.system)
+        return text and self.signature_of(text)
+
+    def signature_of(self, host_text: str) -> str:
+        return self.runner.derive(str, _host_signature, host_text, self.file, self.folder, self.system)
 
     def outline(self, text: Text) -> Outline:
         return Outline(self.runner.store.load(text.key), self.folder, self.system)
@@ -201,11 +206,16 @@ class Unit:
                 return Emitted(code, target, kernels, sketch_of=text, is_optimised=not flags)
         return self.emit(target, text)
 
-    def heads(self, target: Target, text: Text) -> Emitted | None:
-        """Cheaper still: each kernel's bounds, and nothing of what it does."""
-        heads = self.runner.rewrite(cudafe.kernel_heads, text.key, self.folder, self.system)
-        code = self.runner.make(self.recipe(target).emit, heads, self.folder).output
-        return Emitted(code, target, self.kernels_in(code, target), sketch_of=text) if code else None
+    def heads(self, target: Target, text: Text, symbols: Collection[str]) -> Emitted | None:
+        """Cheaper still: the bounds of exactly these kernels, and nothing of what they do."""
+        if any("_INTERNAL_" in each for each in symbols):
+            return None  # nvcc makes that part of a name from the text that it is given
+        for names in (sorted(map(demangle, symbols)), None):
+            heads = self.runner.rewrite(cudafe.kernel_heads, text.key, self.folder, self.system, names)
+            code = self.runner.make(self.recipe(target).emit, heads, self.folder).output
+            if code and (kernels := self.kernels_in(code, target)).keys() == {*symbols}:
+                return Emitted(code, target, kernels, sketch_of=text)
+        return None
 
     def excerpt(self, target: Target, text: Text, names: Collection[str]) -> Emitted | None:
         """Optimised code of the kernels of these names alone. What is inlined may differ from the build's."""
@@ -276,7 +286,7 @@ def _digest(data: bytes, file: str, folder: str, system: tuple[str, ...], hip: b
 
 
 def _host_signature(data: bytes, file: str, folder: str, system: tuple[str, ...]) -> str:
-    return host_signature(Outline(data, folder, system), file)
+    return host_signature(outline_of(data, folder, system), file)
 
 
 def _with_bounds(data: bytes, bounds: Mapping[str, Bound], on_amd: bool) -> bytes:
