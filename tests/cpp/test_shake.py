@@ -102,3 +102,74 @@ def test_nvcc_makes_the_same_ptx(name):
         ]
         assert len(runner.store.load(used)) < 0.7 * len(runner.store.load(whole))
     assert made[0][made[0].index(b".entry") :] == made[1][made[1].index(b".entry") :]
+
+
+LIBRARY = """\
+typedef unsigned long size;
+template <class T> struct box { T x; T get() const; operator long() const; };
+template <class T> struct unused_box { T get() const; operator long() const; };
+template <class T> T box<T>::get() const { return x; }
+template <class T> box<T>::operator long() const { return 1; }
+template <class T> T unused_box<T>::get() const { return 0; }
+template <class T> unused_box<T>::operator long() const { return 0; }
+template <class T> int operator+(box<T>, size) { return 2; }
+template <class T> int operator+(box<T>, const unused_box<T>&) { return 0; }
+template <class T, int N = 0, class = void> struct rank { enum { value = 0 }; };
+template <class T> struct rank<unused_box<T>> { enum { value = 0 }; };
+template <class T> struct rank<box<T>> { enum { value = 4 }; };
+template <class T> struct always { typedef void type; };
+template <class T> struct rank<T*, 0, typename always<T>::type> { enum { value = 8 }; };
+struct N {};
+template <int N> struct rank<char, N> { enum { value = 16 }; };
+typedef struct tag { int x; } other_name;
+inline int operator-(other_name) { return 32; }
+template <class T> using renamed = box<T>;
+template <class T> int operator*(renamed<T>) { return 64; }
+template <class T> struct wrapper { wrapper(int) {} };
+template <class T> int pick(wrapper<T>) { return 128; }
+template <class T> int pick(...) { return 0; }
+typedef void (*unused_callback)(size value);
+"""
+CALLER = """\
+int main() {
+  box<int> b{0};
+  return b.get() + long(b) + (b + size()) + rank<box<int>>::value + rank<int*>::value + rank<char>::value
+    + -tag() + *b + pick<int>(1);
+}
+"""
+
+
+def test_what_serves_an_unnamed_class_is_left_out_and_all_else_is_picked_as_before(tmp_path):
+    whole = f'# 1 "k.cu"\n# 1 "/usr/include/h.h" 1 3\n{LIBRARY}# 2 "k.cu" 2\n{CALLER}'.encode()
+    text = shaken(Outline(whole, "/", ("/usr/",)), (), host_only=True)
+    assert b"unused" not in text
+    subprocess.run(["g++", "-w", "-x", "c++", "-", "-o", tmp_path / "a"], input=text, check=True)
+    assert subprocess.run([tmp_path / "a"]).returncode == 255
+
+
+STANDARD = "algorithm array chrono complex functional map memory optional sstream string tuple variant vector"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'std::map<std::string, int> m{{"a", 1}}; for (auto& [key, value] : m) n += value + (key == "a");',
+        "auto p = std::make_shared<int>(n); auto q = p; std::swap(p, q); n = *p + (p == q);",
+        "std::ostringstream out; out << std::complex<float>(n) * 2.f << n; n = out.str().size();",
+        "std::vector<bool> v(n); std::array<int, 2> a{n, 1}; std::sort(a.begin(), a.end()); n = a[v[0]];",
+        "std::variant<int, float> v = n; std::optional<int> o; n = std::get<int>(v) + (o < 3);",
+        "n = (std::chrono::seconds(2) * n + std::chrono::hours(1)).count() + (std::tie(n) < std::tie(n));",
+    ],
+)
+def test_the_standard_library_is_called_as_before(body):
+    def gcc(mode, text):
+        command = ["g++", "-w", "-std=c++17", mode, "-x", "c++", "-", "-o", "-"]
+        return subprocess.run(command, input=text, check=True, capture_output=True).stdout
+
+    includes = "".join(f"#include <{name}>\n" for name in STANDARD.split())
+    whole = gcc("-E", f'{includes}#line 1 "k.cu"\nint f(int n) {{ {body} return n; }}\n'.encode())
+    used = shaken(Outline(whole, "/", ("/usr/",)), (), host_only=True)
+    assert len(used) < 0.8 * len(whole)
+    before, after = (set(re.findall(rb"\tcall\t(.*)", gcc("-S", each))) for each in (whole, used))
+    # Without its `extern template`, a member is made here, and so calls more.
+    assert before <= after

@@ -155,3 +155,24 @@ def test_machine_code_tells_a_stub(here, check, otherwise, rules):
     plain = check("-p", "build", "-t", "sm_90,sm_120")
     assert [rule for rule, *_ in plain.found] == rules
     assert judged(plain) == judged(check("-p", "build", "-t", "sm_90,sm_120", "--full"))
+
+
+@pytest.mark.parametrize(
+    ("argument", "needs_host_code"), [("Narrow()", False), ("[] __device__ () { return 1; }", True)]
+)
+def test_the_bounds_of_built_kernels_come_from_their_heads(
+    here, check, device_steps, argument, needs_host_code
+):
+    source = f"""#if defined(__gfx906__)
+        __device__ void only_there() {{}}
+        #endif
+        struct Narrow {{ __device__ int operator()() {{ return 1; }} }};
+        constexpr int threads(int n) {{ return 32 * n; }}
+        template <int n, class F> __global__ void __launch_bounds__(threads(n)) k(int* x, F f) {{ *x = f(); }}
+        void run(int* x) {{ k<2><<<1, 96>>>(x, {argument}); }}"""
+    build(here, {"src/k.cu": source}, MACHINE_CODE, "--extended-lambda")
+    plain = check("-p", "build", "-t", "sm_90")
+    assert plain.found == [("exceeds-bound", "src/k.cu", 7)]
+    assert any(b"void run" in step.text for step in device_steps) == needs_host_code
+    assert needs_host_code or not any(b"*x = f()" in step.text for step in device_steps)
+    assert judged(plain) == judged(check("-p", "build", "-t", "sm_90", "--full"))

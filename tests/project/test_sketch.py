@@ -115,3 +115,33 @@ def test_figures_never_come_from_another_generations_ptx(here, check, device_ste
     }
     assert "-arch=sm_120" in assembled[b"sm_120"]
     assert plain.report["kernels"] == check("k.cu", "-t", "sm_90,sm_120", "--full").report["kernels"]
+
+
+BESIDE_A_LIBRARY = """\
+#include <cub/device/device_reduce.cuh>
+template <int count> __global__ void k(float* x, int rounds) {
+  float sums[count] = {};
+  for (int round = 0; round < rounds; ++round)
+  #pragma unroll
+    for (int i = 0; i < count; ++i) sums[i] = sums[i] * 0.5f + x[(round * count + i) * 1024 + threadIdx.x];
+  #pragma unroll
+  for (int i = 0; i < count; ++i) x[i * 1024 + threadIdx.x] = sums[i];
+}
+template <int count> void launch(float* x, int rounds) { k<count><<<1, 1024>>>(x, rounds); }
+void run(float* x, int rounds) { launch<COUNT>(x, rounds); }
+void sum(void* room, size_t bytes, float* x, int n) { cub::DeviceReduce::Sum(room, bytes, x, x, n); }
+"""
+
+
+@pytest.mark.parametrize(("count", "rules"), [(4, []), (96, ["registers"])], ids=["fits", "fails"])
+def test_a_librarys_kernels_are_optimised_only_to_confirm_a_finding(here, check, device_steps, count, rules):
+    write(here, {"k.cu": BESIDE_A_LIBRARY.replace("COUNT", str(count))})
+    plain = check("k.cu", "-t", "sm_90")
+    assert [rule for rule, *_ in plain.found] == rules
+    optimised = [s for s in device_steps if s.tool == "cicc" and b"#pragma unroll\n" in s.text]
+    assert b"DeviceReduce::Sum(room" not in optimised[0].text
+    assert (len(optimised) > 1) == bool(rules)
+    full = check("k.cu", "-t", "sm_90", "--full")
+    assert judged(plain) == judged(full)
+    assert plain.report["kernels"]
+    assert all(each in full.report["kernels"] for each in plain.report["kernels"])

@@ -2,7 +2,7 @@
 
 import os
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
@@ -221,7 +221,8 @@ def _pieces(text: str, starts: list[int], of_system: list[bool]) -> list[TopLeve
     known, start = _CutSoFar(), 0
     key: tuple[Any, ...] = ()
     for end in _ends_of_headers(starts, of_system):
-        own = (at for at, system in zip(starts, of_system, strict=False) if start <= at < end and not system)
+        inside = range(bisect_left(starts, start), bisect_left(starts, end))
+        own = (starts[at] for at in inside if not of_system[at])
         key = key, text[start:end], *own
         with _headers_lock:
             known = _headers.pop(key) if key in _headers else _cut(text, starts, of_system, known, end)

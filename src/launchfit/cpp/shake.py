@@ -71,7 +71,7 @@ def shaken(outline: Outline, needed: Iterable[str], *, host_only: bool) -> bytes
 
 def heads_alone(outline: Outline, needed: Iterable[str]) -> bytes:
     """Only what the `needed` names lead to, the user's code too, and no kernel's body."""
-    bodies, droppable, mentioned = list[tuple[int, int]](), list[_Declaration](), set(needed)
+    bodies, droppable, mentioned = list[tuple[int, int]](), list[_Declaration](), set(_IMPLICIT).union(needed)
     for each in _declarations(outline):
         if each.first.shape.is_kernel and each.text.endswith("}"):
             bodies.append((each.first.start + each.first.head_length + 1, each.end - 1))
@@ -155,7 +155,7 @@ def _declarations(outline: Outline) -> Iterator[_Declaration]:
             is_function = parts[0].shape.has_parameters and not _ends_in_a_requirement(piece)
             if following[1] == ";":
                 end = following.end()
-            elif not is_function or following[1] in ",{&|":
+            elif not is_function or following[1] in (",", "{", "&", "|"):
                 continue
         yield _Declaration(parts[0], end, outline.text[parts[0].start : end], _names(parts))
         parts = []

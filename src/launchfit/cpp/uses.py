@@ -101,7 +101,7 @@ def _classes_needed(head: str, *, is_deduced: bool) -> frozenset[str]:
     if found := _SPECIALISATION.match(plain):
         rest = head[found.end() :].lstrip()
         arguments = split_arguments(rest[1:]) if rest.startswith("<") else []
-        return frozenset(name for name, _ in _plain_types(arguments)) - own
+        return frozenset(name for name, _ in _plain_types(arguments)) - words(head[: found.end()])
     if not (listed := _PARAMETERS.search(plain)) or "=" in plain[: listed.start()]:
         return frozenset()
     if member := _MEMBER.search(plain, 0, listed.start()):

@@ -4,23 +4,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct, json
+from msgspec import Struct, structs
 
 from launchfit.commands.check.request import CheckRequest
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.reader import find_readers
+from launchfit.evidence.source import pressure
 from launchfit.evidence.source.preprocess import Expansion
 from launchfit.evidence.source.unit import Unit
 from launchfit.facts.provenance import Remarks
 from launchfit.jobs.cache import key_of, own_code
-from launchfit.results.report import Report
+from launchfit.results.report import Report, SourceKernel
 from launchfit.rules import all_rules
 from launchfit.targets import known_targets
 
 
 class _Kept(Struct, frozen=True):
-    report: bytes
-    """In JSON, which has integers of any size."""
+    report: Report
+    kernels: tuple[SourceKernel, ...]
+    """A report's own are read back as their base class."""
     expansions: list[Expansion]
 
 
@@ -37,19 +39,23 @@ class LastReport:
         if not (self._tools and self._key and (kept := self._tools.runner.store.get(self._key, _Kept))):
             return None
         is_current = all(map(self._tools.preprocess.repeats, kept.expansions))
-        return json.decode(kept.report, type=Report) if is_current else None
+        return structs.replace(kept.report, kernels=kept.kernels) if is_current else None
 
     def put(self, report: Report) -> None:
         """A problem, such as a time limit, may not come again."""
         if self._tools and self._key and self._tools.preprocess.is_steady and not report.problems:
-            kept = _Kept(json.encode(report), self._tools.preprocess.expansions)
-            self._tools.runner.store.put(self._key, kept)
+            kernels = tuple(each for each in report.kernels if isinstance(each, SourceKernel))
+            kept = _Kept(structs.replace(report, kernels=()), kernels, self._tools.preprocess.expansions)
+            with suppress(OverflowError):  # a limit on a product of inputs may not fit 64 bits
+                self._tools.runner.store.put(self._key, kept)
 
 
 def _question(request: CheckRequest) -> Iterator[object]:
     yield from (own_code(everything=True), list(all_rules()), known_targets(), Path.cwd())
     yield from (request.inputs, request.given, request.depth, request.settings, request.settings.folder)
     yield [*request.settings.keys.blocks, *request.given.blocks]  # the last pattern that fits wins
+    # A report may lack a detail for want of time or memory, and these are the cures.
+    yield request.resources.time_limit, request.resources.jobs
     if request.inputs.host_files:
         yield find_readers()
 
@@ -58,4 +64,5 @@ def _built_by(unit: Unit) -> object:
     recipes = list(map(unit.recipe, unit.targets))
     built = Path(unit.output.file) if unit.output else None
     built_at = built.stat().st_mtime_ns if built and built.is_file() else None
-    return unit.file, unit.flags, unit.targets, recipes, list(unit.toolchain.host(unit.targets)), built_at
+    tools = list(unit.toolchain.host(unit.targets)), pressure.find_nvdisasm(recipes[0].assemble.program())
+    return unit.file, unit.flags, unit.targets, recipes, tools, built_at

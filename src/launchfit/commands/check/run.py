@@ -153,6 +153,6 @@ def _shortcuts(compilations: list[Compilation]) -> Iterator[str]:
         yield f"files with no PTX in their objects, in which only --full looks for `emulated`: {without_ptx}"
     if rough := sum(not each.emitter.is_optimised for each in compilations):
         yield (
-            f"files compiled without the optimiser, since no verdict needs their registers: {rough}. "
+            f"files compiled without the optimiser, but for kernels whose registers matter: {rough}. "
             "--full also finds a kernel there that traps or is empty only once its calls are inlined"
         )
