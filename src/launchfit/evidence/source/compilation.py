@@ -26,6 +26,8 @@ _MOST_ERRORS = 200
 _MOST_WITNESSES = 3
 _COSTLY = 300
 """Kernels times loops to unroll. Below it, a compile is mostly parsing, which a sketch does not spare."""
+_SMALL_FRAME = 1024
+"""In bytes. The driver gives every thread this much."""
 _MARGIN = 0.8
 """A kernel above this share of the registers that its block allows is compiled from the target's own PTX."""
 
@@ -116,9 +118,11 @@ class Compilation:
             doubtful = [each for each in screened if each not in self._from_build and self._is_doubtful(each)]
             if not doubtful:
                 return
+            if excerpted := [each for each in doubtful if each in self._from_excerpts]:
+                self._make_real(excerpted)
+                continue
             for each in doubtful:
                 self._usage.pop(each, None)
-                self._from_excerpts.discard(each)
             self.emitter.emit_own(doubtful)
 
     def _make_real(self, targets: Iterable[Target]) -> None:
@@ -205,12 +209,8 @@ class Compilation:
                 padded = min(int(usage.registers / _MARGIN), on.max_registers_per_thread)
                 close = not build.launch_bound and register_ceiling(padded, on) < threads
                 cooperative = any(sizes.cooperative for _, sizes in kernel.launches_on(on))
-                if (
-                    close
-                    or cooperative
-                    or (usage.stack and on in self._from_excerpts)
-                    or (build.launch_bound and usage.spill_bytes)
-                ):
+                is_deep = on in self._from_excerpts and (usage.stack or 0) > _SMALL_FRAME
+                if close or cooperative or is_deep or (build.launch_bound and usage.spill_bytes):
                     return True
         return False
 
@@ -230,11 +230,13 @@ class Compilation:
     def _gather(self) -> None:
         self.kernels, self._questions = {}, {}
         hosted = {kernel.name: kernel for kernel in self.host.kernels}
+        rank = {name: at for at, name in enumerate(hosted)}
         for each in self.unit.targets:
             if not (emitted := self._emitted.get(each)):
                 continue
             declared, usage = Declared(self._texts[each].digest.declarations), self._usage.get(each, {})
-            for name, code in emitted.named.items():
+            # The first of equals stands for them in a finding, whichever way the code was had.
+            for name, code in sorted(emitted.named.items(), key=lambda pair: rank.get(pair[0], len(rank))):
                 named_at = hosted[name].place if name in hosted else None
                 declarations = declared.of(name, named_at)
                 kernel = self._facts(name, definition_of(declarations) or named_at)
