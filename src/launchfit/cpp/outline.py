@@ -148,9 +148,15 @@ class Outline:
         )
 
     def place(self, offset: int) -> Place:
-        segment = min(bisect_right(self._starts, offset), len(self._origins)) - 1
+        segment = self._segment(offset)
         file, line = self._origins[segment]
         return Place(file, line + self.text.count("\n", self._starts[segment], offset))
+
+    def file_of(self, piece: TopLevel) -> str:
+        return self._origins[self._segment(piece.start + piece.head_length)][0]
+
+    def _segment(self, offset: int) -> int:
+        return min(bisect_right(self._starts, offset), len(self._origins)) - 1
 
     def without(self, cuts: Iterable[tuple[int, int]], filler: Callable[[str], str]) -> bytes:
         """The preprocessed text, with these spans of `text` replaced. They are in order, and may nest."""

@@ -45,7 +45,7 @@ def device_signature(outline: Outline, used: list[TopLevel], file: str) -> str:
 
     def is_compiled(piece: TopLevel) -> bool:
         on_demand = _ON_DEMAND.search(piece.text, 0, piece.head_length)
-        return not on_demand or outline.place(piece.start + piece.head_length).file == file
+        return not on_demand or outline.file_of(piece) == file
 
     starts = {piece.start for piece in used}
     unused = (p for p in outline.pieces if not p.system and p.start not in starts and is_compiled(p))
@@ -72,7 +72,7 @@ def host_signature(outline: Outline, file: str) -> str:
         piece
         for piece in filter(on_host, outline.pieces)
         if not kernels.isdisjoint(words(piece.text))
-        or ("((device))" not in piece.text and outline.place(piece.start + piece.head_length).file == file)
+        or ("((device))" not in piece.text and outline.file_of(piece) == file)
     ]
     texts = (_without_device_bodies(piece.text) for piece in outline.used_by(roots, on_host))
     return _digest(map(_tightened, texts))
