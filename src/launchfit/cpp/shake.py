@@ -157,7 +157,7 @@ def _declarations(outline: Outline) -> Iterator[_Declaration]:
                 end = following.end()
             elif not is_function or following[1] in (",", "{", "&", "|"):
                 continue
-        yield _Declaration(parts[0], end, outline.text[parts[0].start : end], _names(parts))
+        yield _Declaration(parts[0], end, outline.text[parts[0].start : end], _names(*parts))
         parts = []
     if parts:
         yield _Declaration(parts[0], len(outline.text), outline.text[parts[0].start :], frozenset())
@@ -167,12 +167,14 @@ def _ends_in_a_requirement(piece: TopLevel) -> bool:
     return "requires" in piece.text and bool(_ENDS_A_HEAD.search(piece.head))
 
 
-def _names(parts: list[TopLevel]) -> frozenset[str]:
-    first = parts[0]
+def _names(first: TopLevel, *others: TopLevel) -> frozenset[str]:
+    if first.shape.names and not others and "using" not in first.text:
+        return first.shape.names
+    parts = first, *others
     if using := _USING.fullmatch(first.text):
         return frozenset((using[1],))
     if first.shape.names:
-        return first.shape.names.union(*(part.shape.names for part in parts[1:]))
+        return first.shape.names.union(*(part.shape.names for part in others))
     if "using" in first.head:
         return frozenset()
     # An enum declares what its body names, and a struct what stands around its body.

@@ -80,8 +80,8 @@ def host_signature(outline: Outline, file: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def _tightened(text: str) -> str:
-    """Preprocessors differ in the spaces that they put around a macro's text."""
-    return _PADDING.sub(r"\1", text)
+    """Preprocessors differ in the spaces that they put around a macro's text, and in `INT_MAX`."""
+    return _PADDING.sub(r"\1", re.sub(r"\b0x7fffffff\b", "2147483647", text))
 
 
 def _without_device_bodies(text: str) -> str:

@@ -168,7 +168,7 @@ class Cache:
             yield granted
 
     def _path(self, key: str) -> Path:
-        return self.folder / key[:2] / key[2:]
+        return self.folder / f"{key[:2]}/{key[2:]}"
 
     def _write(self, path: Path, data: bytes) -> None:
         try:

@@ -101,6 +101,11 @@ class IrFunction:
     def takes_address_of(self) -> frozenset[str]:
         return frozenset(map(global_name, _NOT_CALLED.findall(self.text)))
 
+    def takes_address(self, name: str) -> bool:
+        """Quick for a name that is only ever called."""
+        is_only_called = 0 < self.text.count(f"@{name}(") == self.text.count(name)
+        return not is_only_called and name in self.takes_address_of
+
     @cached_property
     def lines(self) -> list[str]:
         """One for each label and instruction."""

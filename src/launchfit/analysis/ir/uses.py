@@ -69,7 +69,7 @@ class AddressUses:
     def _in_user(self, function: IrFunction, source: str, lines: list[str]) -> Effect:
         if source not in self._module.functions:
             return self._follow(lines, [Address(source)])
-        if source in function.takes_address_of:
+        if function.takes_address(source):
             return Effect.ESCAPES
         calls = (each for each in self._using(lines, Address(source)) if each.result)
         return self._follow(lines, [call.result for call in calls])

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _DEEPEST_RECURSION = 20_000
 _STACK_BYTES = 512 << 20
+_LARGE_FRAME = 1 << 17
 
 
 class HostJob(Struct, frozen=True):
@@ -84,7 +85,9 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(50_000, 10, 1000)  # what outlives a few calls stays in use
+    gc.set_threshold(100_000, 50, 1000)  # what outlives a few calls stays in use
     sys.setrecursionlimit(_DEEPEST_RECURSION)
     threading.stack_size(_STACK_BYTES)
+    # CPython maps and unmaps room for frames 16 KiB at a time, unless a large frame has left much to spare.
+    _serve.__code__ = _serve.__code__.replace(co_stacksize=_LARGE_FRAME)
     threading.Thread(target=_serve).start()
