@@ -12,7 +12,6 @@ from launchfit.evidence.compilers.reader import find_readers
 from launchfit.evidence.source import pressure
 from launchfit.evidence.source.preprocess import Expansion
 from launchfit.evidence.source.unit import Unit
-from launchfit.facts.provenance import Remarks
 from launchfit.jobs.cache import key_of, own_code
 from launchfit.results.report import Report, SourceKernel
 from launchfit.rules import all_rules
@@ -29,25 +28,31 @@ class _Kept(Struct, frozen=True):
 class LastReport:
     """Every source is read through the preprocessor, so its record names all the files that matter."""
 
-    def __init__(self, request: CheckRequest, units: Sequence[Unit], remarks: Remarks) -> None:
-        self._tools, self._key = units[0].tools if units else None, ""
-        if units and not (remarks.problems or request.given.recordings or request.depth.changes):
-            with suppress(LaunchfitError):
-                self._key = key_of("report", *_question(request), remarks.notices, *map(_built_by, units))
+    def __init__(self, request: CheckRequest, units: Sequence[Unit], notices: Sequence[str]) -> None:
+        self._request, self._units, self._notices = request, units, tuple(notices)
+        self._store, self._preprocess = units[0].runner.store, units[0].tools.preprocess
+        self._key: str | None = None
 
     def get(self) -> Report | None:
-        if not (self._tools and self._key and (kept := self._tools.runner.store.get(self._key, _Kept))):
+        """It may run a preprocessor. If that cannot be run, the check itself will say so."""
+        if self._request.given.recordings or self._request.depth.changes:
             return None
-        is_current = all(map(self._tools.preprocess.repeats, kept.expansions))
-        return structs.replace(kept.report, kernels=kept.kernels) if is_current else None
+        with suppress(LaunchfitError):
+            self._key = key_of(
+                "report", *_question(self._request), self._notices, *map(_built_by, self._units)
+            )
+            kept = self._store.get(self._key, _Kept)
+            if kept and all(map(self._preprocess.repeats, kept.expansions)):
+                return structs.replace(kept.report, kernels=kept.kernels)
+        return None
 
     def put(self, report: Report) -> None:
         """A problem, such as a time limit, may not come again."""
-        if self._tools and self._key and self._tools.preprocess.is_steady and not report.problems:
+        if self._key and self._preprocess.is_steady and not report.problems:
             kernels = tuple(each for each in report.kernels if isinstance(each, SourceKernel))
-            kept = _Kept(structs.replace(report, kernels=()), kernels, self._tools.preprocess.expansions)
+            kept = _Kept(structs.replace(report, kernels=()), kernels, self._preprocess.expansions)
             with suppress(OverflowError):  # a limit on a product of inputs may not fit 64 bits
-                self._tools.runner.store.put(self._key, kept)
+                self._store.put(self._key, kept)
 
 
 def _question(request: CheckRequest) -> Iterator[object]:

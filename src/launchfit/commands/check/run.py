@@ -91,8 +91,11 @@ def report_of(request: CheckRequest) -> Report:
     """As `run_check` gives it, but at once where nothing has changed since the last."""
     with open_runner(request.resources) as runner:
         units, remarks = _planned(request.inputs, runner)
-        last = LastReport(request, units, remarks)
-        if (report := last.get()) is None:
+        if remarks.problems or not units:
+            return _checked(request, units, runner, remarks).report
+        last = LastReport(request, units, remarks.notices)
+        [report] = runner.each(LastReport.get, [last])
+        if report is None:
             last.put(report := _checked(request, units, runner, remarks).report)
         return report
 
