@@ -145,3 +145,20 @@ def test_a_librarys_kernels_are_optimised_only_to_confirm_a_finding(here, check,
     assert judged(plain) == judged(full)
     assert plain.report["kernels"]
     assert all(each in full.report["kernels"] for each in plain.report["kernels"])
+
+
+@pytest.mark.parametrize(("for_each_sm", "compiles"), [(1, 1), (7, 2)], ids=["roomy", "too many"])
+def test_a_cooperative_grid_is_confirmed_only_near_its_limit(
+    here, check, device_steps, for_each_sm, compiles
+):
+    source = f"""__global__ void k(float* x) {{ x[threadIdx.x] = 1; }}
+        void run(float* x) {{
+          int sms;
+          cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0);
+          void* arguments[] = {{&x}};
+          cudaLaunchCooperativeKernel((void*)k, {for_each_sm} * sms, 256, arguments);
+        }}"""
+    write(here, {"k.cu": source})
+    plain = check("k.cu", "-t", "sm_80,sm_86")
+    assert sum(step.tool == "cicc" for step in device_steps) == compiles
+    assert judged(plain) == judged(check("k.cu", "-t", "sm_80,sm_86", "--full"))

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from launchfit.cpp.names import bare_name
 from launchfit.evidence.source import diagnostics
 from launchfit.evidence.source.arch_macro import with_arch_macro
@@ -17,8 +19,9 @@ from launchfit.evidence.source.unit import Emitted, Failure, Unit
 from launchfit.facts.build import Bound, DeviceCode, Usage
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
 from launchfit.facts.names import best_matches
-from launchfit.facts.site import UNREAD, HostCode, HostKernel, LaunchSite, Sizes, largest_blocks
-from launchfit.model.judge import register_ceiling
+from launchfit.facts.site import UNREAD, HostCode, HostKernel, LaunchSite, Sizes, highest, largest_blocks
+from launchfit.model.judge import blocks_per_sm, register_ceiling
+from launchfit.model.kernel import Kernel
 from launchfit.place import Place
 from launchfit.targets import Target, known_targets, target
 
@@ -208,7 +211,11 @@ class Compilation:
                 )
                 padded = min(int(usage.registers / _MARGIN), on.max_registers_per_thread)
                 close = not build.launch_bound and register_ceiling(padded, on) < threads
-                cooperative = any(sizes.cooperative for _, sizes in kernel.launches_on(on))
+                cooperative = any(
+                    sizes.cooperative
+                    and not _stays_resident(replace(usage.kernel, registers=padded), sizes, on)
+                    for _, sizes in kernel.launches_on(on)
+                )
                 is_deep = on in self._from_excerpts and (usage.stack or 0) > _SMALL_FRAME
                 if close or cooperative or is_deep or (build.launch_bound and usage.spill_bytes):
                     return True
@@ -407,6 +414,14 @@ class Compilation:
                         target=each, code=DeviceCode(symbol=""), declarations=(evaluated(declaration, ()),)
                     )
                     self._facts(declaration.name, declaration.place).builds.setdefault(each.name, build)
+
+
+def _stays_resident(kernel: Kernel, sizes: Sizes, on: Target) -> bool:
+    """Whether a grid of so many blocks for each SM fits, which leaves no limit to be worked out."""
+    threads, smem = highest(sizes.threads), highest(sizes.smem)
+    if sizes.grid_per_sm is None or not threads or smem is None or min(threads, smem) < 0:
+        return False
+    return sizes.grid_per_sm <= blocks_per_sm(kernel, threads, smem, on)
 
 
 def _answers_matter(kernel: KernelFacts, build: Build) -> bool:
