@@ -1,6 +1,7 @@
 """C++'s comments, literals, words and brackets. Text is blanked and never cut, so that offsets hold."""
 
 import re
+import sys
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -68,7 +69,7 @@ def only_code(text: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def words(text: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(text)) - KEYWORDS
+    return frozenset(map(sys.intern, set(_WORD.findall(text)) - KEYWORDS))
 
 
 def list_items(text: str, closer: str = ")") -> tuple[list[Extent], int | None]:

@@ -22,7 +22,9 @@ from launchfit.targets import Target
 
 
 def index_of_text(ir: bytes) -> ModuleIndex:
-    return index_of(IrModule(ir.decode(errors="replace")))
+    index = index_of(module := IrModule(ir.decode(errors="replace")))
+    module.functions.clear()  # they refer back to it, which would keep megabytes until a full collection
+    return index
 
 
 class HostPrograms:

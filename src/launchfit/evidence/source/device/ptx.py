@@ -2,6 +2,7 @@
 
 import os
 import re
+import weakref
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -49,7 +50,8 @@ _BUILT_IN = frozenset(("vprintf", "malloc", "free", "__assertfail"))
 
 class _PtxFunction:
     def __init__(self, module: "Ptx", is_kernel: bool, start: int, opening: int, end: int) -> None:
-        self._module, self.is_kernel = module, is_kernel
+        self._module: Ptx = weakref.proxy(module)  # a cycle would keep its text until a full collection
+        self.is_kernel = is_kernel
         self.start, self.opening, self.end = start, opening, end
 
     def _all(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
