@@ -6,11 +6,11 @@ A declaration is kept if any of its names is mentioned, so overloads and special
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from launchfit.cpp.lexer import words
+from launchfit.cpp.lexer import Extent, words
 from launchfit.cpp.outline import Outline, Shape, TopLevel, undecorated
 from launchfit.cpp.uses import names_in_head, traits_of, types_among
 
@@ -47,41 +47,60 @@ class _Declaration(NamedTuple):
 
 def shaken(outline: Outline, needed: Iterable[str], *, host_only: bool) -> bytes:
     """The compiler looks up the `needed` names. `host_only` drops the bodies of kernels and intrinsics."""
-    bodies, droppable, mentioned = list[tuple[int, int]](), list[_Declaration](), set(_IMPLICIT).union(needed)
-    for each in _declarations(outline):
-        first, shape = each.first, each.first.shape
-        if host_only and shape.is_kernel and each.text.endswith("}"):
-            bodies.append((first.start + first.head_length + 1, each.end - 1))
-            each = each._replace(text=first.head)
-        elif host_only and each.text.endswith("}") and _INTRINSIC in each.text[: first.head_length]:
-            bodies.append((first.start + first.head_length, each.end))
-            each = each._replace(text=first.head)
-        is_idle = (
-            host_only
-            and not first.system
-            and (shape.device_only or _makes_no_code(first.head, shape, has_body=each.text.endswith("}")))
+
+    def body_to_drop(each: _Declaration) -> Extent | None:
+        return (_kernel_body(each) or _intrinsic_body(each)) if host_only else None
+
+    def may_go(each: _Declaration) -> bool:
+        first = each.first
+        if first.system or _ALIAS.match(each.text):
+            return True
+        has_body = each.text.endswith("}")
+        return host_only and (
+            first.shape.device_only or _makes_no_code(first.head, first.shape, has_body=has_body)
         )
-        if each.names and (first.system or is_idle or _ALIAS.match(each.text)):
-            droppable.append(each)
-        else:
-            mentioned |= words(each.text)
-    unused = [(each.first.start, each.end) for each in _unused(droppable, mentioned)]
-    return outline.without(sorted(bodies + _merged(unused, outline.text)), _blank)
+
+    return _without_unused(outline, needed, body_to_drop, may_go)
 
 
 def heads_alone(outline: Outline, needed: Iterable[str]) -> bytes:
     """Only what the `needed` names lead to, the user's code too, and no kernel's body."""
-    bodies, droppable, mentioned = list[tuple[int, int]](), list[_Declaration](), set(_IMPLICIT).union(needed)
+    return _without_unused(outline, needed, _kernel_body, may_go=lambda _: True)
+
+
+def _without_unused(
+    outline: Outline,
+    needed: Iterable[str],
+    body_to_drop: Callable[[_Declaration], Extent | None],
+    may_go: Callable[[_Declaration], bool],
+) -> bytes:
+    bodies, droppable, mentioned = list[Extent](), list[_Declaration](), set(_IMPLICIT).union(needed)
     for each in _declarations(outline):
-        if each.first.shape.is_kernel and each.text.endswith("}"):
-            bodies.append((each.first.start + each.first.head_length + 1, each.end - 1))
+        if body := body_to_drop(each):
+            bodies.append(body)
             each = each._replace(text=each.first.head)
-        if each.names:
+        if each.names and may_go(each):
             droppable.append(each)
         else:
             mentioned |= words(each.text)
     unused = [(each.first.start, each.end) for each in _unused(droppable, mentioned)]
-    return outline.without(sorted(bodies + _merged(unused, outline.text)), _blank)
+    return outline.without(sorted([*bodies, *_merged(unused, outline.text)]), _blank)
+
+
+def _inside_braces(function: _Declaration) -> Extent:
+    return Extent(function.first.start + function.first.head_length + 1, function.end - 1)
+
+
+def _kernel_body(declaration: _Declaration) -> Extent | None:
+    is_defined = declaration.first.shape.is_kernel and declaration.text.endswith("}")
+    return _inside_braces(declaration) if is_defined else None
+
+
+def _intrinsic_body(declaration: _Declaration) -> Extent | None:
+    """With its braces, so that it stays declared."""
+    first, text = declaration.first, declaration.text
+    is_defined = text.endswith("}") and _INTRINSIC in text[: first.head_length]
+    return Extent(first.start + first.head_length, declaration.end) if is_defined else None
 
 
 def with_only(outline: Outline, kernels: Iterable[str]) -> bytes:
@@ -101,8 +120,7 @@ def with_only(outline: Outline, kernels: Iterable[str]) -> bytes:
             return each.text.endswith("}") and wanted.isdisjoint(each.names)
         return _is_plain_function(each) and makers.isdisjoint(words(each.text))
 
-    bodies = [(each.first.start + each.first.head_length + 1, each.end - 1) for each in own if is_idle(each)]
-    return outline.without(bodies, _blank)
+    return outline.without(map(_inside_braces, filter(is_idle, own)), _blank)
 
 
 def _is_plain_function(declaration: _Declaration) -> bool:

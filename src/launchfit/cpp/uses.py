@@ -37,7 +37,7 @@ class Traits(NamedTuple):
     declares: DeclaredType | None
 
 
-class Types:
+class DeclaredTypes:
     def __init__(self, declared: tuple[DeclaredType, ...]) -> None:
         self._classes = frozenset().union(*(each.classes for each in declared))
         self._aliases: dict[str, set[str]] = {}
@@ -54,7 +54,7 @@ class Types:
         return self._classes.intersection(reachable(names, lambda name: self._aliases.get(name, ())))
 
 
-types_among = lru_cache(maxsize=4)(Types)
+types_among = lru_cache(maxsize=4)(DeclaredTypes)
 """The files of a project mostly see the same headers."""
 
 

@@ -2,15 +2,11 @@
 
 from collections.abc import Callable
 
-from launchfit.analysis.symbolic.intervals import FOLDS, window
+from launchfit.analysis.ir.syntax import wrap
+from launchfit.analysis.symbolic.intervals import FOLDS
 from launchfit.analysis.symbolic.terms import Symbol, Term, Value
 
 Assignment = dict[Symbol, int]
-
-
-def _signed(number: int, bits: int) -> int:
-    least = window(bits, signed=True)[0]
-    return (number - least) % (1 << bits) + least
 
 
 _BINARY: dict[str, Callable[[int, int], int | None]] = FOLDS | {
@@ -18,8 +14,8 @@ _BINARY: dict[str, Callable[[int, int], int | None]] = FOLDS | {
     "rem": lambda left, right: FOLDS["rem"](left, right) if right else None,
     "le": lambda left, right: 1 if left <= right else 0,
     "eq": lambda left, right: 1 if left == right else 0,
-    "signed": _signed,
-    "narrowed": _signed,
+    "signed": wrap,
+    "narrowed": wrap,
     "unsigned": lambda number, bits: number % (1 << bits),
 }
 

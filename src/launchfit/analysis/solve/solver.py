@@ -138,10 +138,9 @@ class Solver:
         if is_worth_a_try and (proved := self._at_once(value, self.bearing_on(value, short), demand)):
             return proved
         # Targets differ in their ceilings, which tell only on a size that may pass one.
-        if (low := self._below_a_ceiling.get(key := (value, near, demand[:2]))) and _top(
-            low
-        ) <= demand.ceiling:
-            return low
+        key = value, near, demand[:2]
+        if (known := self._below_a_ceiling.get(key)) and _top(known) <= demand.ceiling:
+            return known
         if _top(solution := self._solution(value, near, demand)) <= demand.ceiling:
             self._below_a_ceiling[key] = solution
         return solution

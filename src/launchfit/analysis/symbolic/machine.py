@@ -452,7 +452,7 @@ def _exits(instruction: Instruction, value: Value) -> dict[str, Integer]:
     """The condition for going to each successor."""
     first, *others = instruction.labels
     if instruction.op == "br":
-        if not others or others == [first]:
+        if others == [first]:
             return {first: 1}
         taken = terms.truth(value)
         return {others[0]: terms.negate(taken), first: taken}

@@ -124,10 +124,10 @@ def spots(address: Value) -> list[tuple[Integer, Spot]] | None:
 
 
 def function_at(address: Value) -> IrFunction | None:
-    target: MemoryObject | None = (
-        address.args[0] if isinstance(address, Term) and address.op == "pointer" else None
-    )
-    return target.function if target else None
+    if not (isinstance(address, Term) and address.op == "pointer"):
+        return None
+    target: MemoryObject = address.args[0]
+    return target.function
 
 
 def advance(address: Value, distance: int) -> Value:
