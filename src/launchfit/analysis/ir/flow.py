@@ -129,22 +129,23 @@ class ControlFlow:
         return False
 
     def _write_once_locals(self) -> frozenset[str]:
-        """Locals that the entry block stores once and the rest only loads whole, as most parameters are."""
+        """Locals that are stored once, in no loop, and else only loaded whole, as parameters mostly are."""
         entry = [instruction for instruction, _ in self.blocks[self.entry]]
         sizes = {
             made.result: made.type.size for made in entry if made.op == "alloca" and made.operands == (1,)
         }
-        other_uses: Counter[object] = Counter()
-        for steps in self.blocks.values():
-            for instruction, _ in steps:
-                if (
-                    instruction.op != "load"
-                    or sizes.get(str(instruction.operands[0])) != instruction.type.size
-                ):
-                    other_uses.update(instruction.operands)
+        other_uses = Counter(
+            operand
+            for steps in self.blocks.values()
+            for each, _ in steps
+            if each.op != "load" or sizes.get(str(each.operands[0])) != each.type.size
+            for operand in each.operands
+        )
         return frozenset(
             str(store.operands[1])
-            for store in entry
+            for label in self.order
+            if isinstance(label, str)
+            for store, _ in self.blocks[label]
             if store.op == "store"
             and sizes.get(str(store.operands[1])) == store.type.size
             and other_uses[store.operands[1]] == 1

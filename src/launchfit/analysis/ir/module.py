@@ -99,7 +99,7 @@ class IrFunction:
 
     @cached_property
     def takes_address_of(self) -> frozenset[str]:
-        return frozenset(map(global_name, _NOT_CALLED.findall(self.text)))
+        return frozenset(map(global_name, set(_NOT_CALLED.findall(self.text))))
 
     def takes_address(self, name: str) -> bool:
         """Quick for a name that is only ever called."""

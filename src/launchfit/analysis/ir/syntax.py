@@ -3,6 +3,7 @@
 import re
 import struct
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 
@@ -88,6 +89,12 @@ class Types:
         return self._known[name]
 
 
+@cache
+def _integer_type(bits: int) -> Type:
+    size = 1 << max(0, (bits - 1).bit_length() - 3)
+    return Type(size, min(size, 16), bits=bits)
+
+
 class Cursor:
     """Reads one line from left to right."""
 
@@ -130,8 +137,7 @@ class Cursor:
             if token in _SIMPLE:
                 return _SIMPLE[token]
             if token[0] == "i" and token[1:].isdecimal() and int(token[1:]):
-                size = 1 << max(0, (int(token[1:]) - 1).bit_length() - 3)
-                return Type(size, min(size, 16), bits=int(token[1:]))
+                return _integer_type(int(token[1:]))
             if token[0] == "%":
                 return self._types.named(token)
             if token == "{":

@@ -7,10 +7,12 @@ from typing import Literal
 
 from launchfit.analysis.solve.evaluation import Assignment, Evaluation
 from launchfit.analysis.solve.ranges import Constraint, Ranges, window_of
+from launchfit.analysis.symbolic.flat import Memo
 from launchfit.analysis.symbolic.intervals import INFINITE, WRAPS
 from launchfit.analysis.symbolic.terms import CONDITIONS, Symbol, Term, Value
 
 Answer = Assignment | Literal["impossible", "undecided"]
+_Numbers = list[int] | Literal["impossible", "undecided"]
 
 _RESOURCE_LIMIT = 150_000
 _MOST_TERMS = 300
@@ -25,10 +27,11 @@ class _TooLarge(Exception):
 
 
 class Smt:
-    def __init__(self, most_lines: int) -> None:
+    def __init__(self, most_lines: int, memo: Memo | None = None) -> None:
         """Past that many lines of questions, all are left undecided."""
         self._most_lines, self.lines_asked = most_lines, 0
         self._asked: set[str] = set()
+        self._memo = memo
 
     def solve(
         self, ranges: Ranges, constraints: Sequence[Constraint], fixed: Assignment | None = None
@@ -48,14 +51,22 @@ class Smt:
                 return "undecided"
             self.lines_asked += len(script.lines)
             self._asked.add(text)
-        answer = _check(text, tuple(script.symbols.values()), is_linear=script.is_linear)
+        answer = self._answer(text, tuple(script.symbols.values()), is_linear=script.is_linear)
         return answer if isinstance(answer, str) else dict(zip(script.symbols, answer, strict=True))
+
+    def _answer(self, script: str, names: tuple[str, ...], *, is_linear: bool) -> _Numbers:
+        """Other files ask the same, of problems that differ in their names and places."""
+        key = "z3", script, names, is_linear
+        if self._memo and (known := self._memo.get(key, tuple[_Numbers])):
+            return known[0]
+        answer = _check(script, names, is_linear=is_linear)
+        if self._memo:
+            self._memo.put(key, (answer,))
+        return answer
 
 
 @cache
-def _check(
-    script: str, names: tuple[str, ...], *, is_linear: bool
-) -> list[int] | Literal["impossible", "undecided"]:
+def _check(script: str, names: tuple[str, ...], *, is_linear: bool) -> _Numbers:
     import z3
 
     # A context of its own keeps the answer from depending on the questions before it.

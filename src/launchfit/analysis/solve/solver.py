@@ -115,7 +115,7 @@ class Solver:
 
     def _worked_out(self, work: Callable[[Start, Smt], T], facts: tuple[Constraint, ...]) -> tuple[T, Cost]:
         start, evaluations = self._start(facts)
-        smt = Smt(_MOST_SMT_LINES if self.budget.allows_smt else 0)
+        smt = Smt(_MOST_SMT_LINES if self.budget.allows_smt else 0, self._memo)
         if isinstance(start, str):
             return work(start, smt), Cost(evaluations)
         answer = work(own := start.for_a_new_problem(), smt)

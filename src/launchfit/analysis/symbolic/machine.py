@@ -189,11 +189,11 @@ class Machine:
                     result = self._load(instruction, get(operands[0]), state)
             elif op == "store":
                 if operands[1] in registers:
-                    values[operands[1]] = get(operands[0])
+                    stored = values[operands[1]] = get(operands[0])
+                    if isinstance(stored, Symbol) and stored.whole and label != frame.flow.entry:
+                        self.namer.note_register(operands[1], stored)
                 else:
-                    address = get(operands[1])
-                    self.aliasing.stored(address, instruction.type)
-                    self.memory.store(state, address, instruction.type.size, get(operands[0]))
+                    self._store(instruction, get(operands[1]), get(operands[0]), state)
             elif op == "alloca":
                 if instruction.result in registers:
                     continue
@@ -242,22 +242,34 @@ class Machine:
 
     def _load(self, instruction: Instruction, address: Value, state: State) -> Value:
         kind = instruction.type
-        value = self.memory.load(state, address, kind.size)
-        self.aliasing.loaded(address, kind)
-        self._nulls.read_through(address, state)
+        if place := objects.private_place(address):
+            value = cells.read(state.cells(place[0]), place[1], kind.size)
+        else:
+            value = self.memory.load(state, address, kind.size)
+            self.aliasing.loaded(address, kind)
+            self._nulls.read_through(address, state)
         if isinstance(value, Symbol) and value.whole:
             self.namer.note_load(address, value)
             return self.models.loaded(address, value, kind.size)
         return value
 
+    def _store(self, instruction: Instruction, address: Value, value: Value, state: State) -> None:
+        if place := objects.private_place(address):
+            target, offset = place
+            state.memory[target] = cells.written(state.cells(target), offset, instruction.type.size, value)
+        else:
+            self.aliasing.stored(address, instruction.type)
+            self.memory.store(state, address, instruction.type.size, value)
+
     def _compute(self, frame: Frame, instruction: Instruction, operands: list[Value], state: State) -> Value:
         op = instruction.op
         if op == "getelementptr":
-            offset, *shapes = instruction.numbers
+            numbers = instruction.numbers
             self.models.addressed(instruction, operands[0])
-            address = objects.advance(operands[0], offset)
-            for position, stride, length in zip(operands[1:], shapes[::2], shapes[1::2], strict=True):
-                address = objects.index(address, terms.signed(terms.integer(position), 64), stride, length)
+            address = objects.advance(operands[0], numbers[0])
+            for at in range(1, len(operands)):
+                position = terms.signed(terms.integer(operands[at]), 64)
+                address = objects.index(address, position, numbers[2 * at - 1], numbers[2 * at])
             self.namer.note_address(frame, instruction, operands, address)
             return address
         if op == "trunc" and instruction.type.bits == 32 and instruction.result in frame.flow.sides:

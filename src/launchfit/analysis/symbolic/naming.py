@@ -1,6 +1,7 @@
 """Spells the caller's data as the source does, from the names that clang gives to addresses."""
 
 import re
+from functools import cache
 
 from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrFunction
@@ -16,6 +17,7 @@ _TEMPORARIES = ("%agg.", "%ref.", "%coerce", "%retval", "%tmp", "%__")
 _LONGEST_NAME = 80
 
 
+@cache
 def source_name(local: str) -> str:
     """The identifier behind a parameter's name."""
     return re.sub(r"\.(addr|coerce\d*)$", "", local[1:])
@@ -79,6 +81,11 @@ class Namer:
     def note_local(self, local: MemoryObject, alloca: Instruction) -> None:
         if alloca.result and not alloca.result.startswith(_TEMPORARIES):
             local.name = source_name(alloca.result)
+
+    def note_register(self, local: str, value: Symbol) -> None:
+        """An input with no name goes by that of the local that is set to it."""
+        if not (value.name or local.startswith(_TEMPORARIES)) and value.origin <= Origin.INPUT:
+            value.name = source_name(local)
 
     def note_transfer(self, destination: Value, source: Value) -> None:
         """A temporary copy of a struct goes by the name of the original."""

@@ -117,6 +117,15 @@ def spot(address: Value) -> Spot:
     return Spot(address.pointee, 0)
 
 
+def private_place(address: Value) -> tuple[MemoryObject, int] | None:
+    """The object and offset, where it is a local that no other code can reach. Most accesses are of these."""
+    if isinstance(address, Term) and address.op == "pointer":
+        target, offset = address.args[:2]
+        if isinstance(offset, int) and not (target.is_exposed or target.is_global or target.is_constant):
+            return target, offset
+    return None
+
+
 def spots(address: Value) -> list[tuple[Integer, Spot]] | None:
     """Every place that an address can be, with its condition; None if they are too many."""
     choices = terms.arms(address)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import takewhile
+from operator import is_, itemgetter
 from typing import NamedTuple
 
 from launchfit.analysis.ir.module import Location
@@ -14,6 +16,7 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Val
 
 _HEAVIEST_IMPLICATION = 400
 _MOST_IMPLICATIONS = 32
+_CONDITION = itemgetter(0)
 
 
 class PathFact(NamedTuple):
@@ -42,10 +45,9 @@ class PathCondition:
         """0 or 1 where the path has met this very condition before."""
         if isinstance(condition, Term):
             opposite = terms.negate(condition)
-            for facts in (self.guards, self.checks):
-                for fact in facts:
-                    if fact.condition is condition or fact.condition is opposite:
-                        return int(fact.condition is condition)
+            met = map(_CONDITION, self.guards + self.checks)
+            if same := next(filter({condition, opposite}.__contains__, met), None):
+                return int(same is condition)
         return condition
 
     def guarded(self, condition: Integer, location: Location | None, ways: int) -> "PathCondition":
@@ -174,7 +176,5 @@ def _joined_epoch(one: Epoch, other: Epoch) -> Epoch:
 
 
 def _common(lists: list[tuple[PathFact, ...]]) -> int:
-    for at, facts in enumerate(zip(*lists, strict=False)):
-        if any(fact is not facts[0] for fact in facts):
-            return at
-    return min(map(len, lists))
+    first, *others = lists
+    return min((sum(takewhile(bool, map(is_, first, each))) for each in others), default=len(first))

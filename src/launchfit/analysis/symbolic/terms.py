@@ -29,9 +29,11 @@ class Origin(IntEnum):
     OPAQUE = 6  # a value that the analysis does not model
 
 
+_OPAQUE, _STATUS = Origin.OPAQUE, Origin.STATUS  # an enum's members are slow to look up
 _serials = itertools.count()
 _symbol_sets: "dict[frozenset[Symbol], frozenset[Symbol]]" = {}
 """Many terms have the same unknowns, and a set for each would be most of the memory in use."""
+_NO_SYMBOLS: "frozenset[Symbol]" = frozenset()
 CONDITIONS = frozenset(("le", "eq", "not", "all"))
 NOT_INTEGERS = frozenset(("pointer", "pack", "float", "ratio"))
 _UNBOUNDED = NOT_INTEGERS | {"symbol"}
@@ -52,7 +54,7 @@ class Term:
 
     def __init__(self, op: str, args: tuple[Any, ...]) -> None:
         self.op, self.args, self.serial = op, args, next(_serials)
-        self.origin = Origin.OPAQUE if op in NOT_INTEGERS else Origin.STATUS
+        self.origin = _OPAQUE if op in NOT_INTEGERS else _STATUS
         """The least certain of its unknowns, when it was made."""
         self.asks: bool = op == "ask"
         self.points: bool = op == "pointer"
@@ -79,7 +81,10 @@ class Term:
     @property
     def symbols(self) -> "frozenset[Symbol]":
         if self._symbols is None:
-            found = frozenset().union(*(arg.symbols for arg in self.args if isinstance(arg, Term)))
+            found = _NO_SYMBOLS
+            for arg in self.args:
+                if isinstance(arg, Term) and not (own := arg.symbols) <= found:
+                    found = found | own if found else own
             self._symbols = _symbol_sets.setdefault(found, found)
         return self._symbols
 

@@ -12,6 +12,7 @@ from launchfit.analysis.solve.assumptions import counts_in
 from launchfit.analysis.solve.pieces import NO_REAL_LIMIT, Piece, Sighting, SizeLimits, Unknown
 from launchfit.analysis.solve.ranges import Constraint
 from launchfit.analysis.solve.relevance import relevant
+from launchfit.analysis.solve.simplification import Simplification
 from launchfit.analysis.solve.solver import Solver
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import INFINITE
@@ -35,6 +36,7 @@ from launchfit.facts.site import (
 )
 from launchfit.model.limits import most_blocks_along
 from launchfit.place import Place
+from launchfit.targets import Target
 
 Facts = tuple[Constraint, ...]
 InputRanges = Mapping[str, tuple[int, int]]
@@ -83,7 +85,7 @@ def side(value: Integer) -> Integer:
     return terms.wrapped_extreme("unsigned", value, 32) or terms.integer(terms.on_arms(value, read))
 
 
-def answered_shape(shape: LaunchShape, answers: TargetAnswers) -> LaunchShape:
+def answered_shape(shape: LaunchShape, answers: Callable[[Integer], Integer]) -> LaunchShape:
     def dims(values: Dims) -> Dims:
         x, y, z = (side(answers(value)) for value in values)
         return x, y, z
@@ -109,11 +111,14 @@ class SizeReader:
         """None where the launch is proved not to be reached."""
         given = self._given(shape)
         facts = relevant(facts, shape.values()) + given
-        if (ways := self._solver.ways(facts)) is None:
+        simpler = Simplification(facts)
+        if (short := simpler.facts()) is None or (ways := self._solver.ways(short)) is None:
             return None
-        measure = _Measure(self._solver, facts, approach, terms.symbols_of(*(each.term for each in given)))
-        if (sizes := measure.all_of(shape, answers)) is None:
+        measure = _Measure(self._solver, short, approach, terms.symbols_of(*(each.term for each in given)))
+        if (sizes := measure.all_of(answered_shape(shape, simpler.of), answers.target)) is None:
             return None
+        if sizes.cooperative:
+            sizes = replace(sizes, grid_per_sm=blocks_for_each_sm(shape.grid, answers.sms, facts))
         used: set[Assumption] = set(measure.assumptions)
         path = (fact.condition for fact in (*event.path.guards, *event.path.checks))
         asks = any(isinstance(each, Term) and each.asks for each in (*event.shape.values(), *path))
@@ -146,8 +151,8 @@ class _Measure:
         self._solver, self._facts, self._approach, self._given = solver, facts, approach, given
         self.assumptions: set[Assumption] = set()
 
-    def all_of(self, shape: LaunchShape, answers: TargetAnswers) -> Sizes | None:
-        target, most = answers.target, answers.target.max_threads_per_block
+    def all_of(self, shape: LaunchShape, target: Target) -> Sizes | None:
+        most = target.max_threads_per_block
         # Where a side may be as long as the block is large, the threads tell of its upper end.
         block = _three(
             self.size(value, SizeLimits(1, INFINITE if limit >= most else limit, limit))
@@ -186,9 +191,6 @@ class _Measure:
             and _three(self.size(each, _ANY_SETTING, terms.truth(each)) for each in shape.cluster),
             large_clusters=_allows(shape.large_clusters),
             cooperative=shape.cooperative != 0,
-            grid_per_sm=None
-            if shape.cooperative == 0
-            else blocks_for_each_sm(shape.grid, answers.sms, self._facts),
         )
         if not all((*sizes.block, *sizes.grid, sizes.smem)):
             return None
