@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from launchfit.cpp.lexer import BRACES, KEYWORDS, LITERAL, PARENTHESES, RAW_STRING, blanked, words
 from launchfit.place import Place
 
 _STRING = re.compile(LITERAL)
-_LEAST_REMEMBERED, _MOST_REMEMBERED = 50_000, 40 << 20  # characters
+_LEAST_REMEMBERED, _MOST_REMEMBERED = 2000, 24 << 20  # characters
 # A pattern that starts with a literal is found several times as fast as one that starts with `^`.
 _MARKER = re.compile(r'# (?<![^\n]# )(\d+) "([^\n]*)"[ \d\r]*\n')
 _MARKED_FILE = re.compile(rb'\n# \d+ "(.*)"')
@@ -143,9 +143,9 @@ class Outline:
         for part in (first, *parts[2::3]):
             self._starts.append(self._starts[-1] + len(part))
         self.text = first + "".join(parts[2::3])
-        self.pieces = _pieces(
-            self.text, self._starts, [file.startswith(("<", *system)) for file, _ in self._origins]
-        )
+        is_system = {file: file.startswith(("<", *system)) for file in ("<start>", *names.values())}
+        files = [file for file, _ in self._origins]
+        self.pieces = _pieces(self.text, self._starts, files, list(map(is_system.__getitem__, files)))
 
     def place(self, offset: int) -> Place:
         segment = self._segment(offset)
@@ -209,51 +209,71 @@ outline_of = lru_cache(maxsize=4)(Outline)
 """A text is outlined for its digest, and soon again to be shaken."""
 
 
-class _CutSoFar(NamedTuple):
-    """How far a text has been cut."""
+class _Stretch(NamedTuple):
+    """Some text that starts between two declarations."""
 
-    pieces: tuple[TopLevel, ...] = ()
-    at: int = 0
-    scopes: tuple[str, ...] = ()
-
-
-_headers: dict[tuple[Any, ...], _CutSoFar] = {}
-"""By the key of the stretch before, the stretch's text, and where the user's parts of it start."""
-_headers_lock = Lock()
+    text: str
+    scopes: tuple[str, ...]
+    own: tuple[tuple[int, int], ...]
+    """The parts that are from the user's files."""
 
 
-def _pieces(text: str, starts: list[int], of_system: list[bool]) -> list[TopLevel]:
-    """A project's files start with the same headers, which are most of their text, so those are cut once."""
-    known, start = _CutSoFar(), 0
-    key: tuple[Any, ...] = ()
-    for end in _ends_of_headers(starts, of_system):
-        inside = range(bisect_left(starts, start), bisect_left(starts, end))
-        own = (starts[at] for at in inside if not of_system[at])
-        key = key, text[start:end], *own
-        with _headers_lock:
-            known = _headers.pop(key) if key in _headers else _cut(text, starts, of_system, known, end)
-            _headers[key] = known
-            while sum(len(each[1]) for each in _headers) > _MOST_REMEMBERED:
-                del _headers[next(iter(_headers))]
-        start = end
-    pieces, at, scopes = _cut(text, starts, of_system, known, len(text))
+class _Cut(NamedTuple):
+    pieces: list[TopLevel]
+    end: int
+    """Of the last declaration that is whole."""
+    scopes: tuple[str, ...]
+
+
+class _Cuts:
+    """A file's targets, and a project's files, have most headers in common, so each is cut once."""
+
+    def __init__(self) -> None:
+        self._known: dict[_Stretch, _Cut] = {}
+        self._size, self._lock = 0, Lock()
+
+    def of(self, stretch: _Stretch) -> _Cut:
+        with self._lock:
+            if (cut := self._known.pop(stretch, None)) is None:
+                cut, self._size = _cut(stretch), self._size + len(stretch.text)
+            self._known[stretch] = cut
+            while self._size > _MOST_REMEMBERED:
+                del self._known[oldest := next(iter(self._known))]
+                self._size -= len(oldest.text)
+        return cut
+
+
+_cuts = _Cuts()
+
+
+def _pieces(text: str, starts: list[int], files: list[str], of_system: list[bool]) -> list[TopLevel]:
+    pieces, at, scopes, tried = list[TopLevel](), 0, tuple[str, ...](), 0
+    for end in _ends_of_headers(starts, files):
+        # One declaration may span many files, and must not be read again for each.
+        if end < len(text) and end - at < 2 * (tried - at):
+            continue
+        inside = range(bisect_right(starts, at) - 1, min(bisect_left(starts, end), len(files)))
+        own = tuple((starts[each] - at, starts[each + 1] - at) for each in inside if not of_system[each])
+        cut = _cuts.of(_Stretch(text[at:end], scopes, own))
+        pieces += [
+            tuple.__new__(TopLevel, (written, head, start + at, scope, system, shape))
+            for written, head, start, scope, system, shape in cut.pieces
+        ]
+        at, scopes, tried = at + cut.end, cut.scopes, end
     rest = text[at:].strip()
-    return [*pieces, TopLevel(rest, 0, at, _joined(scopes), False, _shape(""))] if rest else list(pieces)
+    return [*pieces, TopLevel(rest, 0, at, _joined(scopes), False, _shape(""))] if rest else pieces
 
 
-def _ends_of_headers(starts: list[int], of_system: list[bool]) -> list[int]:
-    """Where the user's code goes on after a long stretch of the system's."""
-    ends = [0]
-    for at, (system, following) in enumerate(pairwise((*of_system, False))):
-        if system and not following and starts[at + 1] - ends[-1] >= _LEAST_REMEMBERED:
-            ends.append(starts[at + 1])
-    return ends[1:]
+def _ends_of_headers(starts: list[int], files: list[str]) -> list[int]:
+    """Where a long run of one file's text ends. That depends on the run alone, so texts agree on it."""
+    changes = [0, *(starts[at] for at in range(1, len(files)) if files[at] != files[at - 1])]
+    return [*(end for start, end in pairwise(changes) if end - start >= _LEAST_REMEMBERED), starts[-1]]
 
 
-def _cut(text: str, starts: list[int], of_system: list[bool], before: _CutSoFar, stop: int) -> _CutSoFar:
-    """Up to the last declaration that is whole before `stop`."""
-    pieces, at, scopes, scope = list(before.pieces), before.at, before.scopes, _joined(before.scopes)
-    while found := _HEAD.match(text, at, stop):
+def _cut(stretch: _Stretch) -> _Cut:
+    text, scopes, own = stretch
+    pieces, at, scope, edges = list[TopLevel](), 0, _joined(scopes), [edge for part in own for edge in part]
+    while found := _HEAD.match(text, at):
         head, ending, start, end = found[1], found[2], found.start(1), found.end()
         bare = _PRAGMA.sub("", head).lstrip() if "#" in head else head
         opened = _SCOPE.match(bare) if ending == "{" else None
@@ -262,14 +282,14 @@ def _cut(text: str, starts: list[int], of_system: list[bool], before: _CutSoFar,
             scope = _joined(scopes)
         elif bare or ending == "{":
             if ending == "{":
-                if not (body := BRACES.match(text, end - 1, stop)):
+                if not (body := BRACES.match(text, end - 1)):
                     break
                 end = body.end()
             # Pragmas before a declaration may be the end of another file.
-            system = of_system[bisect_right(starts, found.end(1)) - 1]
+            system = bisect_right(edges, found.end(1)) % 2 == 0
             pieces.append(TopLevel(text[start:end], len(head), start, scope, system, _shape(head)))
         at = end
-    return _CutSoFar(tuple(pieces), at, scopes)
+    return _Cut(pieces, at, scopes)
 
 
 def _joined(scopes: Iterable[str]) -> str:

@@ -100,7 +100,7 @@ def _digest(texts: Iterable[str]) -> str:
     return hashlib.sha256(b"".join(map(_digest_of_one, texts))).hexdigest()
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 15)
 def _digest_of_one(text: str) -> bytes:
     # A guard that keeps nothing still changes the blank lines.
     return hashlib.sha256(b" ".join(text.encode("latin-1").split())).digest()

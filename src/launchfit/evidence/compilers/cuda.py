@@ -26,6 +26,7 @@ _ARCH_LIST = "-D__CUDA_ARCH_LIST__="
 _TEMPORARY = re.compile(r".*tmpxft_[0-9a-f]+_\d+-\d+_")
 _INCLUDE_OPTION = re.compile(r"-(I|isystem)=?(.*)", re.DOTALL)
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/")
+_GCC = re.compile(r"\b(?:gcc|g\+\+|cc|c\+\+)(?:-[\d.]+)?$")
 _TOOLS = {"cicc": ".ii", "cudafe++": ".ii", "ptxas": ".ptx"}
 """Each with the suffix of its input."""
 # clang's own header includes these, but toolkits without cuRAND, or from 13 on, lack them.
@@ -192,6 +193,9 @@ def _dry_run(nvcc: Nvcc, flags: tuple[str, ...], folder: str, target: str) -> di
             steps[tool] = Step((program, *_alone(tool, words)), nvcc.version, env, suffix)
     if missing := {"host", "device", *_TOOLS} - steps.keys():
         raise LaunchfitError(f"with these flags nvcc builds no device code: it has no {min(missing)} step")
+    if _GCC.search(steps["device"].command[0]) and "--clang" not in steps["cicc"].command:
+        # A third of gcc's time goes to noting which macro each token came from, for its own messages.
+        steps["device"] = steps["device"].plus("-ftrack-macro-expansion=0")
     return steps
 
 
