@@ -205,7 +205,7 @@ class Outline:
         return [found[start] for start in sorted(found)]
 
 
-outline_of = lru_cache(maxsize=4)(Outline)
+outline_of = lru_cache(maxsize=2)(Outline)
 """A text is outlined for its digest, and soon again to be shaken."""
 
 

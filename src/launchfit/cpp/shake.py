@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from launchfit.cpp.lexer import Extent, words
 from launchfit.cpp.outline import Outline, Shape, TopLevel, undecorated
-from launchfit.cpp.uses import names_in_head, traits_of, types_among
+from launchfit.cpp.uses import mentions, names_in_head, traits_of, types_among
 
 # The language looks these up by itself.
 _IMPLICIT = frozenset(
@@ -24,6 +24,7 @@ _INTRINSIC = "__nodebug__"
 """Marks clang's vector intrinsics, whose bodies use built-ins that nvcc may not know."""
 _USING = re.compile(r"\s*using\s+(?:typename\s+)?(?:\w*\s*::\s*)+(\w+)\s*;")
 _ALIAS = re.compile(r"\s*namespace\s+\w+\s*=")
+_DIRECTIVE = re.compile(r"using\s+namespace\s+(?:cub|thrust)\s*;")
 _FOLLOWS = re.compile(r"\s*(.?)")
 _ENDS_A_HEAD = re.compile(r"\brequires\s*(\([^{]*\))?\s*$")
 _FUNCTION_HEAD = re.compile(r"[^=(){}]*\([^(){}]*\)[\s\w]*")
@@ -42,7 +43,7 @@ class _Declaration(NamedTuple):
     end: int
     text: str
     names: frozenset[str]
-    """Empty for one that must stay."""
+    """Empty for one that must stay for as long as its namespace does."""
 
 
 def shaken(outline: Outline, needed: Iterable[str], *, host_only: bool) -> bytes:
@@ -68,21 +69,35 @@ def heads_alone(outline: Outline, needed: Iterable[str]) -> bytes:
     return _without_unused(outline, needed, _kernel_body, may_go=lambda _: True)
 
 
+def device_code_alone(outline: Outline, needed: Iterable[str]) -> bytes:
+    """Only the user's device functions, and what they and the `needed` names lead to."""
+
+    def may_go(each: _Declaration) -> bool:
+        return each.first.system or not each.first.shape.on_device
+
+    return _without_unused(outline, needed, lambda _: None, may_go, skips_directives=True)
+
+
 def _without_unused(
     outline: Outline,
     needed: Iterable[str],
     body_to_drop: Callable[[_Declaration], Extent | None],
     may_go: Callable[[_Declaration], bool],
+    *,
+    skips_directives: bool = False,
 ) -> bytes:
+    """With `skips_directives`, `using namespace cub` is no use of CUB. The result may then not compile."""
     bodies, droppable, mentioned = list[Extent](), list[_Declaration](), set(_IMPLICIT).union(needed)
     for each in _declarations(outline):
         if body := body_to_drop(each):
             bodies.append(body)
             each = each._replace(text=each.first.head)
-        if each.names and may_go(each):
+        if skips_directives and _DIRECTIVE.match(each.text):
+            continue
+        if (each.names or (each.first.system and each.first.scope)) and may_go(each):
             droppable.append(each)
         else:
-            mentioned |= words(each.text)
+            mentioned |= mentions(each.text)
     unused = [(each.first.start, each.end) for each in _unused(droppable, mentioned)]
     return outline.without(sorted([*bodies, *_merged(unused, outline.text)]), _blank)
 
@@ -226,7 +241,7 @@ def _unused(droppable: list[_Declaration], mentioned: set[str]) -> list[_Declara
             waiting[lacking].append(at)
         else:
             used.add(at)
-            fresh = words(droppable[at].text) - mentioned
+            fresh = mentions(droppable[at].text) - mentioned
             mentioned |= fresh
             queue += (other for name in fresh for other in waiting.pop(name, ()))
     return [each for at, each in enumerate(droppable) if at not in used]

@@ -15,6 +15,8 @@ _PARAMETERS = re.compile(PARENTHESES)
 _MEMBER = re.compile(r"(\w+)\s*::\s*(?:~?\s*\w+\s*|operator\s[\w\s*&]*)$")
 _SPECIALISATION = re.compile(r"\s*(?:extern\s+)?template\s+(?:struct|class)\s+\w+")
 _PLAIN_TYPE = re.compile(r"(?:const\s+|volatile\s+)*(?:\w*\s*::\s*)*(\w+)\s*(?:<(.*)>)?[\s&*]*\w*", re.DOTALL)
+_QUALIFIED = re.compile(r"(?:const\s+|volatile\s+)*::\s*(cuda|thrust)\s*::")
+_NAMES_IN_STRINGS = re.compile("asm|alias|weakref|ifunc|[pP]ragma(?! unroll)")
 _TAG = re.compile(r"\b(?:enum\s+)?(?:struct|class|union|enum)\b\s*(?:\w+\s*::\s*)*(\w*)")
 _ALIAS = re.compile(r"\btypedef\b|\busing\s+\w+\s*=")
 
@@ -31,7 +33,7 @@ class Traits(NamedTuple):
     operands: frozenset[str] | None
     """The names in an operator's head."""
     namespace: tuple[str, ...]
-    """The outermost, if it is in one."""
+    """The outermost, if it is in one, and those of the types that it is a specialisation for."""
     classes: tuple[str, ...]
     """Each of these that is a class must be in use too."""
     declares: DeclaredType | None
@@ -66,10 +68,23 @@ def traits_of(text: str, head_length: int, names: frozenset[str], scope: str) ->
     classes = _classes_needed(head, is_deduced=is_operator or namespace == "std")
     return Traits(
         names_in_head(head) if is_operator else None,
-        (namespace,) if namespace.isidentifier() else (),
+        (*((namespace,) if namespace.isidentifier() else ()), *_namespaces_specialised_for(head)),
         tuple(sorted(classes)),
         _declared_type(text, undecorated(head), names),
     )
+
+
+def _namespaces_specialised_for(head: str) -> list[str]:
+    """`std::tuple_size<::cuda::std::array<T, N>>` alone would keep all of that library."""
+    found = (_QUALIFIED.match(each) for each in _specialised_for(without_attributes(head)))
+    return [each[1] for each in found if each]
+
+
+def _specialised_for(head: str) -> list[str]:
+    if not (found := _SPECIALISATION.match(undecorated(head))):
+        return []
+    rest = head[found.end() :].lstrip()
+    return split_arguments(rest[1:]) if rest.startswith("<") else []
 
 
 def _declared_type(text: str, plain_head: str, names: frozenset[str]) -> DeclaredType | None:
@@ -81,6 +96,16 @@ def _declared_type(text: str, plain_head: str, names: frozenset[str]) -> Declare
     # `pmr::vector` is a `vector` by that name too.
     renamed = {each for each in names - classes if is_alias and not re.search(rf"::\s*{each}\s*<", text)}
     return DeclaredType(classes, frozenset(renamed), names_in_head(text) if renamed else frozenset())
+
+
+def mentions(text: str) -> frozenset[str]:
+    """A path or a message names nothing, but a string for the assembler or the linker may."""
+    return words(text) if '"' not in text else _outside_strings(text)
+
+
+@lru_cache(maxsize=1 << 12)
+def _outside_strings(text: str) -> frozenset[str]:
+    return words(text if _NAMES_IN_STRINGS.search(text) else without_strings(text))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -99,9 +124,9 @@ def _classes_needed(head: str, *, is_deduced: bool) -> frozenset[str]:
     head = _OPERATOR.sub(lambda found: "f" * len(found[0]), without_attributes(head))
     plain = undecorated(head)
     if found := _SPECIALISATION.match(plain):
-        rest = head[found.end() :].lstrip()
-        arguments = split_arguments(rest[1:]) if rest.startswith("<") else []
-        return frozenset(name for name, _ in _plain_types(arguments)) - words(head[: found.end()])
+        return frozenset(name for name, _ in _plain_types(_specialised_for(head))) - words(
+            head[: found.end()]
+        )
     if not (listed := _PARAMETERS.search(plain)) or "=" in plain[: listed.start()]:
         return frozenset()
     if member := _MEMBER.search(plain, 0, listed.start()):

@@ -183,6 +183,10 @@ class Sizes(Struct, frozen=True, kw_only=True):
     dispatch: Dispatch | None = None
     """Set where every path to the launch may be kept from this GPU."""
 
+    def fits_each_sm(self, blocks: int) -> bool:
+        """Whether the grid is known to have no more than so many blocks for each SM."""
+        return self.grid_per_sm is not None and self.grid_per_sm <= blocks
+
 
 def constant3(dims: Dim3, *, given: bool = False) -> Size3:
     x, y, z = (constant(side, given=given) for side in dims)

@@ -8,9 +8,9 @@ import re
 from launchfit.analysis.models.prelude import layout_table
 from launchfit.analysis.symbolic.calls import KERNEL_SECTION
 from launchfit.cpp.lexer import words
-from launchfit.cpp.names import short_name
+from launchfit.cpp.names import address_of, bare_name
 from launchfit.cpp.outline import Outline, outline_of
-from launchfit.cpp.shake import heads_alone, shaken, with_only
+from launchfit.cpp.shake import device_code_alone, heads_alone, shaken, with_only
 from launchfit.jobs.steps import Step
 
 RUNTIME_HEADER = b'#define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__\n#include "crt/host_runtime.h"\n'
@@ -72,15 +72,25 @@ def kernel_heads(
     outline = outline_of(preprocessed, folder, system)
     if kernels is None:
         return shaken(outline, _LOOKED_UP, host_only=True)
-    names = [each.replace("(anonymous namespace)::", "") for each in kernels]
-    uses = "".join(f"(void*)(void(*){each[len(short_name(each)) :]})&{short_name(each)},\n" for each in names)
-    uses = f"\nvoid** launchfit_kernels() {{ static void* every[] = {{\n{uses}0}}; return every; }}\n"
+    uses = _function_that_uses(kernels)
     return heads_alone(outline, _LOOKED_UP | words(uses)) + uses.encode()
 
 
-def some_kernels(preprocessed: bytes, folder: str, system: tuple[str, ...], names: list[str]) -> bytes:
-    """For `cicc`, which then makes every instantiation of the kernels of these names, and little else."""
-    return device_part(with_only(Outline(preprocessed, folder, system), names), folder, system)
+def named_kernels(preprocessed: bytes, folder: str, system: tuple[str, ...], kernels: list[str]) -> bytes:
+    """For `cicc`, which then makes the kernels of these demangled names, and reads no host code."""
+    outline, uses = outline_of(preprocessed, folder, system), _function_that_uses(kernels)
+    return device_code_alone(outline, _LOOKED_UP | words(uses)) + uses.encode()
+
+
+def _function_that_uses(kernels: list[str]) -> str:
+    uses = "".join(f"(void*){address_of(each)},\n" for each in kernels)
+    return f"\nvoid** launchfit_kernels() {{ static void* every[] = {{\n{uses}0}}; return every; }}\n"
+
+
+def some_kernels(preprocessed: bytes, folder: str, system: tuple[str, ...], kernels: list[str]) -> bytes:
+    """Where those names will not do. `cicc` then makes their templates' instantiations, and little else."""
+    used = Outline(device_part(preprocessed, folder, system), folder, system)
+    return device_part(with_only(used, map(bare_name, kernels)), folder, system)
 
 
 def with_loops_rolled(preprocessed: bytes) -> bytes:

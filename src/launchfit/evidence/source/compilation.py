@@ -1,7 +1,7 @@
 """Compiles one file only as far as can change a verdict, and gathers the facts about its kernels."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from launchfit.cpp.names import bare_name
 from launchfit.evidence.source import diagnostics
 from launchfit.evidence.source.arch_macro import with_arch_macro
 from launchfit.evidence.source.declared import Declared, blamed_kernels, definition_of, evaluated
-from launchfit.evidence.source.emitter import Emitter, are_few
+from launchfit.evidence.source.emitter import Emitter, are_few, is_costly
 from launchfit.evidence.source.host.job import Figures
 from launchfit.evidence.source.lazy import SourceFacts
 from launchfit.evidence.source.link import Linker
@@ -27,8 +27,6 @@ from launchfit.targets import Target, known_targets, target
 
 _MOST_ERRORS = 200
 _MOST_WITNESSES = 3
-_COSTLY = 300
-"""Kernels times loops to unroll. Below it, a compile is mostly parsing, which a sketch does not spare."""
 _SMALL_FRAME = 1024
 """In bytes. The driver gives every thread this much."""
 _MARGIN = 0.8
@@ -77,9 +75,10 @@ class Compilation:
         self._add_bounded_functions()
 
     def _is_costly(self) -> bool:
-        loops = max((text.digest.unrolled_loops for text in self._texts.values()), default=0)
         has_library_kernels = any(site.library for site in self.host.sites)
-        return has_library_kernels or len(self.host.kernels) * loops >= _COSTLY
+        return has_library_kernels or any(
+            is_costly(len(self.host.kernels), each) for each in self._texts.values()
+        )
 
     def _may_need_few_figures(self) -> bool:
         """Only a guess, so as not to pay for a sketch and then for the real code."""
@@ -118,7 +117,9 @@ class Compilation:
             screened = [
                 on for on, its in self._emitted.items() if its.target != on or on in self._from_excerpts
             ]
-            doubtful = [each for each in screened if each not in self._from_build and self._is_doubtful(each)]
+            screened = [each for each in screened if each not in self._from_build]
+            doubts = self.unit.runner.each(self._is_doubtful, screened)
+            doubtful = [each for each, doubt in zip(screened, doubts, strict=True) if doubt]
             if not doubtful:
                 return
             if excerpted := [each for each in doubtful if each in self._from_excerpts]:
@@ -204,6 +205,10 @@ class Compilation:
     def _is_doubtful(self, on: Target) -> bool:
         if on in self.failures or self._emitted[on].target in self.failures:
             return True
+        near = set(self._near_a_limit(on))
+        return bool(near) and (on in self._from_excerpts or not self.emitter.confirms(on, near))
+
+    def _near_a_limit(self, on: Target) -> Iterator[str]:
         for kernel in self.kernels.values():
             if (build := kernel.builds.get(on.name)) and (usage := build.usage):
                 threads = min(
@@ -218,8 +223,7 @@ class Compilation:
                 )
                 is_deep = on in self._from_excerpts and (usage.stack or 0) > _SMALL_FRAME
                 if close or cooperative or is_deep or (build.launch_bound and usage.spill_bytes):
-                    return True
-        return False
+                    yield build.code.symbol
 
     def _facts(self, name: str, place: Place | None = None) -> KernelFacts:
         if name not in self.kernels:
@@ -419,9 +423,9 @@ class Compilation:
 def _stays_resident(kernel: Kernel, sizes: Sizes, on: Target) -> bool:
     """Whether a grid of so many blocks for each SM fits, which leaves no limit to be worked out."""
     threads, smem = highest(sizes.threads), highest(sizes.smem)
-    if sizes.grid_per_sm is None or not threads or smem is None or min(threads, smem) < 0:
+    if not threads or smem is None or min(threads, smem) < 0:
         return False
-    return sizes.grid_per_sm <= blocks_per_sm(kernel, threads, smem, on)
+    return sizes.fits_each_sm(blocks_per_sm(kernel, threads, smem, on))
 
 
 def _answers_matter(kernel: KernelFacts, build: Build) -> bool:

@@ -12,7 +12,12 @@ from launchfit.cpp.guards import Guards
 from launchfit.cpp.names import demangle, is_of_tuned_library
 from launchfit.cpp.outline import Outline, outline_of
 from launchfit.cpp.records import Declaration
-from launchfit.cpp.signature import device_signature, host_signature, unrolled_loops, used_pieces
+from launchfit.cpp.signature import (
+    device_signature,
+    host_signature,
+    unrolled_loops,
+    used_pieces,
+)
 from launchfit.cpp.source import SourceFile
 from launchfit.evidence.binary import amdgpu, cubin
 from launchfit.evidence.compilers import cudafe
@@ -63,6 +68,8 @@ class Emitted:
     sketch_of: Text | None = None
     """Set where it was not optimised, or its loops were left rolled, so that it says nothing of registers."""
     is_optimised: bool = True
+    excerpt: "Emitted | None" = None
+    """Set on a sketch that was made from one, which can serve again."""
 
     @cached_property
     def named(self) -> dict[str, DeviceCode]:
@@ -193,10 +200,21 @@ class Unit:
         if recipe.gather or self.is_relocatable or runner.has_made(recipe.emit, text.key, self.folder):
             return self.emit(target, text)
         used = runner.rewrite(cudafe.device_part, text.key, self.folder, self.system)
-        rolled = runner.rewrite(cudafe.with_loops_rolled, used)
         if runner.has_made(recipe.emit, used, self.folder):
             return self.emit(target, text)
         # Only the real code can be blamed.
+        return self._sketch_from(used, target, text) or self.emit(target, text)
+
+    def sketch_of_named(self, target: Target, text: Text, symbols: Collection[str]) -> Emitted | None:
+        """Cheaper again, where the kernels that the host code makes are known."""
+        names = sorted(map(demangle, symbols))
+        some = self.runner.rewrite(cudafe.named_kernels, text.key, self.folder, self.system, names)
+        made = self._sketch_from(some, target, text)
+        return made if made and made.named.keys() >= {*names} else None
+
+    def _sketch_from(self, source: str, target: Target, text: Text) -> Emitted | None:
+        recipe, runner = self.recipe(target), self.runner
+        rolled = runner.rewrite(cudafe.with_loops_rolled, source)
         for flags in dict.fromkeys((recipe.sketch_flags, ())):
             if (code := runner.make(recipe.emit.plus(*flags), rolled, self.folder).output) is None:
                 continue
@@ -204,12 +222,12 @@ class Unit:
             own = (each for symbol, each in kernels.items() if not is_of_tuned_library(symbol))
             if not (flags and any(each.asks_a_constant for each in own)):
                 return Emitted(code, target, kernels, sketch_of=text, is_optimised=not flags)
-        return self.emit(target, text)
+        return None
 
     def heads(self, target: Target, text: Text, symbols: Collection[str]) -> Emitted | None:
         """Cheaper still: the bounds of exactly these kernels, and nothing of what they do."""
-        if any("_INTERNAL_" in each for each in symbols):
-            return None  # nvcc makes that part of a name from the text that it is given
+        if not _can_be_named(symbols):
+            return None
         for names in (sorted(map(demangle, symbols)), None):
             heads = self.runner.rewrite(cudafe.kernel_heads, text.key, self.folder, self.system, names)
             code = self.runner.make(self.recipe(target).emit, heads, self.folder).output
@@ -217,13 +235,19 @@ class Unit:
                 return Emitted(code, target, kernels, sketch_of=text)
         return None
 
-    def excerpt(self, target: Target, text: Text, names: Collection[str]) -> Emitted | None:
-        """Optimised code of the kernels of these names alone. What is inlined may differ from the build's."""
-        runner, where = self.runner, (self.folder, self.system)
-        used = runner.rewrite(cudafe.device_part, text.key, *where)
-        some = runner.rewrite(cudafe.some_kernels, used, *where, sorted(names))
-        code = runner.make(self.recipe(target).emit, some, self.folder).output
-        return Emitted(code, target, self.kernels_in(code, target)) if code else None
+    def excerpt(self, target: Target, text: Text, symbols: Collection[str]) -> Emitted | None:
+        """Optimised code of these kernels, and few others. What is inlined may differ from the build's."""
+        names = sorted(map(demangle, symbols))
+        cuts = (cudafe.named_kernels, cudafe.some_kernels)
+        for cut in cuts if _can_be_named(symbols) else cuts[1:]:
+            some = self.runner.rewrite(cut, text.key, self.folder, self.system, names)
+            code = self.runner.make(self.recipe(target).emit, some, self.folder).output
+            if code and (kernels := self.kernels_in(code, target)).keys() >= {*symbols}:
+                return Emitted(code, target, kernels)
+        return None
+
+    def fingerprints(self, emitted: Emitted, symbols: Collection[str]) -> list[str]:
+        return self.runner.derive(list[str], _fingerprints, emitted.key, sorted(symbols))
 
     def kernels_in(self, code: str, target: Target) -> dict[str, DeviceCode]:
         waves = target.warp_size if self.vendor == "amd" else None
@@ -272,6 +296,15 @@ class Unit:
 
     def _failure(self, messages: str) -> Failure:
         return Failure(messages, tuple(diagnostics.source_errors(messages, self.folder)))
+
+
+def _can_be_named(symbols: Collection[str]) -> bool:
+    """nvcc makes a part of some names from the text that it is given."""
+    return not any("_INTERNAL_" in each for each in symbols)
+
+
+def _fingerprints(ptx: bytes, symbols: list[str]) -> list[str]:
+    return list(map(Ptx(ptx).fingerprint, symbols))
 
 
 def _digest(data: bytes, file: str, folder: str, system: tuple[str, ...], hip: bool) -> Digest:

@@ -58,7 +58,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
         yield doubt
         return
     each_sm = blocks_per_sm(usage.kernel, threads, smem, target)
-    if sizes.grid_per_sm is not None and sizes.grid_per_sm <= each_sm:
+    if sizes.fits_each_sm(each_sm):
         return
     highs = [highest(side) for side in sizes.grid]
     fewest = min((each.sms for each in products), default=1)

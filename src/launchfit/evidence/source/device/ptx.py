@@ -6,6 +6,7 @@ import weakref
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from hashlib import sha256
 from math import prod
 
 from launchfit.evidence.source.device.flow import Block, Bodies
@@ -44,6 +45,7 @@ _CONSTANT_RESULT = re.compile(
     r"\{\s*(?:\.reg [^;]*;\s*)*(?:mov\.[usb]\d+\s+%\w+, -?\d+;\s*)?"
     r"st\.param\.\w+\s+\[func_retval0(?:\+0)?\], [-%\w]+;\s*ret;"
 )
+_POSITION = re.compile(r"\$L__BB\d+|__local_depot\d+|// callseq \d+")
 _USUAL_ALIGNMENT = 16
 _BUILT_IN = frozenset(("vprintf", "malloc", "free", "__assertfail"))
 
@@ -162,6 +164,12 @@ class Ptx:
 
     def kernels(self) -> dict[str, DeviceCode]:
         return {name: self._code(name, each) for name, each in self._functions.items() if each.is_kernel}
+
+    def fingerprint(self, kernel: str) -> str:
+        """Equal where a kernel and all that it calls are the same code, wherever they stand in a module."""
+        known = (self._functions[each] for each in self._bodies.reachable(kernel) if each in self._functions)
+        code = "".join(self.text[each.start : each.end] for each in known)
+        return sha256(_POSITION.sub("", code).encode("latin-1")).hexdigest()
 
     def at_line(self, line: int) -> tuple[str, tuple[str, ...], Frames]:
         """The text of a line, the kernels that run it, and the source that it came from."""

@@ -9,11 +9,12 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.source.host.job import HostQuestion
 from launchfit.evidence.source.host.linking import Consulted, RecordingLinkage, SymbolTable, module_reader
-from launchfit.facts.site import HostCode
+from launchfit.facts.site import HostCode, Sizes
 from launchfit.jobs.cache import Cache, digest, key_of, own_code
 from launchfit.jobs.runner import Runner
 
@@ -53,8 +54,30 @@ class CacheMemo:
 
 
 class _Analysed(Struct, frozen=True):
+    """Each `Sizes` stands once. Targets and instantiations mostly agree, and copies would fill the memory."""
+
     code: HostCode
+    """Without its sites' sizes."""
+    sizes: list[Sizes]
+    of_sites: list[dict[str, int]]
     consulted: Consulted
+
+    @staticmethod
+    def of(code: HostCode, consulted: Consulted) -> "_Analysed":
+        numbers: dict[Sizes, int] = {}
+        of_sites = [
+            {name: numbers.setdefault(each, len(numbers)) for name, each in site.sizes.items()}
+            for site in code.sites
+        ]
+        bare = tuple(replace(site, sizes={}) for site in code.sites)
+        return _Analysed(replace(code, sites=bare), list(numbers), of_sites, consulted)
+
+    def whole(self) -> HostCode:
+        sites = (
+            replace(site, sizes={name: self.sizes[at] for name, at in numbers.items()})
+            for site, numbers in zip(self.code.sites, self.of_sites, strict=True)
+        )
+        return replace(self.code, sites=tuple(sites), consulted=tuple(self.consulted.keys))
 
 
 def analysed(runner: Runner, file: str, ir: str, table: SymbolTable, question: HostQuestion) -> HostCode:
@@ -69,7 +92,7 @@ def analysed(runner: Runner, file: str, ir: str, table: SymbolTable, question: H
                 cause = done.errors.strip().rpartition("\n")[2]
                 raise LaunchfitError(f"launchfit could not follow the host code ({cause})")
             store.put(key, result := msgspec.msgpack.decode(done.output, type=_Analysed))
-    return msgspec.structs.replace(result.code, consulted=tuple(result.consulted.keys))
+    return result.whole()
 
 
 def _serve() -> None:
@@ -79,7 +102,7 @@ def _serve() -> None:
     store = Cache(Path(sys.argv[1]))
     linkage = RecordingLinkage(job.file, job.ir, job.table, module_reader(store.load))
     code = read_host_code(linkage, job.question, CacheMemo(store, job.version))
-    sys.stdout.buffer.write(msgspec.msgpack.encode(_Analysed(code, linkage.consulted)))
+    sys.stdout.buffer.write(msgspec.msgpack.encode(_Analysed.of(code, linkage.consulted)))
     sys.stdout.buffer.flush()
     os._exit(0)  # freeing millions of terms one by one would take a tenth of the run
 
