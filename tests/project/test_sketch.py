@@ -3,7 +3,7 @@
 import pytest
 from project.samples import write
 
-from launchfit.evidence.source import compilation
+from launchfit.evidence.source import emitter
 
 KERNEL = """\
 __global__ void __launch_bounds__(BOUND) k(float* x) {
@@ -23,7 +23,7 @@ REFUSED_BEFORE_SM_90 = 'asm volatile("griddepcontrol.wait;")'
 @pytest.fixture(autouse=True)
 def every_file_is_costly(here, monkeypatch):
     monkeypatch.setenv("LAUNCHFIT_CACHE", str(here / "cache"))
-    monkeypatch.setattr(compilation, "_COSTLY", 1)
+    monkeypatch.setattr(emitter, "_COSTLY", 1)
 
 
 def unrolled(steps):

@@ -7,7 +7,7 @@ from launchfit.analysis.ir.module import IrFunction
 from launchfit.analysis.models import c_library, cxx_library, transfers
 from launchfit.analysis.models.c_library import Model
 from launchfit.analysis.models.events import LibraryEvent
-from launchfit.analysis.models.launches import LaunchCalls
+from launchfit.analysis.models.launches import LaunchCalls, only_packs_arguments
 from launchfit.analysis.models.queries import BEST_BLOCK, DeviceQueries
 from launchfit.analysis.models.unread import call_unread
 from launchfit.analysis.symbolic.calls import api_name
@@ -53,6 +53,8 @@ class KnownFunctions:
             return (handler(call),)
         if BEST_BLOCK.match(name):
             return (self._queries.get_best_block(call),)
+        if only_packs_arguments(callee):
+            return (self.launches.launch_packed(call),)
         if graph.is_tuned(name):
             stack = self.launches.stack()
             machine.events += (LibraryEvent(kernel, stack) for kernel in graph.kernels_behind(name))

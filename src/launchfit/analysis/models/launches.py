@@ -1,8 +1,9 @@
 """The runtime's calls that launch a kernel, or set one up for later launches."""
 
+import re
 from collections.abc import Callable
 
-from launchfit.analysis.ir.module import Location
+from launchfit.analysis.ir.module import IrFunction, Location
 from launchfit.analysis.models.effects import status_code
 from launchfit.analysis.models.events import (
     ALL_THERE_IS,
@@ -33,7 +34,23 @@ _LAUNCH_ATTRIBUTE_SIZE = 72
 _MOST_LAUNCH_ATTRIBUTES = 16
 _KERNEL_NODE, _KERNEL_NODE_OFFSET = 0, 16
 _MOST_DEVICES = 1 << 15
+_LAUNCH_TEMPLATE = re.compile("_ZL?18cudaLaunchKernelExI")
+_ARRAY_REFERENCE = re.compile(r"[RO]K?A\d*_")
 _PASSED_OVER = "a setting that was passed over"
+
+
+def only_packs_arguments(function: IrFunction) -> bool:
+    """Whether it is the template `cudaLaunchKernelEx`, with no argument to convert by a call or to decay.
+
+    Running it would be a quarter of the work on a file with many launches.
+    """
+    if not _LAUNCH_TEMPLATE.match(function.name) or _ARRAY_REFERENCE.search(function.name):
+        return False
+    module = function.module
+    lambdas = {name for name in function.mentions if _LAUNCH_TEMPLATE.match(name.replace("_ZZ", "_Z", 1))}
+    others = function.mentions.union(*map(module.mentions, lambdas)) - lambdas
+    is_plain = all(name.startswith(("cudaLaunchKernelExC", "llvm.")) for name in others)
+    return is_plain and bool(others) and len(function.dereferenceable) == len(function.parameters) - 2
 
 
 class LaunchCalls:
@@ -187,6 +204,13 @@ class LaunchCalls:
             large_clusters=terms.arithmetic("sub", cluster_mode, 1),
         )
         return self._launch(call, self.kernels(kernel), shape, given[_SMEM_MODE][0])
+
+    def launch_packed(self, call: Call) -> Value:
+        """The kernel gets copies of what the references after its name refer to."""
+        assert call.callee
+        sizes = call.callee.dereferenceable
+        copies = [self._read(call, call.arguments[at], 0, size) for at, size in sizes.items()]
+        return self._launch_configured(call._replace(arguments=[*call.arguments[:2], *copies]))
 
     def _launch_node(self, call: Call) -> Value:
         node = call.arguments[-1]

@@ -159,7 +159,8 @@ class Compilation:
         if self.unit.is_relocatable or not (wanted and (excerpt := self.emitter.excerpt(on, wanted))):
             return False
         # The other kernels' instructions are checked too.
-        if emitted.target == on and isinstance(self.unit.assemble(emitted, on, ()), Failure):
+        is_unchecked = emitted.target == on and emitted.key != excerpt.key
+        if is_unchecked and isinstance(self.unit.assemble(emitted, on, ()), Failure):
             return False
         if isinstance(usage := self.unit.assemble(excerpt, on, wanted), Failure):
             return False
