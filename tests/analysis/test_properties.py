@@ -8,8 +8,11 @@ from hypothesis import strategies as st
 
 from launchfit.analysis.ir.module import IrModule
 from launchfit.analysis.ir.syntax import IrError
+from launchfit.analysis.solve.evaluation import Evaluation
 from launchfit.analysis.solve.pieces import SizeLimits
 from launchfit.analysis.solve.ranges import Constraint
+from launchfit.analysis.solve.relevance import groups_of
+from launchfit.analysis.solve.simplification import Simplification
 from launchfit.analysis.solve.solver import Solver
 from launchfit.analysis.symbolic import cells, intervals, terms
 
@@ -69,6 +72,47 @@ def test_spans_hold_every_value_and_a_proved_value_is_really_reached(size, small
     if (ways := solver.ways(facts, term)) is not None and not any(way.guess for way in ways):
         seen = {one.value for each in pieces for one in (each.top, each.bottom) if one and not one.guess}
         assert seen <= taken or undefined
+
+
+tests = st.tuples(st.sampled_from(("le", "eq")), leaves, leaves, st.booleans())
+
+
+@settings(max_examples=200)
+@given(st.lists(st.lists(tests, min_size=1, max_size=2), max_size=4), st.lists(tests, max_size=3), st.data())
+def test_simplified_facts_admit_the_same_inputs_and_give_the_same_size(groups, choices, data):
+    symbols = {name: terms.Symbol(terms.Origin.INPUT, (INPUTS[0], INPUTS[-1])) for name in "xy"}
+
+    def condition(op, left, right, holds):
+        test = terms.compare(op, symbolic(left, symbols), symbolic(right, symbols))
+        return test if holds else terms.negate(test)
+
+    # The size and one fact are made of the facts' own tests, or there would be little to simplify.
+    size = symbols["x"]
+    for at, test in enumerate([*choices, *(each for group in groups for each in group)]):
+        size = terms.choose(condition(*test), terms.arithmetic("add", size, at), symbols["y"])
+    joins = st.sampled_from((terms.all_of, terms.any_of))
+    conditions = [data.draw(joins)(condition(*each) for each in group) for group in groups]
+    conditions.append(terms.compare("le", size, data.draw(st.integers(0, 12))))
+    facts = [
+        Constraint(each, is_guard=data.draw(st.booleans()))
+        for each in conditions
+        if not isinstance(each, int)
+    ]
+    simpler = Simplification(facts)
+    short, short_size = simpler.facts(), simpler.of(size)
+    for numbers in product(INPUTS, INPUTS):
+        value_of = Evaluation(dict(zip(symbols.values(), numbers, strict=True)))
+        is_admitted = all(value_of(each.term) for each in facts)
+        assert is_admitted == (short is not None and all(value_of(each.term) for each in short))
+        assert not is_admitted or value_of(short_size) == value_of(size)
+
+
+def test_a_test_that_has_passed_ties_no_facts_together():
+    pointer, rows, width = (terms.Symbol(terms.Origin.INPUT) for _ in range(3))
+    is_set = terms.truth(pointer)
+    limits = (terms.compare("le", terms.choose(is_set, each, 0), 64) for each in (rows, width))
+    facts = tuple(map(Constraint, (is_set, *limits)))
+    assert (len(groups_of(facts)), len(groups_of(Simplification(facts).facts()))) == (1, 3)
 
 
 writes = st.lists(st.tuples(st.integers(0, 24), st.sampled_from((1, 2, 4, 8)), st.integers(0, 2**64 - 1)))

@@ -1,10 +1,12 @@
 """Names, bounds, declarations and guards, with no compiler."""
 
 import operator
+from unittest.mock import patch
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from launchfit.cpp import outline as cutting
 from launchfit.cpp.constants import value_of
 from launchfit.cpp.declarations import declarations
 from launchfit.cpp.guards import Guards
@@ -68,6 +70,19 @@ def test_kernels_are_found_at_their_lines_among_any_declarations(kernels):
     outline = Outline("\n".join(['# 1 "k.cu"', *lines]).encode(), "/src", ())
     found = declarations(outline, hip=False)
     assert [(each.name, each.place.line, each.bounds.arguments) for each in found] == expected
+
+
+@given(st.lists(st.tuples(st.sampled_from(NOISE), st.sampled_from(("", "/usr/h.h", "/src/k.h"))), max_size=8))
+def test_a_text_is_cut_alike_wherever_its_files_end(parts):
+    """Each noise is inside a class and a namespace that start in one file and end in another."""
+    lines = ['# 1 "k.cu"']
+    for at, (noise, file) in enumerate(parts):
+        marker = [f'# 1 "{file}"'] if file else []
+        lines += [f"namespace n {{ struct s{at} {{", " " * 3000, *marker, "int a; };", noise, "}"]
+    text = "\n".join(lines).encode()
+    in_stretches = [Outline(text, "/src", ("/usr/",)).pieces for _ in range(2)]
+    with patch.object(cutting, "_LEAST_REMEMBERED", len(text) + 1):
+        assert in_stretches == [Outline(text, "/src", ("/usr/",)).pieces] * 2
 
 
 def test_a_guard_that_only_picks_a_number_costs_no_compile(tmp_path):

@@ -173,3 +173,21 @@ def test_the_standard_library_is_called_as_before(body):
     before, after = (set(re.findall(rb"\tcall\t(.*)", gcc("-S", each))) for each in (whole, used))
     # Without its `extern template`, a member is made here, and so calls more.
     assert before <= after
+
+
+@pytest.mark.parametrize(
+    ("use", "is_kept"),
+    [
+        ('const char* path = "src/cuda/k.cu";', False),
+        ('asm("call cuda, twice");', True),
+        ("cuda::twice(1);", True),
+    ],
+)
+def test_a_namespace_that_only_a_path_names_is_left_out(use, is_kept):
+    header = """namespace std { template <class T> struct tuple_size; }
+        namespace cuda { using namespace std; inline int twice(int n) { return 2 * n; } }
+        namespace cuda { struct pair {}; }
+        namespace std { template <> struct tuple_size< ::cuda::pair> {}; }"""
+    text = f'# 1 "/usr/h.h"\n{header}\n# 1 "k.cu"\nvoid f(int twice, int pair) {{ {use} }}\n'
+    used = shaken(Outline(text.encode(), "/", ("/usr/",)), (), host_only=False)
+    assert {part in used for part in (b"2 * n", b"using", b"::cuda::pair")} == {is_kept}

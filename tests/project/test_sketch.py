@@ -4,6 +4,7 @@ import pytest
 from project.samples import write
 
 from launchfit.evidence.source import emitter
+from launchfit.evidence.source.device.ptx import Ptx
 
 KERNEL = """\
 __global__ void __launch_bounds__(BOUND) k(float* x) {
@@ -162,3 +163,127 @@ def test_a_cooperative_grid_is_confirmed_only_near_its_limit(
     plain = check("k.cu", "-t", "sm_80,sm_86")
     assert sum(step.tool == "cicc" for step in device_steps) == compiles
     assert judged(plain) == judged(check("k.cu", "-t", "sm_80,sm_86", "--full"))
+
+
+DIFFERS_ON_SM_90 = """\
+template <int factor> static __device__ float scaled(float x) { return factor * x; }
+static __device__ float twice(float x) { return scaled<2>(x); }
+template <float (*first)(float)> static __device__ float then(float x) { return first(x) + 1; }
+__device__ float never_called(float x) {
+#if __CUDA_ARCH__ >= 900
+  UNUSED;
+#endif
+  return x;
+}
+namespace own {
+template <float (*change)(float), int count> __global__ void k(float* x) {
+  #pragma unroll
+  for (int i = 0; i < count; ++i) x[i] = change(x[i]);
+#if __CUDA_ARCH__ >= 900
+  if constexpr (count == 8) { USED; }
+#endif
+}
+}
+void run(float* x) { own::k<twice, 4><<<1, 128>>>(x); own::k<then<twice>, 8><<<1, 128>>>(x); }
+"""
+
+
+@pytest.mark.parametrize(
+    ("used", "unused", "rules"),
+    [
+        ("x[0] = 1", "", []),
+        ("__trap()", "", ["trap"]),
+        ('asm volatile("tcgen05.wait::ld.sync.aligned;")', "", ["unsupported-instruction"]),
+        ("", "__no_such_intrinsic()", ["unsupported-instruction"]),
+    ],
+    ids=["sound", "a trap", "a refused instruction", "an error in a function that nothing calls"],
+)
+def test_a_later_target_is_sketched_from_its_kernels_names(here, check, device_steps, used, unused, rules):
+    write(here, {"k.cu": DIFFERS_ON_SM_90.replace("UNUSED", unused).replace("USED", used)})
+    plain = check("k.cu", "-t", "sm_80,sm_90")
+    assert [rule for rule, *_ in plain.found] == rules
+    with_host_code = [b"void run(" in step.text for step in device_steps if step.tool == "cicc"]
+    assert rules or with_host_code == [True, False]
+    assert judged(plain) == judged(check("k.cu", "-t", "sm_80,sm_90", "--full"))
+
+
+def test_kernels_that_only_a_later_targets_host_code_makes_are_compiled(here, check):
+    source = """template <int count> __global__ void k(float* x) {
+          __shared__ float s[count];
+          #pragma unroll
+          for (int i = 0; i < 4; ++i) s[threadIdx.x + i] = x[i];
+          __syncthreads();
+          x[0] = s[(int)x[1]];
+        }
+        void run(float* x) {
+          k<256><<<1, 32>>>(x);
+        #if __CUDA_ARCH__ >= 900
+          k<20000><<<1, 32>>>(x);
+        #endif
+        }"""
+    write(here, {"k.cu": source})
+    plain = check("k.cu", "-t", "sm_80,sm_90")
+    assert any(each["severity"] == "error" for each in plain.report["findings"])
+    assert judged(plain) == judged(check("k.cu", "-t", "sm_80,sm_90", "--full"))
+
+
+def test_too_much_static_shared_memory_is_found_in_a_kernel_that_nothing_launches(here, check):
+    body = "__shared__ float s[20000]; s[threadIdx.x] = *x; __syncthreads(); *x = s[(int)*x];"
+    write(here, {"k.cu": f"__global__ void k(float* x) {{ {body} }}\n"})
+    assert [rule for rule, *_ in check("k.cu", "-t", "sm_90").found] == ["shared-memory"]
+
+
+def test_a_librarys_own_kernels_are_compiled_for_one_target(here, check, device_steps, monkeypatch):
+    monkeypatch.setattr(emitter, "_COSTLY", 300)
+    write(here, {"k.cu": BESIDE_A_LIBRARY.replace("COUNT", "4")})
+    plain = check("k.cu", "-t", "sm_75,sm_80,sm_90")
+    assert sum(b"DeviceReduce::Sum(room" in step.text for step in device_steps) == 1
+    assert judged(plain) == judged(check("k.cu", "-t", "sm_75,sm_80,sm_90", "--full"))
+
+
+@pytest.mark.parametrize(("is_same", "whole_compiles"), [(True, 1), (False, 2)])
+def test_one_kernel_among_many_is_confirmed_alone(
+    here, check, device_steps, monkeypatch, is_same, whole_compiles
+):
+    monkeypatch.setattr(emitter, "_COSTLY", 300)
+    if not is_same:
+        monkeypatch.setattr(Ptx, "fingerprint", lambda module, kernel: str(len(module.text)))
+    others = "".join(f"__global__ void other{at}(float* x) {{ x[0] = {at}; }}\n" for at in range(4))
+    failing = BESIDE_A_LIBRARY.replace("COUNT", "96").splitlines()[1:-1]
+    write(here, {"k.cu": others + "\n".join(failing)})
+    plain = check("k.cu", "-t", "sm_80,sm_86")
+    assert [rule for rule, *_ in plain.found] == ["registers"]
+    compiles = [s for s in device_steps if s.tool == "cicc" and "-generate-line-info" not in s.command]
+    assert any("compute_86" in step.command for step in compiles)
+    assert sum(b"void run(" in step.text for step in compiles) == whole_compiles
+    assert judged(plain) == judged(check("k.cu", "-t", "sm_80,sm_86", "--full"))
+
+
+def test_a_fingerprint_covers_what_a_kernel_calls_but_not_where_it_stands():
+    def fingerprint(number, label):
+        helper = f"\n.func f()\n{{\nmov.u32 %r1, {number};\nret;\n}}"
+        kernel = f"\n.entry k()\n{{\n$L__BB{label}_1:\n call.uni f, ();\nret;\n}}\n"
+        return Ptx((helper + kernel).encode()).fingerprint("k")
+
+    assert fingerprint(1, 0) == fingerprint(1, 7) != fingerprint(2, 7)
+
+
+@pytest.mark.parametrize(
+    ("argument", "is_safe"), [("job->threads", True), ("job->own", False), ("job", False)]
+)
+def test_a_launch_by_the_template_may_write_just_what_it_is_given(here, check, argument, is_safe):
+    source = f"""struct Job {{ int threads, own[2]; }};
+        template <class T> __global__ void first(T) {{}}
+        __global__ void second() {{}}
+        template <class T> auto kernel_for(T) {{ return first<T>; }}
+        void run(Job* job) {{
+          if (job->threads < 1 || job->threads > 1024) return;
+          cudaLaunchConfig_t config = {{dim3(1), dim3(1)}};
+          cudaLaunchKernelEx(&config, kernel_for({argument}), {argument});
+          second<<<1, job->threads>>>();
+        }}"""
+    write(here, {"k.cu": source})
+    [launch] = (
+        each for each in check("k.cu", "-t", "sm_90").report["launches"] if "second" in each["kernel"]
+    )
+    assert (launch["verdicts"]["sm_90"] == "safe") == is_safe

@@ -17,7 +17,7 @@ _STRING = re.compile(LITERAL)
 _LEAST_REMEMBERED, _MOST_REMEMBERED = 2000, 24 << 20  # characters
 # A pattern that starts with a literal is found several times as fast as one that starts with `^`.
 _MARKER = re.compile(r'# (?<![^\n]# )(\d+) "([^\n]*)"[ \d\r]*\n')
-_MARKED_FILE = re.compile(rb'\n# \d+ "(.*)"')
+_MARKED_FILE = re.compile(rb'# (?<![^\n]# )\d+ "(.*)"')
 _ESCAPE = re.compile(rb"\\([0-7]{3}|.)")
 _RAW_STRING = re.compile(RAW_STRING)
 _PRAGMA = re.compile(r"^[ \t]*#.*", re.MULTILINE)
@@ -113,6 +113,7 @@ def _scope_name(opened: re.Match[str]) -> str:
     return "(anonymous namespace)" if opened[1] in ("", "__attribute__") else opened[1]
 
 
+@lru_cache(maxsize=1 << 13)
 def _file_name(spelt: str, folder: str) -> str:
     def unescape(found: re.Match[bytes]) -> bytes:
         return bytes([int(found[1], 8) & 255]) if len(found[1]) == 3 else found[1]
@@ -122,7 +123,7 @@ def _file_name(spelt: str, folder: str) -> str:
 
 
 def files_named(preprocessed: bytes, folder: str) -> list[str]:
-    spelt = dict.fromkeys(_MARKED_FILE.findall(b"\n" + preprocessed))
+    spelt = dict.fromkeys(_MARKED_FILE.findall(preprocessed))
     return [_file_name(each.decode("latin-1"), folder) for each in spelt if not each.startswith(b"<")]
 
 
@@ -131,8 +132,7 @@ class Outline:
 
     def __init__(self, preprocessed: bytes, folder: str, system: tuple[str, ...]) -> None:
         text = self._whole = preprocessed.decode("latin-1")
-        if 'R"' in text:
-            text = _RAW_STRING.sub(lambda found: re.sub(r"[^\w\n]", "_", found[0]), text)
+        text = _RAW_STRING.sub(lambda found: re.sub(r"[^\w\n]", "_", found[0]), text)
         first, *parts = _MARKER.split(text)
         names = {spelt: _file_name(spelt, folder) for spelt in dict.fromkeys(parts[1::3])}
         self._origins = [

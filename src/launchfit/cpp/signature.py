@@ -36,7 +36,7 @@ def device_signature(outline: Outline, used: list[TopLevel], file: str) -> str:
     def text_of(piece: TopLevel) -> str:
         text = piece.text
         if piece.scope.startswith(_TUNED_LIBRARIES):
-            return piece.scope + _ARCH_LIKE.sub("ARCH", text)
+            return _without_architectures(piece.scope, text)
         if not piece.system and not fatal.isdisjoint(words(text)):
             return _CALL.sub(
                 lambda call: _ARCH_ARGUMENT.sub("ARCH", call[0]) if call[1] in fatal else call[0], text
@@ -50,6 +50,11 @@ def device_signature(outline: Outline, used: list[TopLevel], file: str) -> str:
     starts = {piece.start for piece in used}
     unused = (p for p in outline.pieces if not p.system and p.start not in starts and is_compiled(p))
     return _digest([*map(text_of, used), *(_ARCH_LIKE.sub("ARCH", p.text) for p in unused)])
+
+
+@lru_cache(maxsize=1 << 13)
+def _without_architectures(scope: str, text: str) -> str:
+    return scope + _ARCH_LIKE.sub("ARCH", text)
 
 
 def unrolled_loops(used: list[TopLevel]) -> int:

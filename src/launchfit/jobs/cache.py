@@ -65,6 +65,7 @@ class Cache:
         self.folder = folder / _FORMAT
         self.grew = False
         self._turns: dict[str, Lock] = {}
+        self._stored: set[str] = set()
 
     def turn(self, key: str) -> Lock:
         """Held while an entry is looked up and made, so that a thread that wants it too waits for it."""
@@ -99,7 +100,9 @@ class Cache:
         return True
 
     def store(self, data: bytes) -> str:
-        self.put(key := digest(data), data)
+        if (key := digest(data)) not in self._stored or not self.holds(key):
+            self.put(key, data)
+            self._stored.add(key)
         return key
 
     def load(self, key: str) -> bytes:

@@ -27,6 +27,8 @@ _TEMPORARY = re.compile(r".*tmpxft_[0-9a-f]+_\d+-\d+_")
 _INCLUDE_OPTION = re.compile(r"-(I|isystem)=?(.*)", re.DOTALL)
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/")
 _GCC = re.compile(r"\b(?:gcc|g\+\+|cc|c\+\+)(?:-[\d.]+)?$")
+_UNTRACKED = "-ftrack-macro-expansion=0"
+"""A third of gcc's time would go to noting which macro each token came from, for its own messages."""
 _TOOLS = {"cicc": ".ii", "cudafe++": ".ii", "ptxas": ".ptx"}
 """Each with the suffix of its input."""
 # clang's own header includes these, but toolkits without cuRAND, or from 13 on, lack them.
@@ -87,7 +89,7 @@ class NvccToolchain(_Toolkit):
         """nvcc's own first two steps, but clang preprocesses: it cannot compile what gcc has expanded."""
         front_end = _dry_run(self._nvcc, self._flags, self._folder, together[0].name)["cudafe++"]
         own = self.host_text(together)
-        program, *words = (word for word in own.command if word != SOURCE)
+        program, *words = (word for word in own.command if word not in (SOURCE, _UNTRACKED))
         preprocessor, others = reader.split_flags(words)
         host = reader.describe_host((program, *others), self._folder, own.env.get("PATH"))
         standard = [f"-std=gnu{word[3:]}" for word in front_end.command if re.fullmatch(r"--c\+\+\d+", word)]
@@ -194,8 +196,7 @@ def _dry_run(nvcc: Nvcc, flags: tuple[str, ...], folder: str, target: str) -> di
     if missing := {"host", "device", *_TOOLS} - steps.keys():
         raise LaunchfitError(f"with these flags nvcc builds no device code: it has no {min(missing)} step")
     if _GCC.search(steps["device"].command[0]) and "--clang" not in steps["cicc"].command:
-        # A third of gcc's time goes to noting which macro each token came from, for its own messages.
-        steps["device"] = steps["device"].plus("-ftrack-macro-expansion=0")
+        steps |= {side: steps[side].plus(_UNTRACKED) for side in ("host", "device")}
     return steps
 
 

@@ -77,7 +77,7 @@ class Emitter:
         def cheapest(on: Target) -> Emitted | Failure:
             if not self._shares_nothing and (built := self.built.ptx(on) or self.built.outline(on)):
                 return built
-            if not sketched:
+            if not (sketched and unit.can_be_sketched):
                 return self._real(on)
             return self._sketch_after_the_first(on) or unit.sketch(on, texts[on])
 
@@ -137,12 +137,7 @@ class Emitter:
         """Whether the target's own compile of just these kernels gives the PTX that it shares for them."""
         unit, shared = self._unit, self.emitted[on]
         names = {bare_name(demangle(each)) for each in symbols}
-        if (
-            shared.sketch_of
-            or unit.is_relocatable
-            or unit.recipe(on).gather
-            or not are_few(names, shared.named)
-        ):
+        if shared.sketch_of or not (unit.can_be_sketched and are_few(names, shared.named)):
             return False
         own = unit.excerpt(on, self.texts[on], symbols)
         return own is not None and unit.fingerprints(own, symbols) == unit.fingerprints(shared, symbols)

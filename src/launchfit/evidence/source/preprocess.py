@@ -47,6 +47,7 @@ class Preprocessor:
         self._started = time.time_ns()
         self._content = cache(self._read)
         self._listing = cache(_listing)
+        self._state = cache(self._state_of)
         self._done: dict[str, Preprocessed] = {}
         self.expansions: list[Expansion] = []
         self.is_steady = True
@@ -60,7 +61,7 @@ class Preprocessor:
         with self._store.turn(key):
             if not ((done := self._done.get(key)) and done.text):
                 folders = [*search_folders(step, folder), *os.pathsep.join(search).split(os.pathsep)]
-                done = self._done[key] = self._expand(key, step, file, folder, list(filter(None, folders)))
+                done = self._done[key] = self._expand(key, step, file, folder, tuple(filter(None, folders)))
                 self.expansions.append(Expansion(step, file, folder, done.text, done.state))
         return done
 
@@ -71,7 +72,7 @@ class Preprocessor:
         now = self(earlier.step, earlier.file, earlier.folder)
         return (now.text, now.state) == (earlier.text, earlier.state)
 
-    def _expand(self, key: str, step: Step, file: str, folder: str, folders: list[str]) -> Preprocessed:
+    def _expand(self, key: str, step: Step, file: str, folder: str, folders: tuple[str, ...]) -> Preprocessed:
         known = self._store.get(key, Preprocessed)
         if (
             known
@@ -92,7 +93,7 @@ class Preprocessor:
             self._store.put(key, result)
         return result
 
-    def _state(self, files: tuple[str, ...], search: list[str]) -> str:
+    def _state_of(self, files: tuple[str, ...], search: tuple[str, ...]) -> str:
         parts = {part for file in files for part in file.split(os.sep)}  # noqa: PTH206
         beside = {os.path.dirname(file) for file in files}  # noqa: PTH120
         rivals = [list(self._rivals(folder, parts, _DEEPEST_SHADOW)) for folder in search]

@@ -124,6 +124,11 @@ class Unit:
         words = self.recipe(self.targets[0]).assemble.command
         return self.vendor == "nvidia" and bool({"-c", "--compile-only"} & {*words})
 
+    @property
+    def can_be_sketched(self) -> bool:
+        """Only nvcc is given text that can be cut, and a linker would need all of it."""
+        return not (self.recipe(self.targets[0]).gather or self.is_relocatable)
+
     def awaits_linking(self, code: DeviceCode) -> bool:
         return self.flags.link_time or (code.calls_out and (self.is_relocatable or self.vendor == "amd"))
 
@@ -197,7 +202,7 @@ class Unit:
     def sketch(self, target: Target, text: Text) -> Emitted | Failure:
         """A cheaper `emit`, for kernels whose figures may never be wanted."""
         recipe, runner = self.recipe(target), self.runner
-        if recipe.gather or self.is_relocatable or runner.has_made(recipe.emit, text.key, self.folder):
+        if not self.can_be_sketched or runner.has_made(recipe.emit, text.key, self.folder):
             return self.emit(target, text)
         used = runner.rewrite(cudafe.device_part, text.key, self.folder, self.system)
         if runner.has_made(recipe.emit, used, self.folder):

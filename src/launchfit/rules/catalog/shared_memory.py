@@ -64,7 +64,9 @@ def needs_usage(kernel: KernelFacts, build: Build) -> bool:
         return span.basis == "unclear" and span.unknown is not None and span.low > default + static
 
     return static > 0 and (
-        any(span.may_exceed(default) and not is_unknown_anyway(span) for span in plain)
+        # The build fails on too much, even if nothing launches the kernel.
+        static > target.default_smem_per_block
+        or any(span.may_exceed(default) and not is_unknown_anyway(span) for span in plain)
         or any(span.may_exceed(room) for span in spans)
     )
 

@@ -113,7 +113,8 @@ class _PtxFunction:
 
     def blocks(self) -> dict[str, Block]:
         blocks = {"": (block := Block())}
-        labels = [step["label"] for step in self._all(_STEP) if step["label"]]
+        steps = list(self._all(_STEP))
+        labels = [step["label"] for step in steps if step["label"]]
 
         def begin(label: str, *, falls_in: bool) -> Block:
             if falls_in:
@@ -121,7 +122,7 @@ class _PtxFunction:
             # Inline assembly repeats its labels, each in its own scope.
             return blocks.setdefault(label, Block())
 
-        for step in self._all(_STEP):
+        for step in steps:
             fresh, guarded = str(step.end()), bool(step["guard"])
             trapping = step["trap"] or step["callee"] == "__assertfail"
             if step["label"]:

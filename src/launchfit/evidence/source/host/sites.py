@@ -21,6 +21,7 @@ from launchfit.evidence.source.host.linking import RecordingLinkage
 from launchfit.evidence.source.host.sizes import (
     Approach,
     SizeReader,
+    answered_facts,
     answered_shape,
     lacks_witness,
     path_facts,
@@ -126,8 +127,9 @@ class _SiteReader:
     def _setting(self, event: SettingEvent, place: Place, entry: str) -> KernelSetting:
         values = {}
         self._solver.budget.start_launch()
+        asked = path_facts(event.path, [event.value])
         for answers in self._answers:
-            facts = path_facts(event.path, answers, [event.value])
+            facts = answered_facts(asked, answers)
             if facts is not None and (size := self._sizes.setting(answers(event.value), facts)):
                 values[answers.target.name] = size
         return KernelSetting(
@@ -186,9 +188,9 @@ class _SiteReader:
         )
         lines = {(each.file, each.line) for each in (whereabouts.place, *whereabouts.wrappers)}
         solved: dict[object, Sizes | None] = {}
-        found = {}
+        found, asked = {}, path_facts(event.path, event.shape.values())
         for answers in self._answers:
-            if (facts := path_facts(event.path, answers, event.shape.values())) is None:
+            if (facts := answered_facts(asked, answers)) is None:
                 continue
             shape, target = answered_shape(event.shape, answers), answers.target
             ceiling = target.max_smem_per_block if shape.smem != 0 else 0

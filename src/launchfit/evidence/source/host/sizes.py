@@ -1,7 +1,7 @@
 """One way to reach a launch, on one target, as the sizes that the rules judge."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -58,19 +58,32 @@ class Approach(NamedTuple):
     minds_gpu: bool = False
 
 
-def path_facts(path: PathCondition, answers: TargetAnswers, values: Iterable[Value]) -> Facts | None:
-    """Those that may bear on the values. None where the target never takes the path."""
-    facts = []
-    for is_guard, group in ((True, path.guards), (False, path.checks_in_use(values))):
-        for fact in group:
-            # Aborting on a refused opt-in is the fault itself, not a way to avoid it.
-            if not is_guard and fact.condition.asks and OPT_IN_LIMIT in terms.subterms(fact.condition):
-                continue
-            if isinstance(condition := answers(fact.condition), Term):
-                facts.append(Constraint(condition, 1, 1, fact.location and fact.location.place, is_guard))
-            elif not condition:
-                return None
-    return tuple(facts)
+def path_facts(path: PathCondition, values: Iterable[Value]) -> Facts:
+    """Those that may bear on the values."""
+    # Aborting on a refused opt-in is the fault itself, not a way to avoid it.
+    checks = (
+        each
+        for each in path.checks_in_use(values)
+        if not (each.condition.asks and OPT_IN_LIMIT in terms.subterms(each.condition))
+    )
+    return tuple(
+        Constraint(fact.condition, 1, 1, fact.location and fact.location.place, is_guard)
+        for is_guard, group in ((True, path.guards), (False, checks))
+        for fact in group
+    )
+
+
+def answered_facts(facts: Facts, answers: TargetAnswers) -> Facts | None:
+    """None where the target never takes the path."""
+    kept = []
+    for fact in facts:
+        if not fact.term.asks:
+            kept.append(fact)
+        elif isinstance(condition := answers(fact.term), Term):
+            kept.append(fact._replace(term=condition))
+        elif not condition:
+            return None
+    return tuple(kept)
 
 
 def side(value: Integer) -> Integer:
@@ -96,10 +109,18 @@ def answered_shape(shape: LaunchShape, answers: Callable[[Integer], Integer]) ->
     )
 
 
+class _Problem(NamedTuple):
+    shape: LaunchShape
+    facts: Facts
+    given: frozenset[Symbol]
+    """The unknowns whose range the user gave."""
+
+
 class SizeReader:
     def __init__(self, solver: Solver, inputs: InputRanges) -> None:
         self._solver, self._inputs = solver, inputs
         self.input_names: set[str] = set()
+        self._problem = lru_cache(maxsize=4)(self._problem_of)
 
     def setting(self, value: Integer, facts: Facts) -> Size:
         demand = _ANY_SETTING if terms.all_known(value) else _ONLY_THE_RANGE
@@ -109,13 +130,11 @@ class SizeReader:
         self, event: LaunchEvent, shape: LaunchShape, facts: Facts, answers: TargetAnswers, approach: Approach
     ) -> Sizes | None:
         """None where the launch is proved not to be reached."""
-        given = self._given(shape)
-        facts = relevant(facts, shape.values()) + given
-        simpler = Simplification(facts)
-        if (short := simpler.facts()) is None or (ways := self._solver.ways(short)) is None:
+        problem = self._problem(shape, facts)
+        if problem is None or (ways := self._solver.ways(problem.facts)) is None:
             return None
-        measure = _Measure(self._solver, short, approach, terms.symbols_of(*(each.term for each in given)))
-        if (sizes := measure.all_of(answered_shape(shape, simpler.of), answers.target)) is None:
+        measure = _Measure(self._solver, problem.facts, approach, problem.given)
+        if (sizes := measure.all_of(problem.shape, answers.target)) is None:
             return None
         if sizes.cooperative:
             sizes = replace(sizes, grid_per_sm=blocks_for_each_sm(shape.grid, answers.sms, facts))
@@ -131,6 +150,16 @@ class SizeReader:
         if approach.has_unread_callers and not doubt:
             doubt = Dispatch("callers that were not followed", likely=False)
         return replace(sizes, dispatch=doubt, assumptions=tuple(sorted(used)))
+
+    def _problem_of(self, shape: LaunchShape, facts: Facts) -> _Problem | None:
+        """Targets that differ only in their limits have the same."""
+        given = self._given(shape)
+        simpler = Simplification(relevant(facts, shape.values()) + given)
+        if (short := simpler.facts()) is None:
+            return None
+        return _Problem(
+            answered_shape(shape, simpler.of), short, terms.symbols_of(*(each.term for each in given))
+        )
 
     def _given(self, shape: LaunchShape) -> Facts:
         """What the user says of the inputs, each of which a witness may then choose."""
