@@ -12,12 +12,7 @@ from launchfit.cpp.guards import Guards
 from launchfit.cpp.names import demangle, is_of_tuned_library
 from launchfit.cpp.outline import Outline, outline_of
 from launchfit.cpp.records import Declaration
-from launchfit.cpp.signature import (
-    device_signature,
-    host_signature,
-    unrolled_loops,
-    used_pieces,
-)
+from launchfit.cpp.signature import device_signature, host_signature, unrolled_loops, used_pieces
 from launchfit.cpp.source import SourceFile
 from launchfit.evidence.binary import amdgpu, cubin
 from launchfit.evidence.compilers import cudafe
