@@ -17,8 +17,8 @@ from inspect_speed import holds
 from launchfit.commands.check.plan import Inputs, plan
 from launchfit.commands.check.sources import Source
 from launchfit.evidence.compilers.clang import find_clang
-from launchfit.evidence.source.host_ir import host_ir
-from launchfit.evidence.source.unit import Unit
+from launchfit.evidence.source.compile.unit import Unit
+from launchfit.evidence.source.host.ir import host_ir
 from launchfit.facts.provenance import Remarks
 from launchfit.jobs.runner import Resources
 from launchfit.jobs.session import open_runner

@@ -20,13 +20,13 @@ from inspect_speed import holds
 
 from launchfit.commands.check.plan import Inputs, plan
 from launchfit.commands.check.sources import Sources, gather_sources
+from launchfit.evidence.source.compile.unit import Tools, Unit
 from launchfit.evidence.source.host import worker
+from launchfit.evidence.source.host.ir import host_ir
 from launchfit.evidence.source.host.job import HostQuestion
 from launchfit.evidence.source.host.linking import SymbolTable, symbol_table
-from launchfit.evidence.source.host_files import plain_ir
-from launchfit.evidence.source.host_ir import host_ir
-from launchfit.evidence.source.program import index_of_text
-from launchfit.evidence.source.unit import Tools, Unit
+from launchfit.evidence.source.host.plain import plain_ir
+from launchfit.evidence.source.host.program import index_of_text
 from launchfit.facts.provenance import Remarks
 from launchfit.jobs.runner import Resources
 from launchfit.jobs.session import open_runner

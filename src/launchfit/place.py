@@ -1,5 +1,8 @@
 """A point in a source file, which every layer speaks of."""
 
+import os
+import re
+
 from msgspec import Struct
 
 
@@ -9,3 +12,12 @@ class Place(Struct, frozen=True, order=True):
     file: str
     line: int = 0
     column: int = 0
+
+
+def normal_path(*parts: str | os.PathLike[str]) -> str:
+    """Joins the parts and removes `.` and `..`. A `..` after a link leads out of the link's target."""
+    head, *steps = re.split(r"/\.\.(?=/|$)", os.path.join(*parts))  # noqa: PTH118
+    for step in steps:
+        head = os.path.normpath(head or "/")
+        head = f"{os.path.realpath(head) if os.path.islink(head) else head}/..{step}"  # noqa: PTH114
+    return os.path.normpath(head)

@@ -16,7 +16,7 @@ from launchfit.commands.check.plan import Inputs
 from launchfit.commands.check.request import CheckRequest
 from launchfit.commands.check.run import run_check
 from launchfit.commands.check.sources import gather_sources
-from launchfit.evidence.source import program
+from launchfit.evidence.source.host import program
 
 INPUTS = (1, 2, 3, 7, 100, 256, 1000, 1025, 5000, 14000, 40000, 70000, 20000000)
 STATIC_16K = "__shared__ volatile char s[16384]; s[threadIdx.x] = s[blockIdx.x];"

@@ -10,7 +10,7 @@ from targets.toolkit import CUDA
 
 import launchfit
 from launchfit.evidence.compilers.nvcc import find_nvcc
-from launchfit.evidence.source import pressure
+from launchfit.evidence.source.compile import pressure
 from launchfit.evidence.source.device import amd_assembly, sass
 
 SOURCE = Path(__file__).with_name("crowded.cu")

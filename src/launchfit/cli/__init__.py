@@ -2,7 +2,10 @@
 
 import argparse
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from io import TextIOWrapper
 from types import ModuleType
@@ -40,7 +43,8 @@ def main(argv: list[str] | None = None) -> int:
         # Names and source lines may hold what the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(sys.argv[1:] if argv is None else argv)
+        with _stopping_cleanly():
+            status = _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except LaunchfitError as error:
         from launchfit.report.escape import printable
@@ -48,13 +52,30 @@ def main(argv: list[str] | None = None) -> int:
         print(f"launchfit: error: {printable(str(error), lines=True)}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
-        print("launchfit: interrupted", file=sys.stderr)
+        with suppress(OSError):  # the terminal may be gone
+            print("launchfit: interrupted", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:
         # Python flushes stdout again at exit, which would print a second error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     return status
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """CI cancels a job with SIGTERM, and a closed terminal sends SIGHUP. Both must stop the compilers."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
+    before = {}
+    # Under nohup, SIGHUP is ignored, and must stay so.
+    for number in (each for each in numbers if signal.getsignal(each) == signal.SIG_DFL):
+        with suppress(ValueError):  # only the main thread may set a handler
+            before[number] = signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _dispatch(words: list[str]) -> int:

@@ -5,7 +5,6 @@ import gc
 import os
 import re
 import shlex
-import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -19,24 +18,33 @@ from launchfit.cli.deliver import Delivery
 from launchfit.commands.check.plan import Inputs
 from launchfit.commands.check.request import CheckRequest, Depth, GivenSizes, Listener, Progress
 from launchfit.commands.check.run import report_of
-from launchfit.commands.check.sources import anchored, gather_sources
+from launchfit.commands.check.sources import Source, Sources, anchored, gather_sources
 from launchfit.errors import LaunchfitError
+from launchfit.evidence.compilers.environment import VARIABLES
+from launchfit.evidence.compilers.flags import options_files
 from launchfit.evidence.source.host.job import HostOptions
+from launchfit.evidence.source.host.plain import HostFile
 from launchfit.facts.site import ASSUMPTIONS
 from launchfit.jobs.process import DEFAULT_TIME_LIMIT
 from launchfit.jobs.runner import Resources
-from launchfit.place import Place
+from launchfit.place import Place, normal_path
 from launchfit.project.changes import changes_since
 from launchfit.project.settings import Settings, find_settings, input_range
 from launchfit.report.check_text import render_check
 from launchfit.report.escape import printable
+from launchfit.targets.selection import split_names
 
 _LOG_SECONDS = 60
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
-    parser.add_argument("--full", action="store_true", help="compile and list every kernel for every target")
+    parser.add_argument("--full", action="store_true", help="list every kernel, limit and unknown launch")
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="skip the optimiser where no register count matters; may miss a fault",
+    )
     parser.add_argument(
         "--kernels-only", action="store_true", help="read no launch; give each kernel's largest block"
     )
@@ -121,7 +129,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # Outlining a text makes many tuples and no cycles, and each full collection walks all that is kept.
     gc.set_threshold(100_000)
-    with stopping_on_sigterm(), progress_bar() as progress:
+    with progress_bar() as progress:
         request = request_from(args, progress, full=args.full)
         delivery = Delivery(
             args,
@@ -136,6 +144,7 @@ def run(args: argparse.Namespace) -> int:
         # The page plots every kernel, which takes its figures.
         depth = Depth(
             full=listed or "html" in delivery.formats,
+            quick=args.quick,
             kernels_only=args.kernels_only,
             changes=None if args.changed is None else changes_since(args.changed),
         )
@@ -161,6 +170,7 @@ def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = F
     problems = [each for each in listed.problems if not settings.excludes(each.file)]
     excluded = len(listed.found) + len(listed.problems) - len(sources) - len(problems)
     host_files = [each for each in listed.host if not settings.excludes(each.file)]
+    targets = args.targets or settings.targets()
     inputs = Inputs(
         sources=[replace(each, compiler=each.compiler or args.compiler) for each in sources],
         host_files=host_files,
@@ -168,9 +178,10 @@ def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = F
         problems=problems,
         notices=[*listed.notices, *([f"files excluded by {settings.file}: {excluded}"] if excluded else [])],
         compiler=args.compiler,
-        targets=args.targets or settings.targets(),
+        targets=targets,
         cuda_flags=flags(keys.cuda_flags, args.cuda_flags),
         hip_flags=flags(keys.hip_flags, args.hip_flags),
+        described_by=sorted(_described_by(args, settings, listed, targets)),
     )
     resources = Resources(
         jobs=args.jobs,
@@ -184,14 +195,18 @@ def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = F
     return CheckRequest(inputs, given, Depth(full), resources, Listener(progress), settings)
 
 
-@contextmanager
-def stopping_on_sigterm() -> Iterator[None]:
-    """CI cancels a job with this signal, which would leave the compilers running."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
+def _described_by(
+    args: argparse.Namespace, settings: Settings, listed: Sources, targets: Sequence[str]
+) -> set[str]:
+    keys, here = settings.keys, str(Path.cwd())
+    typed = [*args.rest, *args.cuda_flags, *args.hip_flags, *(os.environ.get(name, "") for name in VARIABLES)]
+    files = {settings.file, args.baseline, args.compiler, *args.launches, *listed.described_by}
+    files |= options_files(typed, here) | set(filter(os.path.isfile, split_names(targets)))
+    files |= options_files([*keys.flags, *keys.cuda_flags, *keys.hip_flags], str(settings.folder))
+    sources: list[Source | HostFile] = [*listed.found, *listed.host]
+    for source in sources:
+        files |= {source.compiler, *options_files(source.flags, source.folder)}
+    return set(filter(None, files))
 
 
 @contextmanager
@@ -250,7 +265,7 @@ def _input(text: str) -> tuple[str, tuple[int, int]]:
 def _line(text: str) -> Place:
     if not (found := re.fullmatch(r"(.+?):([0-9]{1,9})(:[0-9]+)?", text)):
         raise argparse.ArgumentTypeError(f"expected FILE:LINE, not {text!r}")
-    return Place(os.path.normpath(Path(found[1]).absolute()), int(found[2]))
+    return Place(normal_path(Path.cwd(), found[1]), int(found[2]))
 
 
 def _words(text: str) -> list[str]:

@@ -1,7 +1,6 @@
 """`launchfit dry-run`: run a Python program as if on other GPUs."""
 
 import argparse
-import signal
 
 from launchfit.cli import options
 
@@ -26,19 +25,12 @@ def run(args: argparse.Namespace) -> int:
     from launchfit.report.dry_run_text import render_dry_run
 
     delivery = Delivery(args, args.rest)
-    # The program has a session of its own, so it ends only if this process lives to end it.
-    ending = (signal.SIGTERM, signal.SIGHUP)
-    before = {number: signal.signal(number, signal.default_int_handler) for number in ending}
-    try:
-        report = dry_run(
-            args.rest,
-            targets=args.targets,
-            full=args.full,
-            jobs=args.jobs,
-            show_output=args.show_output,
-            progress=lambda message: options.print_messages([message], ()),
-        )
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    report = dry_run(
+        args.rest,
+        targets=args.targets,
+        full=args.full,
+        jobs=args.jobs,
+        show_output=args.show_output,
+        progress=lambda message: options.print_messages([message], ()),
+    )
     return delivery.finish(report, text=render_dry_run)

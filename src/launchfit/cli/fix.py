@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from launchfit.cli import options
-from launchfit.cli.check import add_inputs, progress_bar, request_from, stopping_on_sigterm
+from launchfit.cli.check import add_inputs, progress_bar, request_from
 from launchfit.cli.deliver import render
 from launchfit.cli.inspect import protect_inputs
 from launchfit.errors import LaunchfitError
@@ -18,14 +18,14 @@ from launchfit.report.fix_text import render_fix
 def configure(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument("--write", action="store_true", help="edit the files, and print no patch")
-    parser.add_argument("--full", action="store_true", help="compile and list every kernel for every target")
+    parser.add_argument("--full", action="store_true", help="list every kernel in the report")
     options.add_output(parser, "text", "json", "sarif")
     options.add_fail_on(parser)
     parser.set_defaults(fail_on=None)
 
 
 def run(args: argparse.Namespace) -> int:
-    with stopping_on_sigterm(), progress_bar() as progress:
+    with progress_bar() as progress:
         request = request_from(args, progress, full=args.full)
         protect_inputs([*args.launches, *(each.path for each in request.inputs.sources)], args.output)
         fixed = run_fix(request)

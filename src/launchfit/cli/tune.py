@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from launchfit.cli import options
-from launchfit.cli.check import add_inputs, progress_bar, request_from, stopping_on_sigterm
+from launchfit.cli.check import add_inputs, progress_bar, request_from
 from launchfit.cli.fix import emit_patch
 from launchfit.cli.inspect import protect_inputs
 from launchfit.errors import LaunchfitError
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     protect_inputs(args.files, args.output)
     if args.output and not Path(args.output).parent.is_dir():
         raise LaunchfitError(f"cannot write {args.output}: its folder does not exist")
-    with stopping_on_sigterm(), progress_bar() as progress:
+    with progress_bar() as progress:
         report, contents = run_tune(tuning, request_from(args, progress))
     if args.format == "json":
         options.emit(render_json(report), args.output)

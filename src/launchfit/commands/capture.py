@@ -1,7 +1,6 @@
 """`capture`: from a build command to its `compile_commands.json`."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -14,6 +13,7 @@ from launchfit.evidence.compilers.environment import with_environment
 from launchfit.evidence.compilers.flags import expanded, source_positions
 from launchfit.evidence.run.command import require_command, run_command
 from launchfit.evidence.source.capture import Invocation, watching
+from launchfit.place import normal_path
 from launchfit.project.commands import COMPILERS, Entry, compile_command, read_build
 
 _COMPILES_NOTHING = frozenset(
@@ -79,5 +79,5 @@ def entries_of(invocation: Invocation) -> Iterator[Entry]:
     sources = source_positions(words)
     for source in sources:
         own = [word for at, word in enumerate(words) if at == source or at not in sources]
-        file = os.path.normpath(Path(folder, words[source]))
+        file = normal_path(folder, words[source])
         yield Entry(folder, file, arguments=(command.compiler, *own), output=output)

@@ -6,17 +6,10 @@ from functools import lru_cache
 
 import pycxxfilt
 
-from launchfit.cpp.lexer import split_arguments
-
 _ANONYMOUS = "(anonymous namespace)"
 _STATIC_PREFIX = re.compile(r"^__nv_static_(\d+)_")
 _INTERNAL_SCOPE = re.compile(r"_INTERNAL_\w+::")
 _TUNED_LIBRARY = re.compile(r"_ZZ?NK?(3cub|6thrust|7rocprim|6hipcub)")
-_OUTERMOST = re.compile(r"(?<![\w:])[A-Za-z_]\w*")
-_LIBRARY_WORDS = frozenset(
-    """cub thrust cuda std bool char short int long float double signed unsigned const void true false __half
-    __nv_bfloat16""".split()  # noqa: SIM905
-)
 _NAMED_OPERATOR = re.compile(r"operator(\(\)|<=>|<<=?|>>=?|->|[<>]=?)")
 
 
@@ -39,11 +32,6 @@ def is_of_tuned_library(symbol: str) -> bool:
     return bool(_TUNED_LIBRARY.match(symbol))
 
 
-def is_all_of_tuned_library(symbol: str) -> bool:
-    """Whether no type or functor of the user's is among such a kernel's template arguments either."""
-    return is_of_tuned_library(symbol) and _LIBRARY_WORDS.issuperset(_OUTERMOST.findall(demangle(symbol)))
-
-
 def short_name(name: str) -> str:
     """A demangled name without its parameter list."""
     return _without_last_group(name, "(", ")")
@@ -57,24 +45,6 @@ def template_name(name: str) -> str:
 def bare_name(name: str) -> str:
     """The identifier that the source declares."""
     return template_name(name).rpartition("::")[2]
-
-
-def address_of(kernel: str) -> str:
-    """A C++ expression, from a demangled name. One with a lambda's type, say, is not valid."""
-    name = kernel.replace(_ANONYMOUS + "::", "")
-    return f"(void(*){name[len(short_name(name)) :]})&{_as_written(name)}"
-
-
-def _as_written(function: str) -> str:
-    """A function among template arguments is demangled with its parameters, and maybe its result."""
-    short, template = short_name(function), template_name(function)
-    if "&" in short:
-        arguments = [
-            f"&{_as_written(each[1:])}" if each.startswith("&") and each.endswith(")") else each
-            for each in split_arguments(short[len(template) + 1 :])
-        ]
-        short = f"{template}<{', '.join(arguments)} >"
-    return short if "<" in template else short[template.rfind(" ") + 1 :]
 
 
 def matches(pattern: str, name: str) -> bool:

@@ -11,7 +11,7 @@ from threading import Lock
 from typing import NamedTuple
 
 from launchfit.cpp.lexer import BRACES, KEYWORDS, LITERAL, PARENTHESES, RAW_STRING, blanked, words
-from launchfit.place import Place
+from launchfit.place import Place, normal_path
 
 _STRING = re.compile(LITERAL)
 _LEAST_REMEMBERED, _MOST_REMEMBERED = 2000, 24 << 20  # characters
@@ -28,7 +28,6 @@ _DECORATION = re.compile(
     rf"(?=[_adt\[])(?:\b(?:__attribute(?:__)?|alignas|decltype|(?:__)?typeof(?:__)?|__asm__|_Pragma)\s*{PARENTHESES}"
     r"|\[\[.*?\]\])"
 )
-_ATTRIBUTE = re.compile(rf"__attribute(?:__)?\s*{PARENTHESES}|\[\[.*?\]\]")
 _ANGLES = re.compile(rf"<(?:[^<>(]++|{PARENTHESES})*+>")
 _FUNCTION = re.compile(r"[^=(]*?\b(\w++)\s*+\((?!\s*[*&])")
 _PLAIN_DECLARATOR = re.compile(r"(?:\w*+[\s*&:]++)*?(\w++)\s*+(?:\[[^\]]*+\]\s*+)*+(?:=|$)")
@@ -66,11 +65,6 @@ class TopLevel(NamedTuple):
 
 def without_strings(text: str) -> str:
     return blanked(_STRING, text) if '"' in text else text
-
-
-def without_attributes(text: str) -> str:
-    """Or pragmas, at the same offsets."""
-    return blanked(_ATTRIBUTE, blanked(_PRAGMA, text) if "#" in text else text)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -113,13 +107,12 @@ def _scope_name(opened: re.Match[str]) -> str:
     return "(anonymous namespace)" if opened[1] in ("", "__attribute__") else opened[1]
 
 
-@lru_cache(maxsize=1 << 13)
 def _file_name(spelt: str, folder: str) -> str:
     def unescape(found: re.Match[bytes]) -> bytes:
         return bytes([int(found[1], 8) & 255]) if len(found[1]) == 3 else found[1]
 
     name = os.fsdecode(_ESCAPE.sub(unescape, spelt.encode("latin-1")))
-    return name if name.startswith("<") else os.path.normpath(os.path.join(folder, name))  # noqa: PTH118
+    return name if name.startswith("<") else normal_path(folder, name)
 
 
 def files_named(preprocessed: bytes, folder: str) -> list[str]:
@@ -131,7 +124,7 @@ class Outline:
     """`folder` is where the preprocessor ran; `system` holds the folders whose headers are not the user's."""
 
     def __init__(self, preprocessed: bytes, folder: str, system: tuple[str, ...]) -> None:
-        text = self._whole = preprocessed.decode("latin-1")
+        text = preprocessed.decode("latin-1")
         text = _RAW_STRING.sub(lambda found: re.sub(r"[^\w\n]", "_", found[0]), text)
         first, *parts = _MARKER.split(text)
         names = {spelt: _file_name(spelt, folder) for spelt in dict.fromkeys(parts[1::3])}
@@ -152,33 +145,8 @@ class Outline:
         file, line = self._origins[segment]
         return Place(file, line + self.text.count("\n", self._starts[segment], offset))
 
-    def file_of(self, piece: TopLevel) -> str:
-        return self._origins[self._segment(piece.start + piece.head_length)][0]
-
     def _segment(self, offset: int) -> int:
         return min(bisect_right(self._starts, offset), len(self._origins)) - 1
-
-    def without(self, cuts: Iterable[tuple[int, int]], filler: Callable[[str], str]) -> bytes:
-        """The preprocessed text, with these spans of `text` replaced. They are in order, and may nest."""
-        kept, at, shift, rest = [], 0, 0, _MARKER.finditer(self._whole)
-        marker = next(rest, None)
-        for start, end in cuts:
-            while marker and marker.start() - shift <= start:
-                shift, marker = shift + len(marker[0]), next(rest, None)
-            if start + shift < at:
-                continue
-            kept.append(self._whole[at : start + shift])
-            at = start + shift
-            last = None
-            while marker and marker.start() - shift < end:
-                last, shift, marker = marker, shift + len(marker[0]), next(rest, None)
-            if last:
-                # The last marker alone puts what follows on its line.
-                kept += "\n", filler(_MARKER.sub("", self._whole[at : last.start()])).strip(), "\n", last[0]
-                at = last.end()
-            kept.append(filler(self._whole[at : end + shift]))
-            at = end + shift
-        return "".join((*kept, self._whole[at:])).encode("latin-1")
 
     @cached_property
     def declaring(self) -> dict[str, list[TopLevel]]:
@@ -203,10 +171,6 @@ class Outline:
                         found[piece.start] = piece
                         queue.append(piece)
         return [found[start] for start in sorted(found)]
-
-
-outline_of = lru_cache(maxsize=2)(Outline)
-"""A text is outlined for its digest, and soon again to be shaken."""
 
 
 class _Stretch(NamedTuple):

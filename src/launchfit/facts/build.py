@@ -49,8 +49,6 @@ class DeviceCode(Struct, frozen=True, kw_only=True):
     calls_out: bool = False
     """Whether it calls a function that a device linker would have a say in."""
     launches_kernels: bool = False
-    asks_a_constant: bool = False
-    """Whether it calls a function that only returns a constant, on which an optimiser would drop paths."""
     body: Body = Body()
 
 

@@ -1,8 +1,9 @@
 """All that the rules may know of a kernel."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from launchfit.facts.site import KernelSetting, LaunchSite, Sizes
 from launchfit.model.code import Figures
 from launchfit.place import Place
 from launchfit.targets import Target
+from launchfit.targets.products import NamedProducts, Product, products_of
 
 
 class Evidence(Flag):
@@ -26,6 +28,15 @@ class Evidence(Flag):
     """The build that a program compiles at run time, for the very launch."""
 
 
+class NoImage(NamedTuple):
+    """A build has no code that a GPU loads."""
+
+    images: tuple[str, ...]
+    """Those that it has."""
+    is_meant_to_run: bool
+    """Whether the GPU was named, and the build lists several architectures, as one that is shipped does."""
+
+
 @dataclass(kw_only=True)
 class Build:
     """A kernel on one target."""
@@ -33,12 +44,12 @@ class Build:
     target: Target
     code: DeviceCode
     usage: Usage | None = None
-    """None where no verdict depends on it, or where it is known only after linking."""
+    """None for a sketch, and where it is known only after linking."""
     declarations: tuple[Declaration, ...] = ()
     """In the order of the source."""
     trials: dict[Bound, Usage] = field(default_factory=dict)
-    jit_from: str | None = None
-    """Set where this is what a driver makes of the PTX for that older architecture."""
+    is_sketch: bool = False
+    """Whether it was compiled without the optimiser, so that it is only taken to work."""
     lacking: str | None = None
     """Why a binary has no figures for it."""
     has_working_twin: bool = False
@@ -97,8 +108,8 @@ class LazyFacts:
         """Its live registers and spills, by source line."""
         return Pressure()
 
-    def elsewhere(self, kernel: "KernelFacts", vendor: str) -> list[Build]:
-        """The kernel on a vendor's targets that were not asked for."""
+    def elsewhere(self, kernel: "KernelFacts") -> list[Build]:
+        """The kernel on a target that was not asked for, if there is one on which it works."""
         return []
 
     def on_exact_matches(self, kernel: "KernelFacts") -> list[Build]:
@@ -122,7 +133,7 @@ class KernelFacts:
     name: str
     place: Place | None
     targets: Sequence[Target]
-    """Those that its file is checked for."""
+    """Those that it is judged for. It may have builds for others, to compare with."""
     provides: Evidence = Evidence.LAUNCHES
     lazy: LazyFacts = field(default_factory=LazyFacts)
     cuda_release: int | None = None
@@ -137,7 +148,11 @@ class KernelFacts:
     """By target name, where it has a reason of its own."""
     failed_on: Collection[Target] = ()
     """The targets for which its file does not compile."""
-    jit: dict[str, Build] = field(default_factory=dict)
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """By target name, what to call code that is not simply the build's own for that GPU."""
+    no_image: Mapping[str, NoImage] = field(default_factory=dict)
+    """By target name, where the build's flags leave a GPU nothing. Its build is then that of a rebuild."""
+    products: NamedProducts = field(default_factory=dict)
     refused: dict[str, Refused] = field(default_factory=dict)
     sites: list[LaunchSite] = field(default_factory=list)
     is_named: bool = False
@@ -153,8 +168,9 @@ class KernelFacts:
             return "the file does not compile for every target"
         return self.absence if self.name else "the kernel is a pointer that could not be followed"
 
-    def every_build(self) -> list[Build]:
-        return [*self.builds.values(), *self.jit.values()]
+    def products_on(self, target: Target) -> tuple[Product, ...]:
+        """Those that were named, or else all of the architecture whose figures are known."""
+        return self.products.get(target.base) or products_of(target)
 
     def launches_on(self, target: Target) -> Iterator[tuple[LaunchSite, Sizes]]:
         return ((site, site.sizes[target.name]) for site in self.sites if target.name in site.sizes)

@@ -20,6 +20,13 @@ ASSUMPTIONS: dict[Assumption, str] = {
     "no-alias": "two pointers from outside don't point into the same object",
     "one-gpu": "every device of the machine is the target",
 }
+REBUILT, SKETCHED = "rebuilt", "sketched"
+EVERY_ASSUMPTION = {
+    **{str(name): meaning for name, meaning in ASSUMPTIONS.items()},
+    REBUILT: "a GPU for which the build has no code gets a build of its own",
+    SKETCHED: "under --quick, the optimiser and the assembler find no fault that the unoptimised code lacks",
+}
+"""With those that are made of device code, which the analysis of host code knows nothing of."""
 Attribute = Literal["smem", "smem-mode", "large-clusters"]
 Basis = Literal["constant", "checked", "run-time", "unclear"]
 
@@ -297,4 +304,4 @@ class HostCode(Struct, frozen=True):
     consulted: tuple[str, ...] = ()
     """The other files whose code was followed."""
     offered: tuple[str, ...] = ()
-    """The symbols that it defines for other files."""
+    """The symbols through which other files can bear on its launches."""

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -24,6 +25,8 @@ T = TypeVar("T")
 _FORMAT = "v1"
 _SHOWS_RESULTS = ("cli", "commands", "project", "remedy", "report", "results", "rules")
 """Packages whose code has no say in what is cached, but for whole reports."""
+_SKIPPABLE_FRAME = bytes.fromhex("502a4d18 04000000")
+_SEAL_BYTES = len(_SKIPPABLE_FRAME) + 4
 _DEFAULT_SIZE = "4G"
 _IN_USE_SECONDS = 24 * 3600
 """While another run goes on, trimming spares what is younger, since that run may yet read it."""
@@ -60,12 +63,18 @@ def size_cap() -> int:
     return size_in_bytes(os.environ.get("LAUNCHFIT_CACHE_SIZE") or _DEFAULT_SIZE)
 
 
+def _seal(key: str, packed: bytes) -> bytes:
+    """A skippable zstd frame, which tells a damaged or misplaced entry without unpacking it."""
+    return _SKIPPABLE_FRAME + zlib.crc32(packed, zlib.crc32(key.encode())).to_bytes(4, "little")
+
+
 class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder / _FORMAT
         self.grew = False
         self._turns: dict[str, Lock] = {}
-        self._stored: set[str] = set()
+        self._sound: set[str] = set()
+        """The entries that this run has written, or has found whole."""
 
     def turn(self, key: str) -> Lock:
         """Held while an entry is looked up and made, so that a thread that wants it too waits for it."""
@@ -74,16 +83,14 @@ class Cache:
     def get(self, key: str, kind: type[T]) -> T | None:
         """A damaged entry counts as missing."""
         with suppress(OSError, ValueError, msgspec.DecodeError, zstandard.ZstdError):
-            value = msgspec.msgpack.decode(zstandard.decompress(self._path(key).read_bytes()), type=kind)
-            self.holds(key)
-            return value
+            if packed := self._read(key):
+                return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind)
         return None
 
     def put(self, key: str, value: object) -> None:
-        packed = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(
-            msgspec.msgpack.encode(value)
-        )
-        self._write(self._path(key), packed)
+        packed = zstandard.ZstdCompressor(level=1).compress(msgspec.msgpack.encode(value))
+        self._write(self._path(key), packed + _seal(key, packed))
+        self._sound.add(key)
 
     def remember(self, key: str, kind: type[T], compute: Callable[[], T]) -> T:
         with self.turn(key):
@@ -92,22 +99,17 @@ class Cache:
         return value
 
     def holds(self, key: str) -> bool:
-        """Asking also marks the entry as used."""
-        try:
-            os.utime(self._path(key))
-        except OSError:
-            return self._path(key).is_file()
-        return True
+        """Whether the entry is there and whole, so that whatever is made from it need not be."""
+        return self._path(key).is_file() if key in self._sound else self._read(key) is not None
 
     def store(self, data: bytes) -> str:
-        if (key := digest(data)) not in self._stored or not self.holds(key):
+        if not self.holds(key := digest(data)):
             self.put(key, data)
-            self._stored.add(key)
         return key
 
     def load(self, key: str) -> bytes:
         if (data := self.get(key, bytes)) is None:
-            self._path(key).unlink(missing_ok=True)
+            self._sound.discard(key)
             raise LaunchfitError(f"an entry in {self.folder} was damaged or removed; run again to rebuild it")
         return data
 
@@ -169,6 +171,20 @@ class Cache:
                 except OSError as error:
                     granted = not isinstance(error, BlockingIOError)
             yield granted
+
+    def _read(self, key: str) -> bytes | None:
+        """None for an entry that is missing or damaged. Reading marks it as used."""
+        try:
+            data = self._path(key).read_bytes()
+        except OSError:
+            return None
+        packed = data[:-_SEAL_BYTES]
+        if data[-_SEAL_BYTES:] != _seal(key, packed):
+            return None
+        self._sound.add(key)
+        with suppress(OSError):
+            os.utime(self._path(key))
+        return packed
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key[:2]}/{key[2:]}"

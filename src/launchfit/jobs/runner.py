@@ -93,9 +93,6 @@ class Runner:
         """One of launchfit's own, in a new process that may read these cached texts."""
         return self._children.run_module(module, self.store.folder.parent, request)
 
-    def has_made(self, step: Step, source: str, folder: str) -> bool:
-        return self.store.holds(_key_of_step(step, source, folder))
-
     def rewrite(self, work: Callable[..., bytes], source: str, *arguments: object) -> str:
         """The key of `work(text, *arguments)`. If that is as before, no later step runs again."""
         key = key_of(own_code(), work.__qualname__, source, arguments)

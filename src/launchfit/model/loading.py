@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from launchfit.model.code import Code, Version
 from launchfit.targets import Target
+from launchfit.targets.products import Product
 from launchfit.targets.rows import GENERIC_PROCESSORS
 
 _NVIDIA = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
@@ -41,6 +42,8 @@ class Gpu(Struct, frozen=True):
     named: bool = False
     host: str | None = None
     """The CPU that it comes with, where a product was named that has only one."""
+    products: tuple[Product, ...] = ()
+    """Those that it was asked for as."""
 
     def as_target(self) -> Target:
         """Under the name that was asked for, so that two modes of one processor stay apart."""

@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -14,34 +16,73 @@ _DECIDES_FLAGS = re.compile(
     r"CMakeLists\.txt|CMake\w*Presets\.json|(GNU)?[Mm]akefile.*|meson(\.build|_options\.txt)|setup\.(py|cfg)"
     r"|(launchfit|pyproject)\.toml|BUILD(\.bazel)?|compile_commands\.json|configure(\.ac)?|.*\.(cmake|mk|bzl|ninja|in)"
 )
-_INCLUDED = re.compile(r'[<"](?:[^<>"]*/)?([^<>"/]+)[>"]')
+_WORD = re.compile(r"\w+")
+_INCLUDED = re.compile(r'[<"](?:[^<>"\n]*/)?([^<>"/\n]+)[>"]')
 
 
 class ChangeSet(NamedTuple):
     since: str
+    root: Path
     files: frozenset[str]
-    """Real paths: those that changed, and those that name one of these in an `#include`, under any `#if`."""
+    """Those that changed, and those that name one of these in an `#include`, under any `#if`."""
+    moves_files: bool
+    """Whether a file or a link was added or removed, which may change the header that a name stands for."""
     build_file: str | None
     """A changed file that may decide how any other is compiled."""
-    deleted_words: frozenset[str]
-    """The identifiers on the lines that are gone."""
+    deleted: str
+    """The lines that are gone."""
+    named: Mapping[str, Sequence[str]]
+    """The repository's files, by their last name."""
+
+    def words_near(self, paths: Iterable[str]) -> set[str]:
+        """The identifiers on the deleted lines, in these files, and in those that any of them may include."""
+        real = {Path(os.path.realpath(path)) for path in set(paths)}
+        own = {str(path.relative_to(self.root)) for path in real if path.is_relative_to(self.root)}
+        words = set(_WORD.findall(self.deleted))
+
+        def included(text: str) -> list[str]:
+            return [file for name in _INCLUDED.findall(text) for file in self.named.get(name, ())]
+
+        def read(file: str) -> list[str]:
+            with suppress(OSError):
+                words.update(_WORD.findall(text := (self.root / file).read_text("latin-1")))
+                return included(text)
+            return []
+
+        tracked = (file for file in own if file in self.named.get(PurePath(file).name, ()))
+        reachable([*tracked, *included(self.deleted)], read)
+        return words
 
 
 def changes_since(revision: str) -> ChangeSet:
     """From where this branch left the revision, to the files as they are, new ones included."""
-    root = Path(_git("rev-parse", "--show-toplevel").strip("\n"))
+    root = Path(_git("rev-parse", "--show-toplevel").strip("\n")).resolve()
     base = _git("merge-base", "--end-of-options", revision, "HEAD").strip()
-    names = _git("diff", "--name-only", "--no-renames", "-z", base, folder=root)
-    names += _git("ls-files", "--others", "--exclude-standard", "-z", folder=root)
-    changed = sorted(filter(None, names.split("\0")))
+
+    def listed(*words: str) -> list[str]:
+        return [name for name in _git(*words, folder=root).split("\0") if name]
+
+    new = listed("ls-files", "--others", "--exclude-standard", "-z")
+    diff = ("diff", "--name-only", "--no-renames", "-z")
+    changed = sorted((*listed(*diff, base), *new))
     # A submodule is listed as a whole.
     build_files = (
         name for name in changed if _DECIDES_FLAGS.fullmatch(PurePath(name).name) or (root / name).is_dir()
     )
-    files = frozenset(os.path.realpath(root / name) for name in _with_includers(changed, root))
+    named = defaultdict(list)
+    for name in (*listed("ls-files", "-z"), *new):
+        named[PurePath(name).name].append(name)
     patch = _git("diff", "-U0", "--no-renames", "--no-color", "--no-ext-diff", base, folder=root)
-    deleted = "\n".join(line for line in patch.split("\n") if line.startswith("-"))
-    return ChangeSet(revision, files, next(build_files, None), frozenset(re.findall(r"\w+", deleted)))
+    return ChangeSet(
+        since=revision,
+        root=root,
+        files=frozenset(str(root / name) for name in _with_includers(changed, root)),
+        moves_files=bool(new or listed(*diff, "--diff-filter=m", base))
+        or any((root / name).is_symlink() for name in changed),
+        build_file=next(build_files, None),
+        deleted="\n".join(line for line in patch.split("\n") if line.startswith("-")),
+        named=dict(named),
+    )
 
 
 def _with_includers(changed: list[str], root: Path) -> set[str]:

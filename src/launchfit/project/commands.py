@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from launchfit.errors import LaunchfitError
+from launchfit.place import normal_path
 from launchfit.project.files import decoded, read_text
 
 _LARGEST_DATABASE = 256 << 20
@@ -84,7 +85,7 @@ def _entries(path: Path) -> Iterator[Entry]:
             )
         # `..` must lead where it does for the compiler, if the folder is a link.
         folder = os.path.realpath(path.parent / entry.directory)
-        file = os.path.normpath(Path(folder, entry.file))
+        file = normal_path(folder, entry.file)
         yield Entry(folder, file, entry.command, entry.arguments, entry.output, str(path.resolve()))
 
 
@@ -99,7 +100,7 @@ def compile_command(entry: Entry) -> Command | None:
             if setting := re.fullmatch(r"(\w+)=(.*)", word, re.DOTALL):
                 variables[setting[1]] = setting[2]
             elif is_compiler(word):
-                compiler = os.path.normpath(Path(folder, word)) if "/" in word else word
+                compiler = normal_path(folder, word) if "/" in word else word
                 return Command(folder, compiler, tuple(words[at + 1 :]), variables)
     return None
 

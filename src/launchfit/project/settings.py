@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from launchfit.errors import LaunchfitError
+from launchfit.ownership import require_own
 from launchfit.project.files import read_text
 
 SETTINGS_FORMAT = 1
@@ -95,6 +96,8 @@ def find_settings(rules: Collection[str], named: str | None = None) -> Settings:
     for folder in (Path.cwd(), *Path.cwd().parents):
         for path in (folder / "launchfit.toml", folder / "pyproject.toml"):
             if path.is_file() and (table := _table(path, required=False)) is not None:
+                # Its flags can name programs to run.
+                require_own(path, "name it with --config if you trust it, or pass --no-config")
                 return _checked(os.path.relpath(path), table, rules)
         if (folder / ".git").exists():
             break

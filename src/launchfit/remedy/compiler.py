@@ -1,4 +1,4 @@
-"""Some kernels of some files, compiled from source for each target, with no PTX shared between targets."""
+"""Some kernels of some files, compiled from source for each target."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from launchfit.commands.check.plan import Inputs, plan
 from launchfit.evidence.binary import elf
 from launchfit.evidence.binary.window import Window
-from launchfit.evidence.source.unit import Digest, Emitted, Failure, Text, Unit
+from launchfit.evidence.source.compile.unit import Emitted, Failure, Unit
 from launchfit.facts.build import Bound, DeviceCode, Usage
 from launchfit.facts.provenance import Remarks
 from launchfit.jobs.cache import key_of
@@ -52,7 +52,7 @@ class CompiledFile:
 
 
 def compile_each(inputs: Inputs, runner: Runner, wanted: Callable[[str], bool]) -> list[CompiledFile]:
-    work = [(unit, target) for unit in plan(inputs, runner, Remarks()) for target in unit.targets]
+    work = [(unit, target) for unit in plan(inputs, runner, Remarks()) for target in unit.variant.judged]
     return runner.each(lambda each: compile_one(*each, wanted), work)
 
 
@@ -60,11 +60,8 @@ def compile_one(
     unit: Unit, target: Target, wanted: Callable[[str], bool], *flags: str, digests: bool = False
 ) -> CompiledFile:
     """`flags` are for the preprocessor."""
-    expanded = unit.tools.preprocess(unit.recipe(target).expand.plus(*flags), unit.file, unit.folder)
-    if expanded.text is None:
-        return CompiledFile(unit, target, failure=Failure(expanded.messages, ()))
-    # No declaration is looked at here, and reading them would take longer than the compile.
-    emitted = unit.emit(target, Text(expanded.text, Digest("", "", ())))
+    text = unit.text(target, *flags)
+    emitted = text if isinstance(text, Failure) else unit.emit(target, text)
     if isinstance(emitted, Failure):
         return CompiledFile(unit, target, failure=emitted)
     codes = {name: code for name, code in emitted.named.items() if wanted(name)}

@@ -9,7 +9,7 @@ from launchfit.commands.check.run import Checked, run_check
 from launchfit.commands.check.sources import Source
 from launchfit.cpp.edits import applied
 from launchfit.cpp.names import short_name
-from launchfit.evidence.source import diagnostics
+from launchfit.evidence.source.compile import diagnostics
 from launchfit.jobs.runner import Runner
 from launchfit.remedy.compiler import CompiledFile, compile_each
 from launchfit.remedy.mirror import Mirror, mirrored

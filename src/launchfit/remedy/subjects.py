@@ -11,7 +11,7 @@ from launchfit.cpp.heads import Head, find_head
 from launchfit.cpp.names import template_name
 from launchfit.cpp.scope import Scope
 from launchfit.cpp.source import SourceFiles, Unmendable, shown
-from launchfit.evidence.source.compilation import Compilation
+from launchfit.evidence.source.kernel_facts import Compilation
 from launchfit.facts.kernel import Build, KernelFacts
 from launchfit.facts.site import LaunchSite, Span
 from launchfit.place import Place

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from launchfit.cpp.source import source_lines
 from launchfit.errors import LaunchfitError
-from launchfit.facts.site import ASSUMPTIONS, Assumption
+from launchfit.facts.site import EVERY_ASSUMPTION
 from launchfit.model.judge import blocks_per_sm
 from launchfit.model.kernel import Kernel
 from launchfit.model.limits import blocks_by_smem
@@ -99,7 +99,7 @@ class Page(Struct):
     file_labels: list[str]
     source: dict[str, dict[int, str]]
     products: dict[str, tuple[str, ...]]
-    assumptions: dict[Assumption, str]
+    assumptions: dict[str, str]
 
 
 class _Pool(Generic[T]):
@@ -167,7 +167,7 @@ class _Builder:
             file_labels=[labels[file] for file in self._files.values],
             source=_source(report),
             products={each.name: each.products for each in known_targets()},
-            assumptions=ASSUMPTIONS,
+            assumptions=EVERY_ASSUMPTION,
         )
 
     def _row(self, name: str, file: str, line: int | None) -> Row:

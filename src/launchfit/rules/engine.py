@@ -1,18 +1,16 @@
 """Runs every rule on a kernel's facts, whatever evidence gave them, and gives each launch its verdicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from launchfit.facts.kernel import Attempt, Build, KernelFacts
+from launchfit.facts.kernel import Attempt, KernelFacts
 from launchfit.facts.risks import Survey
 from launchfit.results.finding import Finding
 from launchfit.results.report import LaunchRecord, worst
 from launchfit.rules import all_rules, conditions, excess, observed
 from launchfit.rules.records import launch_record
 from launchfit.rules.rule import Objection, Rule
-
-_FROZEN_INTO_PTX = ("registers", "exceeds-bound")
 
 
 class JudgedLaunch(NamedTuple):
@@ -30,6 +28,8 @@ class Judgement(NamedTuple):
 def judge_kernel(kernel: KernelFacts) -> Judgement:
     rules = [rule for rule in all_rules().values() if rule.needs in kernel.provides]
     general = [each for rule in rules if rule.against_kernel for each in rule.against_kernel(kernel)]
+    judged = {target.name for target in kernel.targets}
+    general = [each for each in general if each.target.name in judged]
     launches = []
     for site in kernel.sites:
         own = [
@@ -56,8 +56,6 @@ def _against(attempt: Attempt, rules: Sequence[Rule]) -> list[Objection]:
     found = _on_build(attempt, rules)
     if namesakes := attempt.kernel.namesakes.get(name):
         return _agreed([found, *(_on_build(replace(attempt, build=each), rules) for each in namesakes)])
-    if build := attempt.kernel.jit.get(name):
-        found += _when_compiled_by_the_driver(replace(attempt, build=build), build, found, rules)
     return found
 
 
@@ -84,16 +82,3 @@ def _agreed(alternatives: list[list[Objection]]) -> list[Objection]:
     for each in gravest:
         each.doubt_it("several compiled kernels have this name, and only some of them are affected")
     return gravest
-
-
-def _when_compiled_by_the_driver(
-    attempt: Attempt, build: Build, native: Sequence[Objection], rules: Sequence[Rule]
-) -> Iterator[Objection]:
-    raised = {each.rule for each in native if each.severity}
-    for each in _tested(attempt, [rule for rule in rules if rule.name in _FROZEN_INTO_PTX]):
-        if each.rule not in raised and each.severity in ("error", "warning"):
-            # The host code was read as a rebuild for this GPU would have it, so nothing is proved.
-            each.doubt_it(None)
-            each.reason = f"in PTX for {build.jit_from}, which this GPU would compile, {each.reason}"
-            each.help = "build for this GPU too"
-            yield each

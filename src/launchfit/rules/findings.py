@@ -1,7 +1,7 @@
 """Folds objections into findings, one for each fault."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -43,7 +43,8 @@ def faults(objections: Iterable[Objection]) -> Iterable[list[Objection]]:
         place, name = _place(each), each.kernel.name
         # Only in source are a template's instantiations known to share the line at fault.
         subject = template_name(name) if Evidence.SOURCE in each.kernel.provides else name
-        groups[each.rule, each.severity, subject, place and (place.file, place.line)].append(each)
+        fault = each.subject or (subject, place and (place.file, place.line))
+        groups[each.rule, each.severity, fault].append(each)
     return groups.values()
 
 
@@ -56,6 +57,19 @@ def brief(name: str) -> str:
     return short if len(short) <= _LONGEST_NAME else short[: _LONGEST_NAME - 3] + "..."
 
 
+def _origins(group: list[Objection], targets: Sequence[str]) -> Iterator[str]:
+    """Says which code has the fault. One that both a build and its rebuild have needs no word."""
+    origins: dict[str, set[str | None]] = defaultdict(set)
+    for each in group:
+        if not (each.is_only_a_limit or each.subject):
+            origins[each.target.name].add(each.kernel.origins.get(each.target.name))
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name in targets:
+        if len(origins[name]) == 1 and (origin := origins[name].pop()):
+            alike[origin].append(name)
+    return (f"on {', '.join(names)} this is in {origin}" for origin, names in alike.items())
+
+
 def _finding(group: list[Objection], order: Sequence[str], show: Show) -> Finding:
     gravest = max(group, key=lambda each: each.weight)
     assert gravest.severity is not None
@@ -63,7 +77,7 @@ def _finding(group: list[Objection], order: Sequence[str], show: Show) -> Findin
     by_target = {each.target.name: each for each in sorted(group, key=lambda each: each.weight)}
     targets = tuple(name for name in order if name in by_target)
     names = tuple(dict.fromkeys((kernel.name, *sorted(each.kernel.name for each in group))))
-    subject = (
+    subject = gravest.subject or (
         (brief if gravest.site and gravest.site.observed else short_name)(kernel.name)
         if len(names) == 1
         else f"{template_name(kernel.name)} ({len(names)} instantiations)"
@@ -98,7 +112,13 @@ def _finding(group: list[Objection], order: Sequence[str], show: Show) -> Findin
         message=f"{subject or 'the code'} {says} on {', '.join(targets)}",
         label=gravest.label,
         argument=gravest.argument,
-        notes=(*(observed.described(seen) if seen else ()), *reasons, *gravest.notes, *doubts),
+        notes=(
+            *(observed.described(seen) if seen else ()),
+            *reasons,
+            *_origins(group, targets),
+            *gravest.notes,
+            *doubts,
+        ),
         help=help or gravest.help,
         related=tuple(
             replace(each, file=show(each.file))
@@ -106,5 +126,7 @@ def _finding(group: list[Objection], order: Sequence[str], show: Show) -> Findin
             if unique[each.file, each.line] == each
         ),
         is_only_a_limit=all(each.is_only_a_limit for each in group),
-        instantiations=names if kernel.name and Evidence.SOURCE in kernel.provides else (),
+        instantiations=names
+        if kernel.name and Evidence.SOURCE in kernel.provides and not gravest.subject
+        else (),
     )

@@ -18,11 +18,7 @@ def wanting_lines(objections: Sequence[Objection]) -> list[Objection]:
     """Each costs a compile, so only the one that speaks for its finding, and no note of a mere ceiling."""
     gravest = (max(group, key=lambda each: each.weight) for group in faults(objections))
     return [
-        each
-        for each in gravest
-        if each.crowded
-        and not each.crowded.jit_from
-        and (each.severity != "note" or each.rule != "registers")
+        each for each in gravest if each.crowded and (each.severity != "note" or each.rule != "registers")
     ]
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from launchfit.cpp.names import bare_name
 from launchfit.facts.kernel import KernelFacts
-from launchfit.facts.site import LaunchSite, highest
+from launchfit.facts.site import REBUILT, SKETCHED, LaunchSite, highest
 from launchfit.results.report import Condition, LaunchRecord, Obstacle, Outcome, Threads, worst
 from launchfit.rules.rule import Objection
 
@@ -21,7 +21,7 @@ def launch_record(kernel: KernelFacts, site: LaunchSite, objections: list[Object
     doubts = [each for each in relevant if each.outcome == verdicts[each.target.name] == "unknown"]
     threads = tuple(span for sizes in site.sizes.values() for span in sizes.threads)
     limited = {each.target.name for each in doubts if each.limits}
-    proofs = (sizes for name, sizes in site.sizes.items() if verdicts.get(name) == "safe" or name in limited)
+    proved = [name for name in site.sizes if verdicts.get(name) == "safe" or name in limited]
     return LaunchRecord(
         kernel=site.kernel,
         file=site.place.file or None,
@@ -29,7 +29,7 @@ def launch_record(kernel: KernelFacts, site: LaunchSite, objections: list[Object
         threads=Threads(max(min((span.low for span in threads), default=0), 0), highest(threads)),
         verdicts=verdicts,
         unknown=tuple(dict.fromkeys(each.reason for each in doubts)),
-        assumptions=tuple(sorted({name for sizes in proofs for name in sizes.assumptions})),
+        assumptions=tuple(sorted({each for name in proved for each in _assumptions(kernel, site, name)})),
         conditions=_folded(
             Condition(
                 each.rule, (each.target.name,), limit.input, limit.most, limit.least, limit.text, each.beyond
@@ -41,6 +41,14 @@ def launch_record(kernel: KernelFacts, site: LaunchSite, objections: list[Object
         library=site.library,
         explanation=tuple(_explanation(site, verdicts, relevant)),
     )
+
+
+def _assumptions(kernel: KernelFacts, site: LaunchSite, target: str) -> Iterator[str]:
+    yield from site.sizes[target].assumptions
+    if target in kernel.no_image:
+        yield REBUILT
+    if (build := kernel.builds.get(target)) and build.is_sketch:
+        yield SKETCHED
 
 
 def _folded(conditions: Iterable[Condition]) -> tuple[Condition, ...]:

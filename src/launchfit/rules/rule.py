@@ -61,6 +61,8 @@ class Objection:
     site: LaunchSite | None = None
     place: Place | None = None
     """Where it differs from the launch, or with no launch from the kernel."""
+    subject: str | None = None
+    """What it speaks of, where that is not the kernel. All with the same one are one fault."""
     label: str | None = None
     argument: Argument | None = None
     notes: tuple[str, ...] = ()
@@ -107,8 +109,8 @@ class Rule:
     against_launch: Callable[[Attempt], Iterable[Objection]] | None = None
     against_kernel: Callable[[KernelFacts], Iterable[Objection]] | None = None
     against_survey: Callable[[Survey], Iterable[Finding]] | None = None
-    needs_usage: Callable[[KernelFacts, Build], bool] | None = None
-    """Whether its answer depends on how registers are assigned, so that the kernel must be assembled."""
+    needs_real_code: Callable[[KernelFacts, Build], bool] | None = None
+    """Whether a sketch of the kernel is too little for it even under `--quick`, as for want of figures."""
     trial: Callable[[KernelFacts, Build], Bound | None] | None = None
     """A bound that it wants the kernel compiled with as well."""
     reconsider: Callable[[Sequence[Objection]], None] | None = None

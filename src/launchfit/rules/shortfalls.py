@@ -11,6 +11,7 @@ from launchfit.facts.shortfall import Shortfall
 from launchfit.model.drivers import parse_release
 from launchfit.model.loading import Coverage, Gpu
 from launchfit.results.finding import Finding, Severity
+from launchfit.targets import Target
 
 NAME = "no-image"
 
@@ -88,10 +89,15 @@ def _help(shortfall: Shortfall, gpus: Sequence[Gpu]) -> str:
     if shortfall.driver_needed:
         return "update the driver, or use a build from an older CUDA toolkit"
     if gpus[0].target.vendor == "amd":
-        return "use a build made with " + " ".join(f"--offload-arch={gpu.name}" for gpu in gpus)
-    first = gpus[0].name
+        return "use a build made with " + " ".join(flags_for(gpu.as_target()) for gpu in gpus)
     others = ", and likewise for the others" if len(gpus) > 1 else ""
-    return f"use a build made with -gencode arch={first.replace('sm_', 'compute_')},code={first}{others}"
+    return f"use a build made with {flags_for(gpus[0].as_target())}{others}"
+
+
+def flags_for(target: Target) -> str:
+    if target.vendor == "amd":
+        return f"--offload-arch={target.name}"
+    return f"-gencode arch={target.name.replace('sm_', 'compute_')},code={target.name}"
 
 
 def advice(coverage: Coverage, shortfalls: Sequence[Shortfall], gpu: Gpu) -> str | None:

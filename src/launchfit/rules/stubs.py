@@ -13,6 +13,11 @@ def surely_launched(kernel: KernelFacts, build: Build) -> bool:
     return any(not (site.unread or sizes.dispatch) for site, sizes in kernel.launches_on(build.target))
 
 
+def needs_real_code(kernel: KernelFacts, build: Build) -> bool:
+    """A sketch may make a kernel look like a stub, which is no ground for a warning."""
+    return build.code.body.kind != "works" and surely_launched(kernel, build)
+
+
 def against_observed(rule: str, kind: BodyKind, does: str, attempt: Attempt) -> Iterator[Objection]:
     """A kernel that had a body in the run, and is a stub on this target."""
     seen, build = attempt.site.observed, attempt.build
@@ -51,11 +56,7 @@ def objections(rule: str, kind: BodyKind, does: str, kernel: KernelFacts) -> Ite
             if working or kind == "trap":
                 yield found
             continue
-        working = working or [
-            other
-            for other in kernel.lazy.elsewhere(kernel, build.target.vendor)
-            if other.code.body.kind == "works"
-        ]
+        working = working or kernel.lazy.elsewhere(kernel)
         is_blamed = kind == "trap" and (working or build.target.vendor == "amd")
         frames = next(iter(kernel.lazy.located(kernel, build.target).traps), ()) if is_blamed else ()
         guards = blame.guards_at(kernel, frames) or blame.guards_of_body(kernel, build)

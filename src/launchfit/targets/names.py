@@ -17,12 +17,12 @@ _OTHER_BRANDS = {"amd": "nvidia|geforce|tesla", "nvidia": "amd|instinct|radeon"}
 # What people leave off the front of a name: "5090", "A6000", "7900 XTX", "Orin".
 _SERIES = r"^(?:[rg]tx|rx|pro|agx)(?=.{4})"
 # Words that tell boards of one chip apart: memory, form factor, edition.
-_TRIM = (
-    r"(?:[0-9]{1,3}gb?|hbm[23]e?|sxm[0-9]?|pcie|nvl|oam|vf|ti|super|d|v2|xt|laptop|mobile|gpu|graphics"
+_TRIM_WORD = (
+    r"[0-9]{1,3}gb?|hbm[23]e?|sxm[0-9]?|pcie|nvl16|nvl|oam|vf|ti|super|d|v2|xt|laptop|mobile|gpu|graphics"
     r"|with|maxq|design|generation|workstation|server|edition|tensorcore|superchip|developerkit|oc"
-    r"|embedded|oem|active|lc|ac|hf|nvl16|pg509[0-9]{3}|dualslot|50thanniversary"
-    r"|mig[0-9]g[0-9]{1,2}gb){0,8}"
+    r"|embedded|oem|active|lc|ac|hf|pg509[0-9]{3}|dualslot|50thanniversary|mig[0-9]g[0-9]{1,2}gb"
 )
+_TRIM = rf"(?:{_TRIM_WORD}){{0,8}}"
 
 
 def find_group(name: str) -> list[Row] | None:
@@ -41,9 +41,15 @@ def find_row(name: str) -> Row:
         return _with_suffix(row, numbered[3])
     if (gfx := re.fullmatch(_GFX, text)) and gfx[1] in rows:
         return rows[gfx[1]]
-    if (row := _product(text)) and not re.search(_OTHER_BRANDS[row["vendor"]], text):
-        return row
+    if (found := _product(text)) and not re.search(_OTHER_BRANDS[found[0]["vendor"]], text):
+        return found[0]
     raise LaunchfitError(f"unknown target {name!r}; {_suggestion(text)}")
+
+
+def find_product(name: str) -> tuple[str, list[str]] | None:
+    """The listed product that a name starts with, and the words after it, such as `laptop` and `8gb`."""
+    found = _product(name.strip().lower())
+    return found and (found[1], re.findall(rf"(?:{_TRIM_WORD})(?={_TRIM}$)", found[2]))
 
 
 def _with_suffix(row: Row, suffix: str) -> Row:
@@ -81,29 +87,30 @@ def _groups() -> dict[str, list[Row]]:
 
 
 @cache
-def _products() -> dict[str, Row]:
+def _products() -> dict[str, tuple[Row, str]]:
     products = {}
     for row in plain_rows().values():
         for product in row["products"]:
             key = product_key(product)
             # "RTX PRO 6000" needs no "Blackwell", but "RTX 6000" without "Ada" could be a Turing card.
             for spelling in (key, key.removesuffix("blackwell"), re.sub(_SERIES, "", key)):
-                products[spelling] = row
+                products[spelling] = row, product
     return products
 
 
-def _product(text: str) -> Row | None:
+def _product(text: str) -> tuple[Row, str, str] | None:
+    """The row, the product as it is listed there, and what follows that in the name."""
     key = product_key(text)
     products = _products()
     if key in products:
-        return products[key]
+        return *products[key], ""
     # "A10" and "0 80GB" must not make an A100, so what follows a name starts no new number inside a word.
     words = re.findall(r"[a-z0-9]+", re.sub(_BRANDS, "", text))
     word_ends = {len("".join(words[:count])) for count in range(len(words))}
     for end in range(len(key) - 1, 1, -1):
         splits_number = key[end - 1].isdigit() and key[end].isdigit() and end not in word_ends
         if key[:end] in products and not splits_number and re.fullmatch(_TRIM, key[end:]):
-            return products[key[:end]]
+            return *products[key[:end]], key[end:]
     return None
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from launchfit.analysis.ir.instructions import Instruction, parse_instruction
 from launchfit.analysis.ir.syntax import Cursor, IrError, Operand, Type, Types, global_name
-from launchfit.place import Place
+from launchfit.place import Place, normal_path
 
 Located = tuple[Instruction, int]
 """An instruction and the number of its debug location, or -1."""
@@ -253,7 +253,7 @@ def _path(file: dict[str, str]) -> str:
         os.fsdecode(_ESCAPE.sub(_unescape, file.get(key, "").strip('"').encode()))
         for key in ("directory", "filename")
     )
-    return os.path.normpath(os.path.join(directory, name))  # noqa: PTH118
+    return normal_path(directory, name)
 
 
 def _unescape(escape: re.Match[bytes]) -> bytes:

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -12,13 +13,14 @@ from launchfit.commands.check.plan import Inputs
 from launchfit.commands.check.request import Depth, GivenSizes, Progress
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.run.sizes_seen import Recordings
-from launchfit.evidence.source.compilation import Compilation, Demand
-from launchfit.evidence.source.host_files import HostFile, plain_ir
-from launchfit.evidence.source.host_ir import host_ir
-from launchfit.evidence.source.link import Linker
-from launchfit.evidence.source.program import HostPrograms
-from launchfit.evidence.source.sites import Launches
-from launchfit.evidence.source.unit import Unit
+from launchfit.evidence.source.compile.link import Linker
+from launchfit.evidence.source.compile.target_code import Exact
+from launchfit.evidence.source.compile.unit import Unit
+from launchfit.evidence.source.host.ir import host_ir
+from launchfit.evidence.source.host.launches import Launches
+from launchfit.evidence.source.host.plain import HostFile, plain_ir
+from launchfit.evidence.source.host.program import HostPrograms
+from launchfit.evidence.source.kernel_facts import Compilation, Needs, compile_file
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.facts.site import HostCode
 from launchfit.jobs.process import Stopped
@@ -42,14 +44,14 @@ def gather(
     progress: Progress,
     remarks: Remarks,
 ) -> Judged:
-    """All launches are read first, since one in any file decides how far another's kernels are compiled."""
+    """All launches are read first, since any file may launch another's kernels."""
     recordings = Recordings(given.recordings)
     hosts = dict.fromkeys(units, HostCode(unread=NOT_ASKED))
     programs = _linked(units, inputs, given, runner, progress, remarks, is_read=not depth.kernels_only)
     if not depth.kernels_only:
 
         def read(unit: Unit) -> HostCode:
-            return programs[unit.vendor].read(unit)
+            return programs[_program_of(unit)].read(unit)
 
         reading = _counted("reading launches", read, len(units), progress)
         hosts = {
@@ -64,27 +66,38 @@ def gather(
     @cache
     def launches_in(peers: tuple[Unit, ...]) -> Launches:
         return Launches(
-            programs[peers[0].vendor], {unit: hosts[unit] for unit in peers}, given.blocks, recorded
+            programs[_program_of(peers[0])], {unit: hosts[unit] for unit in peers}, given.blocks, recorded
         )
 
-    launches = {unit: launches_in(programs[unit.vendor].linked_with(unit)) for unit in units}
+    launches = {unit: launches_in(programs[_program_of(unit)].linked_with(unit)) for unit in units}
     rules, linker = all_rules().values(), Linker(units)
-    demand = Demand(
-        needs_usage=[rule.needs_usage for rule in rules if rule.needs_usage],
+    needs = Needs(
+        exact=Exact.BOUNDS if depth.quick and not depth.full else Exact.ALL,
+        real_code=[rule.needs_real_code for rule in rules if rule.needs_real_code],
         trials=[rule.trial for rule in rules if rule.trial],
-        everything=depth.full,
     )
 
     def compile_one(unit: Unit) -> tuple[Compilation, list[Judgement]]:
-        compilation = Compilation(unit, hosts[unit], launches[unit], linker, demand)
-        compilation.run()
+        compilation = compile_file(unit, hosts[unit], launches[unit], linker, needs)
         # A rule may ask for more compiles, so this too is part of the file's task.
         return compilation, [judge_kernel(kernel) for kernel in compilation.kernels.values()]
 
-    wanted = affected(hosts, depth.changes, remarks) if depth.changes else units
+    wanted = [unit for unit in units if unit.variant.judged]
+    if depth.changes:
+        runner.each(_read_every_text, units)
+        plain = [each.file for each in inputs.host_files]
+        kept = set(affected(hosts, plain, inputs.described_by, depth.changes, remarks))
+        wanted = [unit for unit in wanted if unit in kept]
     results = runner.each_file(_counted("compiling", compile_one, len(wanted), progress), wanted)
     remarks.problems += (each for each in results if isinstance(each, Problem))
     return dict(each for each in results if not isinstance(each, Problem))
+
+
+def _read_every_text(unit: Unit) -> None:
+    """A header may be included for one target alone. What fails here is met again by the compile."""
+    with suppress(LaunchfitError):
+        for target in unit.targets:
+            unit.text(target)
 
 
 def _linked(
@@ -96,8 +109,8 @@ def _linked(
     remarks: Remarks,
     *,
     is_read: bool,
-) -> dict[str, HostPrograms]:
-    """By vendor. A unit's own problem is met again, and told, when its launches are read."""
+) -> dict[tuple[str, bool], HostPrograms]:
+    """A unit's own problem is met again, and told, when its launches are read."""
     keys: dict[Unit, str | None] = dict.fromkeys(units)
     plain: dict[str, str] = {}
     is_whole = inputs.is_whole and {unit.file for unit in units} == {each.path for each in inputs.sources}
@@ -127,14 +140,19 @@ def _linked(
             else:
                 plain[file.file] = key
     return {
-        vendor: HostPrograms(
-            {unit: keys[unit] for unit in units if unit.vendor == vendor},
+        kind: HostPrograms(
+            {unit: keys[unit] for unit in units if _program_of(unit) == kind},
             plain,
             given.host,
             is_whole=is_whole,
         )
-        for vendor in {unit.vendor for unit in units}
+        for kind in set(map(_program_of, units))
     }
+
+
+def _program_of(unit: Unit) -> tuple[str, bool]:
+    """Only the files of one vendor, built in one way, are linked together."""
+    return unit.vendor, unit.variant.is_rebuild
 
 
 def _key_of_ir(unit: Unit) -> str:

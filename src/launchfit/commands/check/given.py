@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 from launchfit.errors import LaunchfitError
-from launchfit.evidence.source.compilation import Compilation
 from launchfit.evidence.source.host.job import HostOptions
+from launchfit.evidence.source.kernel_facts import Compilation
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.facts.site import ASSUMPTIONS, Assumption
 

@@ -9,9 +9,9 @@ from msgspec import Struct, structs
 from launchfit.commands.check.request import CheckRequest
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.reader import find_readers
-from launchfit.evidence.source import pressure
-from launchfit.evidence.source.preprocess import Expansion
-from launchfit.evidence.source.unit import Unit
+from launchfit.evidence.source.compile import pressure
+from launchfit.evidence.source.compile.preprocess import Expansion
+from launchfit.evidence.source.compile.unit import Unit
 from launchfit.jobs.cache import key_of, own_code
 from launchfit.results.report import Report, SourceKernel
 from launchfit.rules import all_rules
@@ -67,7 +67,10 @@ def _question(request: CheckRequest) -> Iterator[object]:
 
 def _built_by(unit: Unit) -> object:
     recipes = list(map(unit.recipe, unit.targets))
-    built = Path(unit.output.file) if unit.output else None
-    built_at = built.stat().st_mtime_ns if built and built.is_file() else None
-    tools = list(unit.toolchain.host(unit.targets)), pressure.find_nvdisasm(recipes[0].assemble.program())
-    return unit.file, unit.flags, unit.targets, recipes, tools, built_at
+    programs = [step.program() for step in (recipes[0].emit, recipes[0].assemble)]
+    compilers = [(program, program.stat().st_size) for program in programs if program]
+    tools = (
+        list(unit.toolchain.host(unit.variant.architectures)),
+        pressure.find_nvdisasm(recipes[0].assemble.program()),
+    )
+    return unit.file, unit.flags, unit.targets, recipes, tools, compilers, repr(unit.variant), unit.products

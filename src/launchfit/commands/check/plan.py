@@ -17,12 +17,14 @@ from launchfit.evidence.compilers.flags import Flags, read_flags
 from launchfit.evidence.compilers.hip import HipToolchain
 from launchfit.evidence.compilers.nvcc import find_nvcc
 from launchfit.evidence.compilers.toolchain import Toolchain
-from launchfit.evidence.source.host_files import HostFile
-from launchfit.evidence.source.unit import Tools, Unit
+from launchfit.evidence.source.compile.images import variants
+from launchfit.evidence.source.compile.unit import Tools, Unit
+from launchfit.evidence.source.host.plain import HostFile
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.jobs.cache import Cache
 from launchfit.jobs.runner import Runner
-from launchfit.targets import Selection, Target, current_targets, select
+from launchfit.targets import Selection, current_targets, select
+from launchfit.targets.products import named_products
 
 LARGEST_SOURCE = 64 << 20
 LANGUAGES = {"amd": "HIP", "nvidia": "CUDA"}
@@ -47,12 +49,15 @@ class Inputs:
     """Takes the place of each source's own."""
     cuda_flags: Sequence[str] = ()
     hip_flags: Sequence[str] = ()
+    described_by: Sequence[str] = ()
+    """The files that all this was read from, and others that bear on the verdict of every source."""
 
     def only(self, files: Collection[str]) -> "Inputs":
         return replace(self, sources=[each for each in self.sources if each.path in files])
 
 
 def plan(inputs: Inputs, runner: Runner, remarks: Remarks) -> list[Unit]:
+    """Each source gets a unit for each variant of the build in which some source has a GPU to speak for."""
     asked = select(inputs.targets) if inputs.targets else []
     units, tools = list[Unit](), Tools(runner)
     # A build may compile a file several times, into outputs that differ in nothing else.
@@ -72,11 +77,12 @@ def plan(inputs: Inputs, runner: Runner, remarks: Remarks) -> list[Unit]:
                 chosen = asked or [Selection(target, named=False) for target in current_targets(vendor)]
             else:
                 chosen = build_targets(vendor, asked, flags, whole_build, remarks.notices)
-            units += _units(source, vendor, chosen, inputs, tools, remarks)
+            units += _units(source, vendor, chosen, whole_build, inputs, tools, remarks)
         except LaunchfitError as error:
             remarks.problems.append(Problem(source.file, str(error)))
     _compare_vendors({source.built_for for source in inputs.sources if source.built_for}, asked, remarks)
-    return units
+    in_use = {(unit.vendor, unit.variant.is_rebuild) for unit in units if unit.variant.judged}
+    return [unit for unit in units if (unit.vendor, unit.variant.is_rebuild) in in_use]
 
 
 def _compare_vendors(built: set[str], asked: Sequence[Selection], remarks: Remarks) -> None:
@@ -94,6 +100,7 @@ def _units(
     source: Source,
     own_vendor: str,
     asked: Sequence[Selection],
+    whole_build: Collection[str],
     inputs: Inputs,
     tools: Tools,
     remarks: Remarks,
@@ -113,22 +120,35 @@ def _units(
             remarks.notices.append(
                 f"the build's {compiler} is not here, so {name} {version} stands in for it"
             )
-        if targets := _buildable(
-            [each for each in asked if each.target.vendor == vendor], toolchain, remarks
+        if not (
+            own := _buildable([each for each in asked if each.target.vendor == vendor], toolchain, remarks)
         ):
-            unit = Unit(
-                source.path, source.folder, flags, targets, toolchain, tools, optional=len(vendors) > 1
+            continue
+        images = toolchain.images(flags)
+        if flags.chosen and not images and vendor == own_vendor:
+            remarks.notices.append(
+                f"the code that {' '.join(flags.chosen)} makes could not be worked out with this compiler, "
+                "so each GPU is judged as a rebuild for it"
             )
-            is_as_built = not (missing or inputs.compiler) and flags == read_flags(
-                source.flags, source.folder
+        others = [name for name in whole_build if name.startswith("sm_") == (vendor == "nvidia")]
+        for variant in variants(own, images, others, _release(toolchain)):
+            yield Unit(
+                source.path,
+                source.folder,
+                flags,
+                [each.target for each in own],
+                variant,
+                toolchain,
+                tools,
+                products=named_products(inputs.targets),
+                optional=len(vendors) > 1,
             )
-            if (
-                is_as_built
-                and isinstance(toolchain, NvccToolchain)
-                and not (flags.is_crossed or flags.link_time)
-            ):
-                unit.output = source.output
-            yield unit
+
+
+def _release(toolchain: Toolchain) -> tuple[int, int]:
+    """The CUDA toolkit's. The last of the compilers is the one that it gives."""
+    major, minor, *_ = map(int, re.findall("[0-9]+", f"{toolchain.compilers[-1].version}.0.0"))
+    return major, minor
 
 
 def _flags(source: Source, vendor: str, compiler: str | None, inputs: Inputs) -> Flags:
@@ -182,7 +202,7 @@ def _toolchain(
     return NvccToolchain(find_nvcc(compiler), flags, folder, store)
 
 
-def _buildable(asked: Sequence[Selection], toolchain: Toolchain, remarks: Remarks) -> list[Target]:
+def _buildable(asked: Sequence[Selection], toolchain: Toolchain, remarks: Remarks) -> list[Selection]:
     compiler = f"{toolchain.compilers[0].name} {toolchain.compilers[0].version}"
     lacking = [selection for selection in asked if not toolchain.builds_for(selection.target)]
     for target in (selection.target for selection in lacking if selection.named):
@@ -195,4 +215,4 @@ def _buildable(asked: Sequence[Selection], toolchain: Toolchain, remarks: Remark
             remarks.problems.append(Problem(None, message))
         else:
             remarks.notices.append(f"skipped: {message}")
-    return [selection.target for selection in asked if selection not in lacking]
+    return [selection for selection in asked if selection not in lacking]

@@ -7,9 +7,9 @@ from threading import Lock
 from launchfit.commands.check.gather import NOT_ASKED
 from launchfit.commands.check.plan import LANGUAGES
 from launchfit.errors import LaunchfitError
-from launchfit.evidence.source import diagnostics
-from launchfit.evidence.source.compilation import Compilation
-from launchfit.evidence.source.unit import Unit
+from launchfit.evidence.source.compile import diagnostics
+from launchfit.evidence.source.compile.unit import Unit
+from launchfit.evidence.source.kernel_facts import Compilation
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.jobs.runner import Runner
 from launchfit.rules.findings import Show

@@ -38,19 +38,23 @@ def make_report(
         notices.append(f"findings silenced by comments: {ignored}")
     records = (each.record for own in judged.values() for judgement in own for each in judgement.launches)
     launches = merge_launches((each for each in records if not excluded(each.file)), show)
-    kernels = (
-        _kernel_record(kernel, build, show(kernel.place.file if kernel.place else compilation.unit.file))
+    # Where a GPU is judged on a rebuild too, that comes last and is the one listed.
+    kernels = {
+        (unit.file, unit.flags, kernel.name, target.name): _kernel_record(
+            kernel, build, show(kernel.place.file if kernel.place else unit.file)
+        )
         for compilation in judged
+        for unit in [compilation.unit]
         for kernel in compilation.kernels.values()
-        for build in kernel.builds.values()
-        if build.code.symbol and (build.usage or full)
-    )
+        for target in kernel.targets
+        if (build := kernel.builds.get(target.name)) and build.code.symbol and (build.usage or full)
+    }
     compilers = [compiler for each in judged for compiler in each.unit.toolchain.compilers]
     compilers += (Compiler("clang", each.host.reader) for each in judged if each.host.reader)
     return Report(
         targets=tuple(order),
         findings=tuple(findings),
-        kernels=tuple(kernels),
+        kernels=tuple(kernels.values()),
         launches=tuple(launches),
         summary=Summary.of(launches),
         compilers=tuple(dict.fromkeys(compilers)),

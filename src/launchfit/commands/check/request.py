@@ -26,7 +26,9 @@ class GivenSizes:
 @dataclass(frozen=True)
 class Depth:
     full: bool = False
-    """Whether every kernel is compiled for every target, and listed."""
+    """Whether every kernel is listed, even one whose figures are not known."""
+    quick: bool = False
+    """Whether a sketch may stand for the real code, where no rule needs that."""
     kernels_only: bool = False
     changes: ChangeSet | None = None
     """If given, only the files that these can affect are judged."""

@@ -1,7 +1,7 @@
 """The stages of a check, in order."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -18,9 +18,9 @@ from launchfit.commands.check.sources import gather_sources
 from launchfit.commands.check.targets import age_order
 from launchfit.cpp.names import matches
 from launchfit.errors import LaunchfitError
-from launchfit.evidence.source.compilation import Compilation
+from launchfit.evidence.source.compile.unit import Unit
 from launchfit.evidence.source.host.job import HostOptions
-from launchfit.evidence.source.unit import Unit
+from launchfit.evidence.source.kernel_facts import Compilation
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.jobs.runner import Resources, Runner
 from launchfit.jobs.session import open_runner
@@ -51,6 +51,7 @@ def check(
     inputs: Mapping[str, tuple[int, int]] | None = None,
     no_assume: Iterable[str] = (),
     full: bool = False,
+    quick: bool = False,
     kernels_only: bool = False,
     jobs: int | None = None,
 ) -> Report:
@@ -59,6 +60,7 @@ def check(
     `flags` go to the compiler. `build` is a folder with `compile_commands.json` or `build.ninja`, which
     `files` then narrow. `blocks` gives run-time block sizes, by a glob on the kernel's name.
     `inputs` gives the least and the most of named inputs, and `no_assume` withdraws assumptions.
+    `quick` leaves out the optimiser where no register count matters, and may then miss a fault.
     `kernels_only` reads no launch, and gives each kernel's largest block. A file that cannot be analysed,
     or whose launches cannot be read, is listed in the report's `problems`.
     A wrong argument raises `LaunchfitError`.
@@ -81,7 +83,7 @@ def check(
             targets=asked,
         ),
         GivenSizes(sizes, host=HostOptions(inputs=ranges, withdrawn=withdrawn)),
-        Depth(full=full or kernels_only, kernels_only=kernels_only),
+        Depth(full=full or kernels_only, quick=quick, kernels_only=kernels_only),
         Resources(None if jobs is None else whole("jobs", jobs, least=1)),
     )
     return report_of(request)
@@ -116,6 +118,8 @@ def _planned(inputs: Inputs, runner: Runner) -> tuple[list[Unit], Remarks]:
 def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: Remarks) -> Checked:
     inputs, given, settings, listener = request.inputs, request.given, request.settings, request.listener
     show = cache(speller(inputs.sources))
+    for unit in units[:1]:
+        unit.tools.preprocess.keeps_paths = request.depth.changes is not None
     # Of several patterns that fit a kernel, the last wins.
     standing = {glob: size for glob, size in settings.keys.blocks.items() if glob not in given.blocks}
     units = with_all_headers(units, runner, lambda each: listener.problem(spelt(each, show)), remarks)
@@ -142,20 +146,12 @@ def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: 
         remarks.notices.append(
             "no launch was read, since --kernels-only asks for the kernels' ceilings alone"
         )
-    remarks.notices += _shortcuts(list(judged))
+    if sketched := len({each.unit.file for each in judged if each.is_sketched}):
+        remarks.notices.append(
+            f"files that --quick compiled without the optimiser: {sketched}. A kernel there may still trap "
+            "or do nothing, or fail to compile, in the real build"
+        )
     targets = list(dict.fromkeys(target for each in judged for target in each.unit.targets))
     order = [target.name for target in (targets if inputs.targets else sorted(targets, key=age_order))]
     report = make_report(judged, order, settings, show, remarks, full=request.depth.full)
     return Checked(report, objections_in(judged, settings), list(judged))
-
-
-def _shortcuts(compilations: list[Compilation]) -> Iterator[str]:
-    if built := sum(each.emitter.built.was_used for each in compilations):
-        yield f"files whose fresh objects in the build gave code or figures: {built}"
-    if without_ptx := sum(each.emitter.built.gave_bodies for each in compilations):
-        yield f"files with no PTX in their objects, in which only --full looks for `emulated`: {without_ptx}"
-    if rough := sum(not each.emitter.is_optimised for each in compilations):
-        yield (
-            f"files compiled without the optimiser, but for kernels whose registers matter: {rough}. "
-            "--full also finds a kernel there that traps or is empty only once its calls are inlined"
-        )

@@ -1,6 +1,5 @@
 """The CUDA, HIP and plain files of a build, each with its own compiler and flags."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,13 +11,11 @@ from launchfit.evidence.compilers.environment import with_environment
 from launchfit.evidence.compilers.flags import (
     expanded,
     language_option,
-    options_files,
-    output_option,
     without_inputs,
 )
-from launchfit.evidence.source.freshness import BuildOutput
-from launchfit.evidence.source.host_files import HostFile
+from launchfit.evidence.source.host.plain import HostFile
 from launchfit.facts.provenance import Problem
+from launchfit.place import normal_path
 from launchfit.project import kokkos
 from launchfit.project.commands import Command, Entry, compile_command, read_build
 
@@ -47,12 +44,10 @@ class Source:
     compiler: str | None = None
     built_for: str | None = None
     """The vendor, where the file comes from a build."""
-    output: BuildOutput | None = field(default=None, compare=False)
-    """Its object file, as long as the flags are the build's own."""
 
     @property
     def path(self) -> str:
-        return os.path.normpath(Path(self.folder, self.file))
+        return normal_path(self.folder, self.file)
 
 
 @dataclass
@@ -64,6 +59,8 @@ class Sources:
     notices: list[str] = field(default_factory=list)
     is_whole: bool = True
     """False where some of a build's files are left out."""
+    described_by: set[str] = field(default_factory=set)
+    """The files that the build's commands were read from."""
 
 
 def gather_sources(names: Sequence[str], build: str | None, flags: tuple[str, ...]) -> Sources:
@@ -81,10 +78,7 @@ def gather_sources(names: Sequence[str], build: str | None, flags: tuple[str, ..
         return Sources([each for each in named if each not in plain], host=host)
     sources = _narrowed(_build_sources(build), names) if names else _build_sources(build)
     more = tuple(anchored(flags, Path.cwd()))
-    sources.found = [
-        replace(each, flags=(*each.flags, *more), output=None if more else each.output)
-        for each in sources.found
-    ]
+    sources.found = [replace(each, flags=(*each.flags, *more)) for each in sources.found]
     sources.host = [each._replace(flags=(*each.flags, *more)) for each in sources.host]
     return sources
 
@@ -109,7 +103,7 @@ def _host_files(entries: Sequence[Entry], into: Sources) -> None:
     for entry in plain:
         try:
             if command := compile_command(entry):
-                words = tuple(expanded(command.words, command.folder))
+                words = tuple(expanded(command.words, command.folder, into.described_by))
                 into.host.append(HostFile(entry.file, command.folder, words, command.compiler))
         except LaunchfitError as error:
             into.problems.append(Problem(entry.file, str(error)))
@@ -127,9 +121,10 @@ def anchored(flags: Sequence[str], start: Path) -> Iterator[str]:
 def _build_sources(build: str) -> Sources:
     result = Sources()
     entries = read_build(build)
+    result.described_by = {entry.listed_in for entry in entries}
     for entry in entries:
         try:
-            result.found += _source(entry)
+            result.found += _source(entry, result.described_by)
         except LaunchfitError as error:
             result.problems.append(Problem(entry.file, str(error)))
     seen = {each.file for each in result.found} | {each.file for each in result.problems}
@@ -155,7 +150,7 @@ def _compiles_device_code(entry: Entry) -> bool:
     return entry.file.endswith(_CPP_SUFFIXES) and "nvcc" not in line and bool(_DEVICE_FLAG.search(line))
 
 
-def _source(entry: Entry) -> Iterator[Source]:
+def _source(entry: Entry, read: set[str]) -> Iterator[Source]:
     if not _MAY_BE_DEVICE.search(" ".join((entry.file, entry.command, *entry.arguments))):
         return
     command = compile_command(entry)
@@ -164,13 +159,10 @@ def _source(entry: Entry) -> Iterator[Source]:
     if kokkos.is_wrapped(command) and entry.file.endswith((".cu", *_CPP_SUFFIXES)):
         command = kokkos.unwrapped(command)
     folder = command.folder
-    words = list(expanded(with_environment(command.compiler, command.words, command.variables), folder))
+    words = list(expanded(with_environment(command.compiler, command.words, command.variables), folder, read))
     if vendor := _vendor(command, words, entry.file):
-        flags = without_inputs(words, lambda word: os.path.normpath(Path(folder, word)) == entry.file)
-        described_by = (entry.listed_in, *(str(Path(folder, each)) for each in options_files(command.words)))
-        written = output_option(words)
-        output = BuildOutput(str(Path(folder, written)), described_by) if written else None
-        yield Source(entry.file, folder, flags, command.compiler, vendor, output)
+        flags = without_inputs(words, lambda word: normal_path(folder, word) == entry.file)
+        yield Source(entry.file, folder, flags, command.compiler, vendor)
 
 
 def _vendor(command: Command, words: Sequence[str], file: str) -> str | None:
@@ -185,7 +177,7 @@ def _vendor(command: Command, words: Sequence[str], file: str) -> str | None:
 
 def _narrowed(sources: Sources, names: Sequence[str]) -> Sources:
     """Only these files, and those in these folders."""
-    result = Sources()
+    result = Sources(described_by=sources.described_by)
     files = [each.file for each in sources.found] + [each.file for each in sources.problems]
     real = {file: Path(file or "").resolve() for file in files}
     for name in names:

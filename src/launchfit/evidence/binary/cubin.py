@@ -61,20 +61,6 @@ def read(data: Buffer, size: int, *, ceilings_only: bool = False) -> Contents:
     return Contents(layout.kernels(ceilings_only), toolkit, linked=header.type != elf.RELOCATABLE)
 
 
-def machine_code(data: bytes) -> dict[str, bytes]:
-    """Of each function, by its symbol. A kernel's holds that of the functions that only it can call."""
-    window = Window.of_buffer(data, len(data))
-    header = elf.read_header(window)
-    sections = elf.read_sections(window, header)
-    names = elf.read_table(window, elf.section_at(sections, header.names_index), "the section names")
-    return {
-        name.removeprefix(".text."): data[each.offset : each.offset + each.size]
-        for each in sections
-        if each.flags & elf.EXECUTABLE
-        for name in [names[each.name_at : names.find(b"\0", each.name_at)].decode(errors="replace")]
-    }
-
-
 def _number(header: elf.Header) -> int:
     return (header.flags >> 8 if header.abi_version >= 8 else header.flags) & 0xFF
 

@@ -57,6 +57,7 @@ class KnownLaunches:
                 place=None,
                 targets=targets,
                 builds=builds,
+                products={gpu.target.base: gpu.products for gpu, _ in loaded},
                 sites=sites,
                 largest_block=largest_blocks(sites),
             )

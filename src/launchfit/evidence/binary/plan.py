@@ -13,6 +13,7 @@ from launchfit.model.code import Code, Version
 from launchfit.model.drivers import parse_release, release_needed
 from launchfit.model.loading import Gpu, base_name, choose, host_of
 from launchfit.targets import current_targets, known_targets, select
+from launchfit.targets.products import named_products
 from launchfit.targets.selection import split_names
 
 _WITH_MODES = re.compile(r"(gfx[0-9a-f]+)((?::(?:xnack|sramecc)[+-])+)")
@@ -44,7 +45,7 @@ class LoadPlan(Struct):
 
 def asked_gpus(names: Sequence[str]) -> list[Gpu]:
     """Targets keep neither AMD's modes nor a product's CPU, which matter only to loading."""
-    selections = select(names)
+    selections, products = select(names), named_products(names)
     hosts: dict[str, set[str | None]] = {}
     for name in split_names(names):
         for each in select([name]):
@@ -60,6 +61,7 @@ def asked_gpus(names: Sequence[str]) -> list[Gpu]:
             selection.target,
             selection.named,
             only_host.get(selection.target.name),
+            products.get(selection.target.base, ()),
         )
         for selection in selections
         for suffix in modes.get(selection.target.name, [""])

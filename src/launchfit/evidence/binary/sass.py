@@ -1,4 +1,4 @@
-"""Tells NVIDIA kernels that do nothing, or that plainly work, by the opcodes of sm_70 and later."""
+"""Tells NVIDIA kernels that only trap or do nothing, by the opcodes of sm_70 and later."""
 
 from functools import lru_cache
 
@@ -11,22 +11,11 @@ _INSTRUCTION_SIZE = 16
 _ALWAYS, _NEVER = 7, 15
 _NOP, _BRANCH, _EXIT, _BREAKPOINT, _CALL_EXTERNAL = 0x918, 0x947, 0x94D, 0x95C, 0x343
 _LOAD_STACK_POINTER = (0xA02, 0xB82)
-_GLOBAL_WRITES = frozenset((0x386, 0x986, 0x98E, 0x9A6))
-"""Of STG and RED."""
-_MAY_STOP = frozenset((_BREAKPOINT, _CALL_EXTERNAL, 0x943))
-_OPCODE_BITS = bytes(byte & 15 for byte in range(256))
 
 
 def stub_kind(code: bytes) -> Stub | None:
     """Judge a short kernel by the first two bytes of each instruction: its opcode and its predicate."""
     return _by_opcodes(code[::_INSTRUCTION_SIZE], code[1::_INSTRUCTION_SIZE])
-
-
-def plainly_works(code: bytes) -> bool:
-    """Whether it writes to global memory, and neither traps nor calls out, as a failed assertion does."""
-    halves = zip(code[::_INSTRUCTION_SIZE], code[1::_INSTRUCTION_SIZE].translate(_OPCODE_BITS), strict=False)
-    opcodes = {high << 8 | low for low, high in set(halves)}
-    return opcodes.isdisjoint(_MAY_STOP) and not opcodes.isdisjoint(_GLOBAL_WRITES)
 
 
 @lru_cache(maxsize=4096)

@@ -12,18 +12,24 @@ from launchfit.analysis.models.prelude import prelude
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers import cudafe, reader
 from launchfit.evidence.compilers.clang import HOST_IR, HOST_SIDE, Clang, Frontend, processors, without
+from launchfit.evidence.compilers.flags import Flags, expanded
 from launchfit.evidence.compilers.nvcc import Nvcc
-from launchfit.evidence.compilers.toolchain import HostRecipe, Recipe
+from launchfit.evidence.compilers.toolchain import HostRecipe, Image, Recipe
 from launchfit.facts.provenance import Compiler
 from launchfit.jobs.cache import Cache
 from launchfit.jobs.process import run
 from launchfit.jobs.steps import INPUT, OUTPUT, SCRATCH, SOURCE, Step
+from launchfit.place import normal_path
 from launchfit.targets import Target
+from launchfit.targets.known import known_target
 
 SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/")
 
 _ARCH_LIST = "-D__CUDA_ARCH_LIST__="
 _TEMPORARY = re.compile(r".*tmpxft_[0-9a-f]+_\d+-\d+_")
+_EMITS = re.compile(r'cicc"? .* -arch compute_(\w+) .* -o "([^"]+)"')
+_ASSEMBLES = re.compile(r'ptxas"? .*-arch=(sm_\w+) .* -o "([^"]+)"')
+_PACKS = re.compile(r'--image3?=(kind=\w+,sm=|profile=(?:sm|compute)_)(\d+[af]?),file=([^"]+)')
 _INCLUDE_OPTION = re.compile(r"-(I|isystem)=?(.*)", re.DOTALL)
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/")
 _GCC = re.compile(r"\b(?:gcc|g\+\+|cc|c\+\+)(?:-[\d.]+)?$")
@@ -48,7 +54,7 @@ def libraries(flags: Sequence[str], folder: str) -> tuple[str, ...]:
     found = []
     for word, following in pairwise((*flags, "")):
         if option := _INCLUDE_OPTION.fullmatch(word):
-            path = os.path.normpath(Path(folder, option[2] or following)) + "/"
+            path = normal_path(folder, option[2] or following) + "/"
             if option[1] == "isystem" or _INSTALLED.search(path):
                 found.append(path)
     return tuple(found)
@@ -70,6 +76,10 @@ class NvccToolchain(_Toolkit):
 
     def builds_for(self, target: Target) -> bool:
         return target.name in self._nvcc.architectures
+
+    def images(self, flags: Flags) -> list[Image]:
+        command = (str(self._nvcc.path), "-dryrun", "-c", *self._flags, *flags.chosen, SOURCE)
+        return _images(command, self._folder) if flags.chosen else []
 
     def device(self, target: Target, together: Sequence[Target]) -> Recipe:
         steps = _dry_run(self._nvcc, self._flags, self._folder, target.name)
@@ -123,6 +133,12 @@ class ClangCudaToolchain(_Toolkit):
     def builds_for(self, target: Target) -> bool:
         return target.name in self._nvcc.architectures & processors(self._clang, "nvptx64-nvidia-cuda")
 
+    def images(self, flags: Flags) -> list[Image]:
+        command = (str(self._clang.path), "-###", "-c", f"--cuda-path={self._nvcc.root}", *self._flags)
+        return (
+            _images((*command, *flags.chosen, "-x", "cuda", os.devnull), self._folder) if flags.chosen else []
+        )
+
     def device(self, target: Target, together: Sequence[Target]) -> Recipe:
         flags = (*self._flags, "--cuda-device-only", f"--offload-arch={target.name}")
         frontend = self._frontend(flags, together)
@@ -165,6 +181,26 @@ def _for_all(step: Step, together: Sequence[Target]) -> Step:
 
 
 @cache
+def _images(command: tuple[str, ...], folder: str) -> list[Image]:
+    """Reads them off the steps that a driver prints, since each has its own short forms and defaults."""
+    done = run(command, folder)
+    sources, machines, images = dict[str, str](), dict[str, str](), []
+    for line in done.errors.splitlines() if done.status == 0 else ():
+        if emitted := _EMITS.search(line):
+            sources[emitted[2]] = f"sm_{emitted[1]}"
+        elif assembled := _ASSEMBLES.search(line):
+            ptx = next((file for file in sources if file in line), "")
+            sources[assembled[2]], machines[assembled[2]] = sources.get(ptx, assembled[1]), assembled[1]
+        for kind, number, file in _PACKS.findall(line):
+            name = f"sm_{number}"
+            if kind in ("kind=ptx,sm=", "profile=compute_"):
+                images.append(Image(f"compute_{number}", name, None))
+            else:
+                images.append(Image(name, sources.get(file, name), machines.get(file, name)))
+    return images if all(known_target(image.source.rstrip("af")) for image in images) else []
+
+
+@cache
 def _dry_run(nvcc: Nvcc, flags: tuple[str, ...], folder: str, target: str) -> dict[str, Step]:
     """nvcc would give these to a shell. Here they are split into words, and name no file of the user's."""
     architecture = f"-gencode=arch={target.replace('sm_', 'compute_')},code={target}"
@@ -187,7 +223,8 @@ def _dry_run(nvcc: Nvcc, flags: tuple[str, ...], folder: str, target: str) -> di
             for name in ("PATH", "LD_LIBRARY_PATH", "NVVMIR_LIBRARY_DIR")
             if name in settings
         }
-        words, tool = without(words, re.compile("-o")), Path(program).name
+        # An options file is read here, so that what it holds is part of each step's key in the cache.
+        words, tool = without(list(expanded(words, folder)), re.compile("-o")), Path(program).name
         if "-E" in words:
             side = "device" if any(word.startswith("-D__CUDA_ARCH__=") for word in words) else "host"
             steps[side] = Step((program, *words), nvcc.version, env)

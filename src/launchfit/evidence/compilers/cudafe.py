@@ -7,32 +7,23 @@ import re
 
 from launchfit.analysis.models.prelude import layout_table
 from launchfit.analysis.symbolic.calls import KERNEL_SECTION
-from launchfit.cpp.lexer import words
-from launchfit.cpp.names import address_of, bare_name
-from launchfit.cpp.outline import Outline, outline_of
-from launchfit.cpp.shake import device_code_alone, heads_alone, shaken, with_only
+from launchfit.cpp.lexer import BRACES
 from launchfit.jobs.steps import Step
 
 RUNTIME_HEADER = b'#define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__\n#include "crt/host_runtime.h"\n'
 """The one header that the output includes."""
 
-_LOOKED_UP = frozenset(
-    """dim3 uint3 threadIdx blockIdx blockDim gridDim warpSize cudaStream_t cudaError_t cudaLaunchKernel exit
-    __cudaPushCallConfiguration cudaConfigureCall cudaLaunchDevice cudaLaunchDeviceV2 cudaGetParameterBuffer
-    cudaGetParameterBufferV2 __cudaCDP2LaunchDeviceV2 __cudaCDP2GetParameterBufferV2 malloc free memcpy memset
-    vprintf printf __assertfail __nv_aligned_device_malloc move forward declval
-    __nv_lambda_preheader_injection""".split()  # noqa: SIM905
-)
-"""The names that nvcc's front ends look for, or write into their output."""
-
 _GLOBAL = b"__attribute__((global))"
 _MARK = f'__attribute((section("{KERNEL_SECTION}")))'.encode()
-_HOST_DIALECT = re.compile(r"--(gnu_version=.*|clang|clang_version=.*|unicode_source_kind=.*)")
+_HOST_DIALECT = re.compile(
+    r"--(gnu_version=.*|clang|clang_version=.*|unicode_source_kind=.*|promote_warnings)"
+)
+_INTRINSIC = re.compile(r"__nodebug__[^;{}]*(?=\{)")
+_NOT_A_MARKER = re.compile(r"^(?!#).+", re.MULTILINE)
 _INCLUDE = re.compile(rb'#(?<![^\n]#)(?:include|line 1) "(crt/host_runtime\.h|.*\.stub\.c)"$', re.MULTILINE)
 _ANONYMOUS = re.compile(rb"_GLOBAL__N__\w+")
 # A kernel's body is left under `#if 0`. The real one is in a file that only the device's compile writes.
 _MARKED = re.compile(re.escape(_MARK) + rb"((?:[^;{]++|\{\})*+)(;\n#if 0\n|;|\{)")
-_UNROLL = re.compile(rb"\n[ \t]*#[ \t]*pragma unroll\b.*")
 _WRAPPER = b"__wrapper__device_stub_"
 _NO_LAUNCH = b"::cudaLaunchKernel(0, 0, 0, 0, 0, 0);"
 _MANAGED = b'__attribute__((section("__nv_managed_data__")))'
@@ -46,56 +37,17 @@ def for_clang(step: Step, version: str) -> Step:
     return Step((program, *dialect, *rest), step.version, step.env, step.suffix)
 
 
-def with_kernels_marked(preprocessed: bytes) -> bytes:
-    """The front end drops `__global__`, but passes on an attribute of the host compiler's."""
-    return preprocessed.replace(_GLOBAL, _GLOBAL + b" " + _MARK)
+def prepared(preprocessed: bytes) -> bytes:
+    """The front end drops `__global__`, but passes on an attribute of the host compiler's.
 
-
-def host_part(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> bytes:
-    """The same, for just what host code uses."""
-    needed = _LOOKED_UP | words(layout_table("cuda"))
-    return with_kernels_marked(shaken(outline_of(preprocessed, folder, system), needed, host_only=True))
-
-
-def device_part(preprocessed: bytes, folder: str, system: tuple[str, ...]) -> bytes:
-    """For `cicc`, whose front end is the same."""
-    return shaken(outline_of(preprocessed, folder, system), _LOOKED_UP, host_only=False)
-
-
-def kernel_heads(
-    preprocessed: bytes, folder: str, system: tuple[str, ...], kernels: list[str] | None
-) -> bytes:
-    """For `cicc` too, which then makes every kernel with its bounds and no body.
-
-    Given their demangled names it needs no host code, but those are not always valid C++.
+    The bodies of clang's vector intrinsics use built-ins that it may not know, so only their heads stay.
     """
-    outline = outline_of(preprocessed, folder, system)
-    if kernels is None:
-        return shaken(outline, _LOOKED_UP, host_only=True)
-    uses = _function_that_uses(kernels)
-    return heads_alone(outline, _LOOKED_UP | words(uses)) + uses.encode()
-
-
-def named_kernels(preprocessed: bytes, folder: str, system: tuple[str, ...], kernels: list[str]) -> bytes:
-    """For `cicc`, which then makes the kernels of these demangled names, and reads no host code."""
-    outline, uses = outline_of(preprocessed, folder, system), _function_that_uses(kernels)
-    return device_code_alone(outline, _LOOKED_UP | words(uses)) + uses.encode()
-
-
-def _function_that_uses(kernels: list[str]) -> str:
-    uses = "".join(f"(void*){address_of(each)},\n" for each in kernels)
-    return f"\nvoid** launchfit_kernels() {{ static void* every[] = {{\n{uses}0}}; return every; }}\n"
-
-
-def some_kernels(preprocessed: bytes, folder: str, system: tuple[str, ...], kernels: list[str]) -> bytes:
-    """Where those names will not do. `cicc` then makes their templates' instantiations, and little else."""
-    used = Outline(device_part(preprocessed, folder, system), folder, system)
-    return device_part(with_only(used, map(bare_name, kernels)), folder, system)
-
-
-def with_loops_rolled(preprocessed: bytes) -> bytes:
-    """Unrolled loops are over half of `cicc`'s work, and change neither bounds nor which paths there are."""
-    return _UNROLL.sub(b"\n#pragma unroll 1", preprocessed)
+    text, kept, at = preprocessed.decode("latin-1"), list[str](), 0
+    for head in _INTRINSIC.finditer(text):
+        if head.start() >= at and (body := BRACES.match(text, head.end())):
+            kept += text[at : head.end()], ";", _NOT_A_MARKER.sub("", body[0])
+            at = body.end()
+    return "".join((*kept, text[at:])).encode("latin-1").replace(_GLOBAL, _GLOBAL + b" " + _MARK)
 
 
 def self_contained(output: bytes, runtime_header: bytes) -> bytes:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +30,7 @@ _DROPPED = re.compile(
     # Other phases and outputs.
     r"|-(c|E|S|r|M|MM|MD|MMD|MP|M[FTQJ].+|Wp,-M.*|o[./].*|o.*\.o(bj)?|xcu|xcuda|xhip|emit-llvm|fsyntax-only)"
     r"|-(flto.*|ftime-trace.*|fsave-optimization-record.*|g?split-dwarf)"
-    r"|--((cuda|offload)-\w+-only|no-cuda-include-ptx.*)"
+    r"|--((cuda|offload)-\w+-only)"
     # Threads and messages.
     r"|-(t\d+|v|W(no-)?error.*|Winvalid-pch|fcolor-diagnostics|fdiagnostics-color.*)"
     # hipcc's own, which clang never sees.
@@ -41,7 +42,7 @@ _HOST_WRITES = re.compile(
     r"(?<![^, ])(-Wp,-M\w+,[^, ]+|-M[FTQ][, ]*[^, ]*|-MM?D|-MP|-?-save-temps[^, ]*)(?![^, ])"
 )
 _WARNING_KINDS = re.compile(
-    r"(all-warnings|cross-execution-space-call|reorder|deprecated-declarations|[\w-]*default-stream[\w-]*|ext-lambda-captures-this|missing-launch-bounds|,)+"
+    r"(all-warnings|conversion|cross-execution-space-call|reorder|deprecated-declarations|[\w-]*default-stream[\w-]*|ext-lambda-captures-this|missing-launch-bounds|,)+"
 )
 _FORWARDING = re.compile(
     r"-X\w+|-mllvm|--(compiler|ptxas|linker|nvlink|archive)-options|-[DUI]|-include|-isystem"
@@ -66,13 +67,14 @@ class Flags(NamedTuple):
     is_hip: bool = False
     link_time: bool = False
     """Whether registers are assigned only when the program is linked."""
-    is_crossed: bool = False
-    """Whether some machine code is made from the PTX of another architecture."""
+    chosen: tuple[str, ...] = ()
+    """The flags that choose the architectures, unless they choose those of this machine's GPUs."""
 
 
 def read_flags(words: Sequence[str], folder: str) -> Flags:
     kept: list[str] = []
     chosen: list[tuple[str, str]] = []
+    ptx_flags: list[str] = []
     is_hip = link_time = False
     queue = list(expanded(words, folder))[::-1]
     while queue:
@@ -96,8 +98,11 @@ def read_flags(words: Sequence[str], folder: str) -> Flags:
             del queue[-3:]
         elif _FORWARDING.fullmatch(word) and queue:
             kept += [word, queue.pop()]
-        elif word in ("-Werror", "--Werror") and queue and _WARNING_KINDS.fullmatch(queue[-1]):
-            queue.pop()
+        elif name in ("-Werror", "--Werror") and _WARNING_KINDS.fullmatch(value or "".join(queue[-1:])):
+            # These are nvcc's, and can fail a build for one target alone.
+            kept.append(f"-Werror={value or queue.pop()}")
+        elif name in ("--cuda-include-ptx", "--no-cuda-include-ptx"):
+            ptx_flags.append(word)
         elif name == "--amdhsa-code-object-version":
             kept.append(f"-mcode-object-version={value}")
         elif word in _LINK_TIME:
@@ -106,7 +111,18 @@ def read_flags(words: Sequence[str], folder: str) -> Flags:
             kept.append(_RENAMED.get(word, word))
         is_hip |= word == "-xhip"
     link_time |= any("lto_" in value for _, value in chosen)
-    return Flags(tuple(kept), *_architectures(chosen), is_hip, link_time, _is_crossed(chosen))
+    is_native = any(value == "native" for _, value in chosen)
+    words = () if is_native or not chosen else (*(f"{name}={value}" for name, value in chosen), *ptx_flags)
+    return Flags(tuple(kept), *_architectures(chosen), is_hip, link_time, tuple(words))
+
+
+def options_files(words: Sequence[str], folder: str) -> set[str]:
+    """Those that the words name, also inside what one tool passes to another, and those that these name."""
+    read: set[str] = set()
+    for part in (words, [each for word in words for each in re.split(r"[, ]|=(?=[@-])", word)]):
+        with suppress(LaunchfitError):
+            list(expanded(list(part), folder, read))
+    return read
 
 
 def source_positions(words: Sequence[str]) -> list[int]:
@@ -139,8 +155,10 @@ def language_option(words: Sequence[str]) -> str | None:
     return language
 
 
-def expanded(words: Sequence[str], folder: str, depth: int = 0) -> Iterator[str]:
-    """The words with each `@file` and `--options-file` replaced by what it holds."""
+def expanded(
+    words: Sequence[str], folder: str, read: set[str] | None = None, depth: int = 0
+) -> Iterator[str]:
+    """The words with each `@file` and `--options-file` replaced by what it holds. `read` gets those files."""
     rest = iter(words)
     for word in rest:
         name, has_value, value = word.partition("=")
@@ -152,7 +170,9 @@ def expanded(words: Sequence[str], folder: str, depth: int = 0) -> Iterator[str]
             yield word
             continue
         for file in files:
-            yield from expanded(_words_in(Path(folder, file), depth), folder, depth + 1)
+            if read is not None:
+                read.add(str(Path(folder, file)))
+            yield from expanded(_words_in(Path(folder, file), depth), folder, read, depth + 1)
 
 
 def _words_in(path: Path, depth: int) -> list[str]:
@@ -166,26 +186,6 @@ def _words_in(path: Path, depth: int) -> list[str]:
         raise LaunchfitError(
             f"cannot read the options file {path}: {getattr(error, 'strerror', error)}"
         ) from error
-
-
-def _is_crossed(chosen: list[tuple[str, str]]) -> bool:
-    pairs = [value for option, value in chosen if option in ("-gencode", "--generate-code")]
-    pairs.append(" ".join(value for _, value in chosen if value not in pairs))
-    return any(len(set(re.findall(r"_(\d+[af]?)", pair))) > 1 for pair in pairs)
-
-
-def output_option(words: Sequence[str]) -> str | None:
-    """The file that a command writes."""
-    for word, following in pairwise((*words, "")):
-        if option := re.fullmatch(r"(?:-o|--output-file)(?:=(.+))?", word):
-            return option[1] or following
-    return None
-
-
-def options_files(words: Sequence[str]) -> Iterator[str]:
-    for word, following in pairwise((*words, "")):
-        if option := re.fullmatch(r"(?:--options-file|-optf)(?:=(.+))?|@(.+)", word):
-            yield from (option[1] or option[2] or following).split(",")
 
 
 def _architectures(chosen: list[tuple[str, str]]) -> tuple[tuple[str, ...], tuple[str, ...]]:

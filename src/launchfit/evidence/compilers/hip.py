@@ -6,7 +6,8 @@ from launchfit.analysis.models.prelude import prelude
 from launchfit.cpp.declarations import HIP_MARK
 from launchfit.evidence.compilers.clang import HOST_SIDE, Frontend, Hip, processors
 from launchfit.evidence.compilers.cuda import SYSTEM_FOLDERS, libraries
-from launchfit.evidence.compilers.toolchain import HostRecipe, Recipe
+from launchfit.evidence.compilers.flags import Flags
+from launchfit.evidence.compilers.toolchain import HostRecipe, Image, Recipe
 from launchfit.facts.provenance import Compiler
 from launchfit.jobs.cache import Cache
 from launchfit.jobs.steps import Step
@@ -42,6 +43,9 @@ class HipToolchain:
         known = {path.stem for path in self._hip.root.glob("amdgcn/bitcode/oclc_isa_version_*.bc")}
         has_library = not known or f"oclc_isa_version_{target.name.removeprefix('gfx')}" in known
         return has_library and target.name in processors(self._hip.clang, "amdgcn-amd-amdhsa")
+
+    def images(self, flags: Flags) -> list[Image]:
+        return [Image(name, name, name) for name in flags.native if not name.startswith("sm_")]
 
     def device(self, target: Target, together: Sequence[Target]) -> Recipe:
         frontend = self._frontend(

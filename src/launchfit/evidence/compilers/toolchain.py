@@ -5,9 +5,21 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from launchfit.evidence.compilers.flags import Flags
 from launchfit.facts.provenance import Compiler
 from launchfit.jobs.steps import Step
 from launchfit.targets import Target
+
+
+class Image(Struct, frozen=True):
+    """One code object that a build's flags put in its output."""
+
+    code: str
+    """As a loader sees it: `sm_90a`, `compute_80` or `gfx942`."""
+    source: str
+    """The target that the text is compiled for."""
+    machine: str | None
+    """The one that it is assembled for; None where that is left to the driver."""
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -47,6 +59,9 @@ class Toolchain(Protocol):
     """The folders whose headers are not the user's."""
 
     def builds_for(self, target: Target) -> bool: ...
+
+    def images(self, flags: Flags) -> list[Image]:
+        """Empty where the flags choose no architecture, or one that this compiler or launchfit lacks."""
 
     def device(self, target: Target, together: Sequence[Target]) -> Recipe:
         """`together` are all the targets of the build, which code can see."""

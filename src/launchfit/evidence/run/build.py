@@ -13,6 +13,7 @@ from pathlib import Path
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.run.cupti import Cupti
 from launchfit.folders import cache_folder
+from launchfit.ownership import require_own
 
 HOW_TO_GET_COMPILER = "apt install g++ (or your system's like), or name one in CXX"
 
@@ -42,6 +43,26 @@ def injection_library(cupti: Cupti) -> Path:
     return shared_library("recorder, which is C++17", find_compiler, words, sources, cupti.cuda_version)
 
 
+def c_library(what: str, source: Path, *flags: str) -> Path:
+    def compiler() -> list[str]:
+        # CC is the build's own, and may be a wrapper or build for another machine.
+        names = ("cc", "gcc", "clang", os.environ.get("CC", ""))
+        if found := next(filter(None, map(shutil.which, names)), None):
+            return [found]
+        raise LaunchfitError(f"the {what} needs a C compiler: apt install gcc (or your system's like)")
+
+    return shared_library(what, compiler, [str(source), "-O1", *flags], [source])
+
+
+def preloading(library: Path, scratch: Path) -> dict[str, str]:
+    """The variable that loads a library into a program and all its children."""
+    if {" ", ":"} & set(str(library)):
+        # The loader splits LD_PRELOAD at these, and has no way to quote them.
+        (link := scratch / library.name).symlink_to(library)
+        library = link
+    return {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".lstrip()}
+
+
 def shared_library(
     what: str,
     compiler: Callable[[], list[str]],
@@ -57,18 +78,22 @@ def shared_library(
     library = cache_folder() / "recorder" / key.hexdigest()[:16] / _NAME
     if not library.is_file():
         _build(what, [*compiler(), *words, "-shared", "-fPIC", "-w"], library)
+    for path in (library, library.parent, library.parent.parent):
+        require_own(path, "remove it, or set LAUNCHFIT_CACHE to a folder of your own")
     return library
 
 
 def _build(what: str, command: list[str], library: Path) -> None:
     try:
-        library.parent.mkdir(parents=True, exist_ok=True)
+        for parent in (library.parent.parent, library.parent):
+            parent.mkdir(mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
             built = Path(folder, _NAME)
             done = subprocess.run([*command, "-o", built], capture_output=True, stdin=subprocess.DEVNULL)
             if done.returncode:
                 output = "\n".join(done.stderr.decode(errors="replace").splitlines()[:_LINES_SHOWN])
                 raise LaunchfitError(f"{command[0]} could not build the {what}:\n{output}")
+            built.chmod(0o700)
             built.replace(library)
     except OSError as error:
         raise LaunchfitError(f"cannot write {library}: {error.strerror}; set LAUNCHFIT_CACHE") from error

@@ -45,6 +45,7 @@ def kernel_facts(alike: Sequence[RunLaunch], code: FoundCode, gpus: Sequence[Gpu
         place=None,
         targets=targets,
         absence=code.absence,
+        products={gpu.target.base: gpu.products for gpu in gpus},
         cuda_release=12 if launch.error == BAD_SIZES else None,
     )
     sides = zip(*(each.sizes.grid for each in alike), strict=True)

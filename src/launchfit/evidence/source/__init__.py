@@ -1,1 +1,5 @@
-"""Source files to facts: their kernels as compiled, and their launches."""
+"""Source files to facts.
+
+`host/` reads the launches, `compile/` runs the build's own steps, `device/` reads what those emit, and
+`kernel_facts.py` joins them. `shortcuts/` holds what only saves time.
+"""

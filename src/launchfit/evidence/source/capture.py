@@ -1,7 +1,6 @@
 """Sees which compilers a build starts."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.environment import VARIABLES
-from launchfit.evidence.run.build import shared_library
+from launchfit.evidence.run.build import c_library, preloading
 
 _SOURCE = Path(__file__).with_suffix(".c")
 # On a hit these start no compiler, so their own command lines are kept.
@@ -29,12 +28,8 @@ def watching(compilers: str) -> Iterator[tuple[dict[str, str], list[Invocation]]
     seen: list[Invocation] = []
     library = _library()
     with TemporaryDirectory(prefix="launchfit-", ignore_cleanup_errors=True) as log:
-        if {" ", ":"} & set(str(library)):
-            # The loader splits LD_PRELOAD at these, and has no way to quote them.
-            (link := Path(log, library.name)).symlink_to(library)
-            library = link
         variables = {
-            "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".lstrip(),
+            **preloading(library, Path(log)),
             "LAUNCHFIT_CAPTURE": log,
             "LAUNCHFIT_CAPTURE_PROGRAMS": f"^({compilers}|{_CACHES})$",
             "LAUNCHFIT_CAPTURE_VARIABLES": f"^({'|'.join(VARIABLES)})=",
@@ -54,8 +49,4 @@ def _invocation(record: bytes) -> Invocation:
 def _library() -> Path:
     if sys.platform != "linux":
         raise LaunchfitError("capture works on Linux only; CMake, Meson and Ninja need none")
-    # CC is the build's own, and may be a wrapper or build for another machine.
-    compiler = next(filter(None, map(shutil.which, ("cc", "gcc", "clang", os.environ.get("CC", "")))), None)
-    if compiler is None:
-        raise LaunchfitError("capture needs a C compiler: apt install gcc (or your system's like)")
-    return shared_library("capture library", lambda: [compiler], [str(_SOURCE), "-O1"], [_SOURCE])
+    return c_library("capture library", _SOURCE)

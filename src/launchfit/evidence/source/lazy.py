@@ -1,12 +1,14 @@
 """Answers the questions that a rule asks only when it has cause, since each costs a compile or a read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property
 
 from launchfit.cpp.names import bare_name
 from launchfit.cpp.records import Guard
-from launchfit.evidence.source.pressure import read_pressure
-from launchfit.evidence.source.unit import Emitted, Failure, Text, Unit
+from launchfit.evidence.source.compile.pressure import read_pressure
+from launchfit.evidence.source.compile.target_code import TargetCode, compile_for
+from launchfit.evidence.source.compile.unit import Failure, Unit
+from launchfit.evidence.source.shortcuts.sketch import sketch
 from launchfit.facts.build import Body, DeviceCode
 from launchfit.facts.kernel import Build, KernelFacts, LazyFacts
 from launchfit.facts.pressure import Pressure
@@ -14,44 +16,42 @@ from launchfit.place import Place
 from launchfit.targets import Target, known_targets, target
 
 # Between them these have nearly every instruction, and are on both sides of the usual guards.
-_WITNESSES = {
+_REFERENCE_TARGETS = {
     "nvidia": ("sm_90a", "sm_80", "sm_100a", "sm_120a", "sm_75", "sm_86", "sm_89"),
     "amd": ("gfx942", "gfx1100", "gfx90a", "gfx1201", "gfx950", "gfx906"),
 }
 
 
 class SourceFacts(LazyFacts):
-    def __init__(self, unit: Unit, texts: Mapping[Target, Text], emitted: Mapping[Target, Emitted]) -> None:
-        self._unit, self._texts, self._emitted = unit, texts, emitted
-        self._unasked = cache(self._compile_unasked)
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self.compiled = cache(self._compile)
+        self._sketched = cache(self._sketch)
         self._with_lines = cache(self._compile_with_lines)
 
     def located(self, kernel: KernelFacts, target: Target) -> Body:
-        code = self._with_lines(self._made_for(target)).get(kernel.name)
+        code = self._with_lines(self._as_asked(target)).get(kernel.name)
         return code.body if code else Body()
 
     def pressure(self, kernel: KernelFacts, build: Build) -> Pressure:
-        made_for = self._made_for(build.target)
-        unit, text = self._unit, self._texts[made_for]
-        return unit.runner.each(lambda each: read_pressure(unit, made_for, text, kernel.name, each), [build])[
-            0
-        ]
+        unit, on = self._unit, self._as_asked(build.target)
+        return unit.runner.each(lambda each: read_pressure(unit, on, kernel.name, each), [build])[0]
 
-    def elsewhere(self, kernel: KernelFacts, vendor: str) -> list[Build]:
+    def elsewhere(self, kernel: KernelFacts) -> list[Build]:
         # The toolkits' headers may trap on some targets, but make no kernel empty.
         is_empty = all(build.code.body.kind == "empty" for build in kernel.builds.values())
-        if is_empty and not self._minds_the_gpu:
+        if is_empty and not self._unit.guards.mind_the_gpu():
             return []
-        for witness in self.witnesses():
-            builds, compiled = self._builds(kernel, [witness]), self._unasked(witness)
-            if not (builds and compiled and builds[0].code.body.kind == "works"):
-                continue
-            if compiled[1].is_optimised or self.located(kernel, witness).kind == "works":
-                return builds
+        for other in self.reference_targets():
+            build = _build(kernel, other, self.compiled(other))
+            if build and build.code.body.kind == "works":
+                return [build]
         return []
 
     def on_exact_matches(self, kernel: KernelFacts) -> list[Build]:
-        return self._builds(kernel, self._singled_out)
+        """A sketch will do, since each instruction that it has is then looked for in the real code."""
+        builds = (_build(kernel, other, self._sketched(other)) for other in self._singled_out)
+        return [build for build in builds if build]
 
     def has_exact_guards(self) -> bool:
         return bool(self._exact_matches)
@@ -68,27 +68,15 @@ class SourceFacts(LazyFacts):
         found = (self._unit.guards.over_bound(file, bare_name(kernel.name), line) for file, line in heads)
         return next(filter(None, found), None)
 
-    def witnesses(self) -> list[Target]:
+    def reference_targets(self) -> list[Target]:
         """Targets that were not asked for, on which code that fails on all the rest may work."""
-        names = [
-            *sorted(self._exact_matches & {each.name for each in known_targets()}),
-            *_WITNESSES[self._unit.vendor],
-        ]
-        return self._available(names)
+        unit = self._unit
+        named = sorted(self._exact_matches & {each.name for each in known_targets()})
+        return self._available([*named, *_REFERENCE_TARGETS[unit.vendor]])
 
-    def unasked(self, other: Target) -> tuple[Text, Emitted] | None:
-        return self._unasked(other)
-
-    def _made_for(self, on: Target) -> Target:
-        """The target whose real PTX serves this one."""
-        if on not in self._emitted:
-            return on
-        lowest, kind = self._emitted[on].target, self._unit.sharing_class
-        return lowest if kind(lowest, self._texts[lowest]) == kind(on, self._texts[on]) else on
-
-    @cached_property
-    def _minds_the_gpu(self) -> bool:
-        return self._unit.guards.mind_the_gpu()
+    def _as_asked(self, built_for: Target) -> Target:
+        """A build's target may have the suffix of the image that it loads."""
+        return next((each for each in self._unit.targets if each.name == built_for.name), built_for)
 
     @cached_property
     def _exact_matches(self) -> set[str]:
@@ -102,42 +90,25 @@ class SourceFacts(LazyFacts):
 
     def _available(self, names: Sequence[str]) -> list[Target]:
         unit = self._unit
+        loaded = unit.variant.loaded
+        seen = {loaded[each].source if each in loaded else each for each in unit.targets}
         found = (target(name) for name in dict.fromkeys(names))
-        return [
-            t
-            for t in found
-            if t.vendor == unit.vendor and t not in unit.targets and unit.toolchain.builds_for(t)
-        ]
+        others = (each for each in found if each not in seen and each not in unit.targets)
+        return [each for each in others if each.vendor == unit.vendor and unit.toolchain.builds_for(each)]
 
-    def _builds(self, kernel: KernelFacts, targets: Sequence[Target]) -> list[Build]:
-        compiled = ((each, self._unasked_kernels(each)) for each in targets)
-        return [
-            Build(target=each, code=codes[kernel.name]) for each, codes in compiled if kernel.name in codes
-        ]
+    def _compile(self, other: Target) -> TargetCode:
+        return self._unit.runner.each(lambda each: compile_for(self._unit, each), [other])[0]
 
-    def _unasked_kernels(self, other: Target) -> dict[str, DeviceCode]:
-        compiled = self._unasked(other)
-        return compiled[1].named if compiled else {}
+    def _sketch(self, other: Target) -> TargetCode:
+        return self._unit.runner.each(lambda each: sketch(self._unit, each), [other])[0] or self.compiled(
+            other
+        )
 
-    def _compile_unasked(self, other: Target) -> tuple[Text, Emitted] | None:
-        def compile(other: Target) -> tuple[Text, Emitted] | None:
-            unit = self._unit
-            if isinstance(text := unit.text(unit.recipe(other).expand), Failure):
-                return None
-            for asked, emitted in self._emitted.items():
-                is_own = self._made_for(asked) == emitted.target
-                if is_own and unit.sharing_class(asked, self._texts[asked]) == unit.sharing_class(
-                    other, text
-                ):
-                    return text, emitted
-            is_costly = any(each.sketch_of for each in self._emitted.values())
-            made = unit.sketch(other, text) if is_costly else unit.emit(other, text)
-            return None if isinstance(made, Failure) else (text, made)
-
-        return self._unit.runner.each(compile, [other])[0]
-
-    def _compile_with_lines(self, made_for: Target) -> dict[str, DeviceCode]:
-        unasked = None if made_for in self._texts else self._unasked(made_for)
-        text = unasked[0] if unasked else self._texts[made_for]
-        [emitted] = self._unit.runner.each(lambda each: self._unit.emit(each, text, lines=True), [made_for])
+    def _compile_with_lines(self, on: Target) -> dict[str, DeviceCode]:
+        [emitted] = self._unit.runner.each(self._unit.emit_with_lines, [on])
         return {} if isinstance(emitted, Failure) else emitted.named
+
+
+def _build(kernel: KernelFacts, on: Target, code: TargetCode) -> Build | None:
+    own = code.emitted.named.get(kernel.name) if code.emitted else None
+    return Build(target=on, code=own) if own else None

@@ -11,7 +11,7 @@ from launchfit.commands.check.request import Progress
 from launchfit.cpp.edits import Splice, applied
 from launchfit.cpp.heads import BoundSpot, Head, chosen_by, guarded
 from launchfit.evidence.run.timing import Timing
-from launchfit.evidence.source.unit import Unit
+from launchfit.evidence.source.compile.unit import Unit
 from launchfit.facts.provenance import Remarks
 from launchfit.jobs.runner import Resources
 from launchfit.jobs.session import open_runner
@@ -184,7 +184,10 @@ def compile_candidates(
         return [(each, bound, compiled) for each, bound in bounds.items()]
 
     with mirrored(contents, own, inputs.sources) as mirror, open_runner(resources) as runner:
-        units = plan(mirror.inputs(inputs), runner, Remarks())
+        planned = plan(mirror.inputs(inputs), runner, Remarks())
+        # The flags may be those of a build for another GPU than the one that is tuned for.
+        rebuilt = {unit.file for unit in planned if unit.variant.is_rebuild and unit.variant.judged}
+        units = [unit for unit in planned if unit.variant.is_rebuild == (unit.file in rebuilt)]
         for wanted in (lambda each: map(_bound, each.sizes()), Tunable.bounds):
             work = []
             for unit in units:

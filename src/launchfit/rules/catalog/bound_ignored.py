@@ -84,25 +84,23 @@ def changes_nothing(kernel: KernelFacts, build: Build) -> bool:
 
 
 def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
-    found = {id(build): list(discards(build)) for build in kernel.every_build()}
+    found = {id(build): list(discards(build)) for build in kernel.builds.values()}
     kept = [build for build in kernel.builds.values() if not found[id(build)]]
-    for build in kernel.every_build():
-        own = kernel.builds.get(build.target.name)
-        if not blame.may_run(kernel, build) or (build.jit_from and own and found[id(own)]):
+    for build in kernel.builds.values():
+        if not blame.may_run(kernel, build):
             continue
         for discard in found[id(build)]:
-            frozen = f"in PTX for {build.jit_from}, which this GPU would compile, " if build.jit_from else ""
             harmless = discard.is_second and changes_nothing(kernel, build)
-            holds = (f"it holds on {blame.names(kept)}",) if kept and not build.jit_from else ()
+            holds = (f"it holds on {blame.names(kept)}",) if kept else ()
             yield Objection(
                 rule=NAME,
                 severity="note" if harmless else discard.severity,
                 kernel=kernel,
                 target=build.target,
                 says="loses a part of its bounds",
-                reason=frozen + discard.reason,
+                reason=discard.reason,
                 notes=("it compiles to the same figures with the most that fit",) if harmless else holds,
-                help="build for this GPU too" if build.jit_from else discard.help,
+                help=discard.help,
                 related=blame.blamed(blame.guards_of_head(kernel, build)),
             )
 
@@ -184,6 +182,6 @@ RULE = Rule(
     manual=__doc__,
     needs=Evidence.SOURCE,
     against_kernel=against_kernel,
-    needs_usage=needs_usage,
+    needs_real_code=needs_usage,
     trial=trial,
 )

@@ -1,9 +1,10 @@
 """A cooperative launch has more blocks than the GPU holds at once.
 
 All its blocks must be resident together, so there may be no more than an SM holds, times the SMs. The second
-differs between the products of one architecture. It is an error where no known product has enough, and
-otherwise a warning that names those that fall short. A MIG slice has fewer SMs than any of them. A grid
-that is worked out from the device's own number of SMs is judged by its blocks for each.
+differs between the products of one architecture. The products that `-t` names are judged, or else all the
+known ones. It is an error where none has enough, and otherwise a warning that names those that fall short.
+A MIG slice has fewer SMs than any of them. A grid that is worked out from the device's own number of SMs is
+judged by its blocks for each.
 
 ## Example
 
@@ -36,7 +37,6 @@ from launchfit.facts.site import highest, only_value
 from launchfit.model.judge import blocks_per_sm
 from launchfit.rules import excess
 from launchfit.rules.rule import Objection, Rule
-from launchfit.targets.products import products_of
 
 NAME: Final = "cooperative-grid"
 
@@ -53,7 +53,11 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     if not sizes.cooperative:
         return
     doubt = excess.unknown(NAME, attempt, "the cooperative grid may not fit the GPU at once", "grid")
-    threads, smem, products = highest(sizes.threads), highest(sizes.smem), products_of(target)
+    threads, smem = highest(sizes.threads), highest(sizes.smem)
+    products = attempt.kernel.products_on(target)
+    counts = {product.name: product.sms for product in products if product.sms}
+    if lacking := [product.name for product in products if not product.sms]:
+        doubt.reason, counts = f"{doubt.reason}: the SMs of the {lacking[0]} are not known", {}
     if not (usage and threads) or smem is None:
         yield doubt
         return
@@ -61,23 +65,23 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     if sizes.fits_each_sm(each_sm):
         return
     highs = [highest(side) for side in sizes.grid]
-    fewest = min((each.sms for each in products), default=1)
+    fewest = min(counts.values(), default=1)
     if None not in highs and prod(high or 0 for high in highs) <= each_sm * fewest:
         return
     varying = [side for side in sizes.grid if only_value(side) is None] or [sizes.grid[0]]
     exact = only_value(sizes.threads) is not None and only_value(sizes.smem) is not None
     others = prod(only_value(side) or 1 for side in sizes.grid) // (only_value(varying[0]) or 1)
     # Where several sizes vary, which of their values go together is not known.
-    if not (products and each_sm and exact and len(varying) == 1):
+    if not (counts and each_sm and exact and len(varying) == 1):
         yield doubt
         return
-    largest = max(products, key=lambda each: each.sms)
-    everywhere = excess.over(varying[0], each_sm * largest.sms // others)
+    largest = max(counts, key=counts.__getitem__)
+    everywhere = excess.over(varying[0], each_sm * counts[largest] // others)
     if not (found := everywhere or excess.over(varying[0], each_sm * fewest // others)):
         return
-    short = [f"{each.name} ({each.sms})" for each in products if each.sms * each_sm < found.value * others]
-    reason = f"an SM holds {each_sm} of its blocks, and the {largest.name} has {largest.sms} SMs"
-    if len(short) < len(products):
+    short = [f"{name} ({sms})" for name, sms in counts.items() if sms * each_sm < found.value * others]
+    reason = f"an SM holds {each_sm} of its blocks, and the {largest} has {counts[largest]} SMs"
+    if len(short) < len(counts):
         more = ", ..." if len(short) > _MOST_NAMED else ""
         reason = (
             f"an SM holds {each_sm} of its blocks; too few SMs have: {', '.join(short[:_MOST_NAMED])}{more}"
@@ -89,5 +93,9 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
 
 
 RULE = Rule(
-    name=NAME, manual=__doc__, needs=Evidence.LAUNCHES, against_launch=against_launch, needs_usage=needs_usage
+    name=NAME,
+    manual=__doc__,
+    needs=Evidence.LAUNCHES,
+    against_launch=against_launch,
+    needs_real_code=needs_usage,
 )

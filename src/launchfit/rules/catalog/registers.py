@@ -156,7 +156,7 @@ RULE = Rule(
     needs=Evidence.LAUNCHES,
     rank=1,
     against_launch=against_launch,
-    needs_usage=needs_usage,
+    needs_real_code=needs_usage,
     reconsider=reconsider,
     against_survey=lambda found: survey.drop_findings(found, "registers"),
 )

@@ -200,5 +200,5 @@ RULE = Rule(
     rank=3,
     against_launch=against_launch,
     against_kernel=against_kernel,
-    needs_usage=needs_usage,
+    needs_real_code=needs_usage,
 )

@@ -113,6 +113,6 @@ RULE = Rule(
     manual=__doc__,
     needs=Evidence.LAUNCHES,
     against_kernel=against_kernel,
-    needs_usage=needs_usage,
+    needs_real_code=needs_usage,
     trial=trial,
 )

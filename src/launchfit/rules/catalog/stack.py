@@ -27,7 +27,7 @@ Keep large arrays in memory that the host allocates for the threads that are lau
 ```
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 from launchfit.facts.kernel import Attempt, Build, Evidence, KernelFacts
@@ -45,7 +45,9 @@ _HELP = "keep large arrays in memory that the host allocates"
 
 def needs_usage(kernel: KernelFacts, build: Build) -> bool:
     frame = build.code.frame_at_most
-    return frame > MOST_STACK or _hardest_hit(frame, build.target) is not None
+    return (
+        frame > MOST_STACK or _hardest_hit(frame, build.target, kernel.products_on(build.target)) is not None
+    )
 
 
 def against_launch(attempt: Attempt) -> Iterator[Objection]:
@@ -55,34 +57,46 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     if build.usage is None and needs_usage(attempt.kernel, build):
         yield excess.unknown(NAME, attempt, "its frame is large, and is laid out only when it is linked")
     frame = (build.usage.stack or 0) if build.usage else 0
+    products = attempt.kernel.products_on(target)
+    if (lacking := [each.name for each in products if not each.sms]) and _hardest_hit(
+        frame, target, products_of(target)
+    ):
+        yield excess.unknown(
+            NAME, attempt, f"its frame is large, and the memory of the {lacking[0]} is not known"
+        )
     if frame > MOST_STACK:
         reason = f"its frame is {frame:,} bytes, and a thread may have {MOST_STACK:,}"
         yield excess.of_the_kernel(NAME, attempt, reason, _HELP)
-    elif product := _hardest_hit(frame, target):
-        reserve = stack_reserve(frame, product.sms, target)
+    elif hit := _hardest_hit(frame, target, products):
+        name, reserve, memory = hit
         yield Objection(
             rule=NAME,
             severity="warning",
             kernel=attempt.kernel,
             target=target,
             site=attempt.site,
-            outcome="unknown" if reserve > _SHARE_THAT_MAY_FAIL * product.memory else "safe",
+            outcome="unknown" if reserve > _SHARE_THAT_MAY_FAIL * memory else "safe",
             says="takes much of the GPU's memory for its stack",
             reason=f"its frame of {frame:,} bytes takes {reserve / 2**30:,.1f} GiB "
-            f"of the {product.memory >> 30} that the {product.name} has",
+            f"of the {memory >> 30} that the {name} has",
             help=_HELP,
             weight=frame,
         )
 
 
-def _hardest_hit(frame: int, target: Target) -> Product | None:
-    def share(product: Product) -> float:
-        return stack_reserve(frame, product.sms, target) / product.memory
-
-    product = max(products_of(target), key=share, default=None) if frame else None
-    return product if product and share(product) >= _LARGE_SHARE else None
+def _hardest_hit(frame: int, target: Target, products: Sequence[Product]) -> tuple[str, int, int] | None:
+    """The name, the bytes for stacks and the memory of the product that loses most, if that is much."""
+    taken = [
+        (name, stack_reserve(frame, sms, target), memory) for name, sms, memory in products if sms and memory
+    ]
+    most = max(taken, key=lambda each: each[1] / each[2], default=None)
+    return most if frame and most and most[1] >= _LARGE_SHARE * most[2] else None
 
 
 RULE = Rule(
-    name=NAME, manual=__doc__, needs=Evidence.LAUNCHES, against_launch=against_launch, needs_usage=needs_usage
+    name=NAME,
+    manual=__doc__,
+    needs=Evidence.LAUNCHES,
+    against_launch=against_launch,
+    needs_real_code=needs_usage,
 )

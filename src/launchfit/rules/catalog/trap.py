@@ -66,6 +66,7 @@ RULE = Rule(
     manual=__doc__,
     needs=Evidence.LAUNCHES,
     against_kernel=against_kernel,
+    needs_real_code=stubs.needs_real_code,
     against_launch=partial(stubs.against_observed, NAME, "trap", "only traps"),
     against_survey=lambda found: survey.stub_findings(found, NAME, "trap", "assert"),
 )

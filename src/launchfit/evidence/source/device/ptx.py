@@ -6,14 +6,13 @@ import weakref
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from hashlib import sha256
 from math import prod
 
 from launchfit.evidence.source.device.flow import Block, Bodies
 from launchfit.facts.build import Bound, DeviceCode, Frames, Use
 from launchfit.model.features import feature_of
 from launchfit.model.kernel import Dim3
-from launchfit.place import Place
+from launchfit.place import Place, normal_path
 
 _START = re.compile(
     r"\n(?:\.\w+ +)*\.(entry|func)\s+(?:\.attribute\(.*?\)\) *)?(?:\([^)]*\)\s*)?([\w$]+)[^{;]*([{;])"
@@ -41,11 +40,6 @@ _STEP = re.compile(
 )
 _AS_VALUE = re.compile(r"(?:=|mov\.[ub]64\s+%\w+,)([^;]*);")
 _NAME = re.compile(r"[A-Za-z_$][\w$]*")
-_CONSTANT_RESULT = re.compile(
-    r"\{\s*(?:\.reg [^;]*;\s*)*(?:mov\.[usb]\d+\s+%\w+, -?\d+;\s*)?"
-    r"st\.param\.\w+\s+\[func_retval0(?:\+0)?\], [-%\w]+;\s*ret;"
-)
-_POSITION = re.compile(r"\$L__BB\d+|__local_depot\d+|// callseq \d+")
 _USUAL_ALIGNMENT = 16
 _BUILT_IN = frozenset(("vprintf", "malloc", "free", "__assertfail"))
 
@@ -70,10 +64,6 @@ class _PtxFunction:
     @cached_property
     def frame(self) -> int:
         return sum(int(found[1]) for found in self._all(_LOCAL)) if self.mentions(".local") else 0
-
-    @cached_property
-    def is_constant(self) -> bool:
-        return bool(_CONSTANT_RESULT.match(self._module.text, self.opening))
 
     def plainly_works(self) -> bool:
         may_trap = any(map(self.mentions, ("trap", "brkpt", "__assertfail"))) and any(self._all(_TRAPS))
@@ -149,7 +139,7 @@ class Ptx:
     def __init__(self, data: bytes, folder: str = "") -> None:
         self.text = text = data.decode("latin-1")
         self.files = {
-            number: os.path.normpath(os.path.join(folder, _unquoted(name)))  # noqa: PTH118
+            number: normal_path(folder, _unquoted(name))
             for number, name in (_FILE.findall(text) if ".file" in text else ())
         }
         starts = list(_START.finditer(text))
@@ -165,12 +155,6 @@ class Ptx:
 
     def kernels(self) -> dict[str, DeviceCode]:
         return {name: self._code(name, each) for name, each in self._functions.items() if each.is_kernel}
-
-    def fingerprint(self, kernel: str) -> str:
-        """Equal where a kernel and all that it calls are the same code, wherever they stand in a module."""
-        known = (self._functions[each] for each in self._bodies.reachable(kernel) if each in self._functions)
-        code = "".join(self.text[each.start : each.end] for each in known)
-        return sha256(_POSITION.sub("", code).encode("latin-1")).hexdigest()
 
     def at_line(self, line: int) -> tuple[str, tuple[str, ...], Frames]:
         """The text of a line, the kernels that run it, and the source that it came from."""
@@ -251,7 +235,6 @@ class Ptx:
             smem_at_most=smem,
             calls_out=len(reachable) > 1,
             launches_kernels=any("LaunchDevice" in each for each in reachable),
-            asks_a_constant=any(self._functions[each].is_constant for each in known),
             body=self._bodies.body(name),
         )
 

@@ -1,10 +1,9 @@
 """Each target's answers to what host code asks the runtime about a device or a kernel."""
 
-from collections.abc import Mapping
-
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import Range
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
+from launchfit.evidence.source.host.job import HostQuestion, version
 from launchfit.model import judge
 from launchfit.model.kernel import Kernel
 from launchfit.targets import Target
@@ -34,17 +33,19 @@ def _device_answers(target: Target) -> dict[str, int]:
     }
 
 
-def _version(target: Target) -> int:
-    return 10 * target.compute_capability[0] + target.compute_capability[1]
-
-
 class TargetAnswers:
     """Puts one target's answers in place of the questions in a term."""
 
-    def __init__(self, target: Target, kernels: Mapping[str, Kernel], *, is_known: bool) -> None:
-        """Unless `is_known`, the device that is asked may be another than the one that launches."""
-        self.target, self._kernels, self.is_known = target, kernels, is_known
+    def __init__(self, target: Target, question: HostQuestion) -> None:
+        self.target, self._kernels = target, question.figures.get(target.name, {})
+        self.is_known = "one-gpu" not in question.options.withdrawn
+        """If not, the device that is asked may be another than the one that launches."""
+        self._sms = question.sms.get(target.name, (1, _MOST_SMS))
         self._device = _device_answers(target)
+        if self._sms[0] == self._sms[1]:
+            self._device["multiProcessorCount"] = self._sms[0]
+        versions = question.versions.get(target.name, (version(target), version(target)))
+        self._versions = dict(zip(("ptxVersion", "binaryVersion"), versions, strict=True))
         self.lacking: set[str] = set()
         """The kernels that were asked about, and whose figures were not given."""
         self._done: dict[Term, Value] = {}
@@ -64,7 +65,10 @@ class TargetAnswers:
             return self._unknown.setdefault(ask, Symbol(Origin.DEVICE, ask.bounds, cause=cause))
         if name is None and question in self._device:
             return self._device[question]
-        kernel, within = self._kernels.get(name), (1, _MOST_SMS)
+        if question in self._versions:
+            return self._versions[question]
+        kernel = self._kernels.get(name)
+        within = self._sms if question == "multiProcessorCount" else (1, _MOST_SMS)
         if name is not None:
             numbers = [argument if isinstance(argument, int) else None for argument in arguments]
             if (answer := _kernel_answer(question, self.target, kernel, numbers)) is not None:
@@ -95,8 +99,6 @@ def _kernel_answer(
     question: str, target: Target, kernel: Kernel | None, arguments: list[int | None]
 ) -> int | None:
     """None where the kernel's figures or an argument are not known."""
-    if question in ("ptxVersion", "binaryVersion"):
-        return _version(target)
     known = [argument for argument in arguments if argument is not None]
     if kernel is None or len(known) < len(arguments):
         return None

@@ -24,6 +24,15 @@ class HostOptions(Struct, frozen=True, kw_only=True):
 class HostQuestion(Struct, frozen=True, kw_only=True):
     targets: list[Target]
     figures: Figures = {}
+    versions: dict[str, tuple[int, int]] = {}
+    """By target name, the `ptxVersion` and `binaryVersion` of code that was built for another GPU."""
+    sms: dict[str, tuple[int, int]] = {}
+    """By target name, the fewest and the most SMs of the products that were named."""
     system: tuple[str, ...] = ()
     """The folders whose headers are not the user's."""
     options: HostOptions = HostOptions()
+
+
+def version(target: Target) -> int:
+    """The compute capability as `cudaFuncAttributes` gives it."""
+    return 10 * target.compute_capability[0] + target.compute_capability[1]

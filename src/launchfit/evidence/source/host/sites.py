@@ -42,7 +42,7 @@ class _Whereabouts(NamedTuple):
 
 def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo) -> HostCode:
     withdrawn = question.options.withdrawn
-    answers = [TargetAnswers(each, {}, is_known="one-gpu" not in withdrawn) for each in question.targets]
+    answers = [TargetAnswers(each, replace(question, figures={})) for each in question.targets]
 
     def settle(test: Integer) -> Integer:
         first, *others = {each(test) for each in answers}
@@ -52,7 +52,7 @@ def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo
         program = LinkedProgram(start.home, start)
         return Executor(program, settle, elsewhere, no_alias="no-alias" not in withdrawn)
 
-    asked = question.targets, withdrawn
+    asked = question.targets, question.versions, question.sms, withdrawn
     own = executor(linkage, SharedInitialisers(linkage, memo, lambda start: executor(start).variables, asked))
     return _SiteReader(own.machine.program, question, memo).host_code(Tracer(own).trace())
 
@@ -60,11 +60,7 @@ def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo
 class _SiteReader:
     def __init__(self, program: LinkedProgram, question: HostQuestion, memo: Memo) -> None:
         self._program, self._graph, self._question = program, program.graph(program.home), question
-        is_known = "one-gpu" not in question.options.withdrawn
-        self._answers = [
-            TargetAnswers(each, question.figures.get(each.name, {}), is_known=is_known)
-            for each in question.targets
-        ]
+        self._answers = [TargetAnswers(each, question) for each in question.targets]
         self._solver = Solver(frozenset(ASSUMPTIONS) - {*question.options.withdrawn}, memo)
         self._sizes = SizeReader(self._solver, question.options.inputs)
 

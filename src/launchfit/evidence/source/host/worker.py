@@ -77,7 +77,9 @@ class _Analysed(Struct, frozen=True):
             replace(site, sizes={name: self.sizes[at] for name, at in numbers.items()})
             for site, numbers in zip(self.code.sites, self.of_sites, strict=True)
         )
-        return replace(self.code, sites=tuple(sites), consulted=tuple(self.consulted.keys))
+        consulted = self.consulted
+        offered = (*consulted.users, *consulted.changers)
+        return replace(self.code, sites=tuple(sites), consulted=tuple(consulted.keys), offered=offered)
 
 
 def analysed(runner: Runner, file: str, ir: str, table: SymbolTable, question: HostQuestion) -> HostCode:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from launchfit.evidence.source.unit import Emitted, Failure, Unit, usage_in
+from launchfit.evidence.source.compile import diagnostics
+from launchfit.evidence.source.compile.unit import Emitted, Failure, Unit, usage_in
 from launchfit.facts.build import Usage
-from launchfit.jobs.cache import key_of
+from launchfit.jobs.cache import key_of, own_code
 from launchfit.jobs.process import run, scratch_folder
 from launchfit.jobs.runner import Made
 from launchfit.targets import Target
@@ -33,8 +34,8 @@ class Linker:
     def __init__(self, units: Sequence[Unit]) -> None:
         self._units = units
 
-    def usage(self, unit: Unit, target: Target) -> dict[str, Usage]:
-        """Empty where a function is in none of the files, or in several."""
+    def usage(self, unit: Unit, target: Target) -> dict[str, Usage] | Failure:
+        """Empty where a function is in none of the files, or in several. A kernel's limits may fail it."""
         runner = unit.runner
         members = self._members(unit, target)
         objects = runner.each(lambda each: each[0].relocatable_object(each[1], target), members)
@@ -42,29 +43,35 @@ class Linker:
         if not (members and all(objects) and (ptxas := step.program())):
             return {}
 
+        machine = loaded.machine if (loaded := unit.variant.loaded.get(target)) else target
+
         def link(_: object) -> Made:
             with scratch_folder() as scratch:
                 for at, key in enumerate(objects):
                     (scratch / f"{at}.cubin").write_bytes(runner.store.load(key or ""))
                 inputs = [f"{at}.cubin" for at in range(len(objects))]
-                done = run([*_command(ptxas, target), *inputs, "-o", "linked"], scratch, step.env)
-                return Made(
-                    None if done.status else runner.store.store((scratch / "linked").read_bytes()), ""
-                )
+                done = run([*_command(ptxas, machine), *inputs, "-o", "linked"], scratch, step.env)
+                linked = None if done.status else runner.store.store((scratch / "linked").read_bytes())
+                return Made(linked, done.errors)
 
-        key = key_of("link", step.version, target.name, objects)
+        key = key_of(own_code(), "link", step.version, machine.name, objects)
         made = runner.once(key, lambda: runner.each(link, [None])[0])
-        return runner.derive(dict[str, Usage], usage_in, made.output, "", False) if made.output else {}
+        if made.output:
+            return runner.derive(dict[str, Usage], usage_in, made.output, "", False)
+        own = members[0][1].kernels
+        errors = tuple(error for error in diagnostics.link_errors(made.messages) if error.symbols[0] in own)
+        return Failure(made.messages, errors) if errors else {}
 
     def _members(self, unit: Unit, target: Target) -> list[tuple[Unit, Emitted]]:
         def read(each: Unit) -> tuple[Emitted, _Linkage] | None:
-            text = each.text(each.recipe(target).expand)
+            text = each.text(target)
             emitted = text if isinstance(text, Failure) else each.emit(target, text)
             if isinstance(emitted, Failure):
                 return None
             return emitted, each.runner.derive(_Linkage, _symbols, emitted.key)
 
-        peers = [each for each in self._units if target in each.targets and each.is_relocatable]
+        alike = (each for each in self._units if each.variant.is_rebuild == unit.variant.is_rebuild)
+        peers = [each for each in alike if target in each.targets and each.is_relocatable]
         code = {
             each: found for each, found in zip(peers, unit.runner.each(read, peers), strict=True) if found
         }

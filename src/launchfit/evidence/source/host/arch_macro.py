@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from launchfit.analysis.ir.module import without_metadata
 from launchfit.cpp.names import template_name
+from launchfit.cpp.outline import Outline
+from launchfit.cpp.signature import host_signature
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.cuda import arch_number
+from launchfit.evidence.source.compile.unit import Unit
+from launchfit.evidence.source.host.ir import Macros, contents, host_ir
 from launchfit.evidence.source.host.job import Figures
-from launchfit.evidence.source.host_ir import Macros, contents, host_ir
-from launchfit.evidence.source.program import HostPrograms
-from launchfit.evidence.source.unit import Text, Unit
+from launchfit.evidence.source.host.program import HostPrograms
 from launchfit.facts.site import HostCode, LaunchSite, Size, Sizes
 from launchfit.targets import Target
 
@@ -21,24 +23,27 @@ _DEVICE_MACRO = re.compile(rb"\b(__CUDA_ARCH__|__HIP_DEVICE_COMPILE__|__gfx[\da-
 
 
 def with_arch_macro(
-    programs: HostPrograms, unit: Unit, host: HostCode, texts: Mapping[Target, Text], figures: Figures
+    programs: HostPrograms, unit: Unit, host: HostCode, texts: Mapping[Target, str], figures: Figures
 ) -> HostCode:
     """Adds the sizes that each launch would have if host code saw the macros that device code sees."""
     tested = any(_DEVICE_MACRO.search(data) for data in contents(unit.own_files).values())
     every_block = (sizes.threads for site in host.sites for sizes in site.sizes.values())
     if not tested or all(span.basis == "unclear" for block in every_block for span in block):
         return host
-    if {text.digest.host_signature for text in texts.values()} <= unit.signatures_read:
-        return host
-    # The reader may only have spelt the system's macros otherwise than the build's preprocessor does.
-    [own] = unit.runner.each(Unit.host_signature, [unit])
-    differing: dict[str, list[Target]] = defaultdict(list)
-    for target, text in texts.items():
-        if own and text.digest.host_signature != own:
-            differing[text.digest.host_signature].append(target)
+
+    def signature(text: str | None) -> str | None:
+        return text and unit.runner.derive(str, _host_signature, text, unit.folder, unit.system)
+
+    [expanded] = unit.runner.each(unit.preprocess, [unit.toolchain.host_text(unit.variant.architectures)])
+    own, *theirs = unit.runner.each(signature, [expanded.text, *texts.values()])
+    differing: dict[str | None, list[Target]] = defaultdict(list)
+    for target, its_own in zip(texts, theirs, strict=True):
+        if own and its_own != own and target in unit.variant.judged:
+            differing[its_own].append(target)
 
     def as_on(targets: list[Target]) -> HostCode:
-        macros = _device_macros(targets[0])
+        loaded = unit.variant.loaded.get(targets[0])
+        macros = _device_macros(loaded.source if loaded else targets[0])
         return HostCode() if _changes_nothing(unit, macros) else programs.read(unit, figures, targets, macros)
 
     codes = unit.runner.each(as_on, differing.values())
@@ -46,6 +51,10 @@ def with_arch_macro(
     sites = tuple(replace(site, with_arch_macro=_differences(site, others)) for site in host.sites)
     skipped = [f"host-arch-macro was not checked: {code.unread}" for code in codes if code.unread][:1]
     return replace(host, sites=sites, caveats=(*host.caveats, *skipped))
+
+
+def _host_signature(data: bytes, folder: str, system: tuple[str, ...]) -> str:
+    return host_signature(Outline(data, folder, system))
 
 
 def _changes_nothing(unit: Unit, macros: Macros) -> bool:

@@ -10,14 +10,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from launchfit.errors import LaunchfitError
+from launchfit.evidence.source.compile.unit import Failure, Unit
 from launchfit.evidence.source.device import amd_assembly, sass
 from launchfit.evidence.source.device.ptx import Ptx
-from launchfit.evidence.source.unit import Failure, Text, Unit
 from launchfit.facts.build import Frames
 from launchfit.facts.kernel import Build
 from launchfit.facts.pressure import LinePressure, Pressure
 from launchfit.jobs.process import run, scratch_folder
-from launchfit.place import Place
+from launchfit.place import Place, normal_path
 from launchfit.targets import Target
 
 _PTX_FILE = re.compile(rb'\n\s*\.file\s+(\d+) "(?:[^"\\]|\\.)*"')
@@ -33,22 +33,22 @@ def find_nvdisasm(ptxas: Path | None) -> str | None:
     return next(filter(None, map(shutil.which, [*candidates, "nvdisasm"])), None)
 
 
-def read_pressure(unit: Unit, made_for: Target, text: Text, name: str, build: Build) -> Pressure:
-    """`made_for` is the target whose PTX or IR the build came from. A failure only loses the lines."""
+def read_pressure(unit: Unit, target: Target, name: str, build: Build) -> Pressure:
+    """A failure only loses the lines."""
     try:
-        return _read(unit, made_for, text, name, build)
+        return _read(unit, target, name, build)
     except LaunchfitError as error:
         return Pressure(lacking=f"the lines that take its registers are not known: {error}")
 
 
-def _read(unit: Unit, made_for: Target, text: Text, name: str, build: Build) -> Pressure:
-    step, runner = unit.recipe(build.target).assemble, unit.runner
+def _read(unit: Unit, target: Target, name: str, build: Build) -> Pressure:
+    step, runner = unit.recipe(target).assemble, unit.runner
     nvdisasm = find_nvdisasm(step.program()) if unit.vendor == "nvidia" else None
     if unit.vendor == "nvidia" and not nvdisasm:
         raise LaunchfitError("they need nvdisasm (pip install nvidia-cuda-nvdisasm)")
     if unit.awaits_linking(build.code):
         raise LaunchfitError("a linker assigns them")
-    emitted = unit.emit(made_for, text, lines=True)
+    emitted = unit.emit_with_lines(target)
     if isinstance(emitted, Failure) or name not in emitted.named:
         raise LaunchfitError(_NO_LINE_TABLE)
     symbol = emitted.named[name].symbol
@@ -82,7 +82,7 @@ def _ir_files(ir: bytes, folder: str) -> dict[str, str]:
         [os.fsdecode(_IR_ESCAPE.sub(lambda digits: bytes.fromhex(digits[1].decode()), text)) for text in pair]
         for pair in _IR_FILE.findall(ir)
     )
-    return {name: os.path.normpath(Path(folder, parent, name)) for name, parent in unescaped}
+    return {name: normal_path(folder, parent, name) for name, parent in unescaped}
 
 
 def _of_assembly(data: bytes, symbol: str, files: dict[str, str], system: tuple[str, ...]) -> Pressure:

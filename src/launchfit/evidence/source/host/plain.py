@@ -8,8 +8,8 @@ from typing import NamedTuple
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers import reader
 from launchfit.evidence.compilers.clang import HOST_IR
-from launchfit.evidence.source import diagnostics
-from launchfit.evidence.source.unit import Tools
+from launchfit.evidence.source.compile import diagnostics
+from launchfit.evidence.source.compile.unit import Tools
 from launchfit.jobs.steps import INPUT, OUTPUT, SOURCE, Step
 
 

@@ -1,20 +1,19 @@
 """What compilers print: errors, discarded bounds and spills."""
 
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from launchfit.evidence.source.device.amd_ir import amd_mnemonic
 from launchfit.evidence.source.device.ptx import Ptx
 from launchfit.facts.build import Refused
-from launchfit.place import Place
+from launchfit.place import Place, normal_path
 
 _SOURCE_ERROR = re.compile(
     r"^(?:(.+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): )?(?:fatal |catastrophic )?[Ee]rror(?: #[\w-]+)?: (.*)",
     re.MULTILINE,
 )
 _PTXAS_ERROR = re.compile(r"^ptxas (?:.*, line (\d+); )?(?:error|fatal) *: (.*)", re.MULTILINE)
+_LINK_ERROR = re.compile(r"^nvlink error *: ([Ee]ntry function '([^']+)'.*)", re.MULTILINE)
 _TOO_MUCH_SHARED = re.compile(r"'(.+)' uses too much shared data \(0x([0-9a-f]+) bytes")
 _TOO_MUCH_LDS = re.compile(r"local memory \((\d+)\) exceeds limit \(\d+\) in (?:function )?'([^']+)'")
 _TOO_MANY_PARAMETERS = re.compile(
@@ -42,7 +41,7 @@ def source_errors(messages: str, folder: str) -> list[Refused]:
     errors = []
     for found in _SOURCE_ERROR.finditer(messages):
         file, message = found[1], found[4]
-        frames = (Place(os.path.normpath(Path(folder, file)), int(found[2] or found[3])),) if file else ()
+        frames = (Place(normal_path(folder, file), int(found[2] or found[3])),) if file else ()
         lds, named = _TOO_MUCH_LDS.search(message), _AMD_INSTRUCTION.search(message)
         following = messages[found.start() : found.end() + 1000].split("error: ")[1:2]
         assembly = _INLINE_ASM.search(messages, found.start(), found.end() + len("".join(following)))
@@ -79,6 +78,15 @@ def ptxas_errors(messages: str, ptx: Ptx) -> Iterator[Refused]:
             yield Refused(message=message, symbols=symbols, frames=frames, instruction=opcode and opcode[1])
         elif not line and "aborted due to errors" not in message:
             yield Refused(message=message, symbols=tuple(_ENTRY.findall(message)[:1]))
+
+
+def link_errors(messages: str) -> Iterator[Refused]:
+    """Those in which a kernel and the functions that it calls pass a limit together."""
+    for found in _LINK_ERROR.finditer(messages):
+        shared = _TOO_MUCH_SHARED.search(found[1])
+        yield Refused(
+            message=found[1], symbols=(found[2],), static_smem=int(shared[2], 16) if shared else None
+        )
 
 
 def discarded_bounds(messages: str) -> dict[str, tuple[str, ...]]:

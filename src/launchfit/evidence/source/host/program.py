@@ -11,14 +11,15 @@ from launchfit.analysis.symbolic.index import ModuleIndex, index_of
 from launchfit.cpp.launch_place import launch_place
 from launchfit.cpp.names import bare_name, demangle
 from launchfit.errors import LaunchfitError
-from launchfit.evidence.source.host.job import Figures, HostOptions, HostQuestion
+from launchfit.evidence.source.compile.unit import Unit
+from launchfit.evidence.source.host.ir import Macros, host_ir
+from launchfit.evidence.source.host.job import Figures, HostOptions, HostQuestion, version
 from launchfit.evidence.source.host.linking import SymbolTable, programs, symbol_table
 from launchfit.evidence.source.host.worker import analysed
-from launchfit.evidence.source.host_ir import Macros, host_ir
-from launchfit.evidence.source.unit import Unit
 from launchfit.facts.site import HostCode, LaunchSite
 from launchfit.place import Place
 from launchfit.targets import Target
+from launchfit.targets.products import sms_of
 
 
 def index_of_text(ir: bytes) -> ModuleIndex:
@@ -28,7 +29,7 @@ def index_of_text(ir: bytes) -> ModuleIndex:
 
 
 class HostPrograms:
-    """One vendor's."""
+    """Those of one vendor and one variant of the build."""
 
     def __init__(
         self,
@@ -93,6 +94,12 @@ class HostPrograms:
         question = HostQuestion(
             targets=list(targets or unit.targets),
             figures=figures or {},
+            versions={
+                target.name: (version(loaded.source), version(loaded.machine))
+                for target, loaded in unit.variant.loaded.items()
+                if loaded.origin
+            },
+            sms={target.name: span for target in unit.targets if (span := sms_of(unit.products, target))},
             system=unit.system,
             options=self._options,
         )
@@ -113,7 +120,7 @@ class HostPrograms:
             reader=ir.reader.version,
             caveats=ir.caveats,
             consulted=tuple(self._files.get(each, each) for each in code.consulted),
-            offered=self._indexes.get(name, ModuleIndex()).defines,
+            offered=(*code.offered, *self._indexes.get(name, ModuleIndex()).defines),
         )
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers import cudafe
 from launchfit.evidence.compilers.toolchain import HostRecipe
-from launchfit.evidence.source import diagnostics
-from launchfit.evidence.source.unit import Unit
+from launchfit.evidence.source.compile import diagnostics
+from launchfit.evidence.source.compile.unit import Unit
 from launchfit.facts.provenance import Compiler
 from launchfit.jobs.runner import Made
 from launchfit.jobs.steps import Step
@@ -66,7 +66,7 @@ def contents(files: Iterable[str]) -> dict[str, bytes]:
 def _attempts(unit: Unit) -> Iterator[tuple[HostRecipe, bool]]:
     """A branch that was written for gcc may use what clang lacks, so the build's macros may have to go."""
     recipes = []
-    for recipe in unit.toolchain.host(unit.targets):
+    for recipe in unit.toolchain.host(unit.variant.architectures):
         recipes.append(recipe)
         yield recipe, True
     yield from ((recipe, False) for recipe in recipes if recipe.build_macros)
@@ -96,24 +96,9 @@ def _compiled(unit: Unit, recipe: HostRecipe, macros: Macros, spared: Collection
     header = unit.tools.preprocess(recipe.runtime_header, str(include), unit.folder)
     if header.text is None:
         raise _Unparsed(header.messages)
-    pasted = runner.store.load(header.text)
-
-    def through(front_end: Step, marked: str) -> str:
-        plain = _output(runner.make(front_end, marked, unit.folder))
-        return _output(
-            runner.make(recipe.emit, runner.rewrite(cudafe.self_contained, plain, pasted), unit.folder)
-        )
-
-    used = runner.rewrite(cudafe.host_part, text, unit.folder, unit.system)
-    if macros == recipe.build_macros:
-        unit.signatures_read.add(unit.signature_of(text))
-    try:
-        return through(recipe.cudafe, used)
-    except _Unparsed as error:
-        # What was left out is told by names alone, so the whole text gets a try too.
-        with suppress(_Unparsed):
-            return through(recipe.cudafe, runner.rewrite(cudafe.with_kernels_marked, text))
-        raise error
+    plain = _output(runner.make(recipe.cudafe, runner.rewrite(cudafe.prepared, text), unit.folder))
+    whole = runner.rewrite(cudafe.self_contained, plain, runner.store.load(header.text))
+    return _output(runner.make(recipe.emit, whole, unit.folder))
 
 
 def _output(made: Made) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from launchfit.cpp.names import matches
-from launchfit.evidence.source.program import HostPrograms
-from launchfit.evidence.source.unit import Unit
+from launchfit.evidence.source.compile.unit import Unit
+from launchfit.evidence.source.host.program import HostPrograms
 from launchfit.facts.observation import SeenSizes
 from launchfit.facts.site import (
     Cause,

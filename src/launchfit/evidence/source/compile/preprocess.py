@@ -1,0 +1,74 @@
+"""Runs preprocessors, the only steps that read the user's files, and keeps track of what they read."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from launchfit.cpp.outline import files_named
+from launchfit.evidence.source.shortcuts.lookups import Lookups, Preprocessed
+from launchfit.jobs.cache import Cache, key_of, own_code
+from launchfit.jobs.process import run
+from launchfit.jobs.steps import SOURCE, Step
+
+
+class Expansion(Struct, frozen=True):
+    """One use of the preprocessor, and what came of it."""
+
+    step: Step
+    file: str
+    folder: str
+    outcome: str
+    """A digest of the text and of the files that it came from, whose comments and guards count too."""
+
+
+class Preprocessor:
+    """One for each run."""
+
+    def __init__(self, store: Cache) -> None:
+        self._store, self._lookups = store, Lookups(store)
+        self._done: dict[str, Preprocessed] = {}
+        self._paths: dict[str, set[str]] = defaultdict(set)
+        self._unwatched: set[str] = set()
+        self.expansions: list[Expansion] = []
+        self.keeps_paths = False
+        """Whether `paths_of` will be asked. A large build's paths take much memory."""
+
+    @property
+    def is_steady(self) -> bool:
+        """False once a file has changed under the run."""
+        return self._lookups.is_steady
+
+    def __call__(self, step: Step, file: str, folder: str) -> Preprocessed:
+        def preprocess(variables: Mapping[str, str]) -> Preprocessed:
+            command = [file if word == SOURCE else word for word in step.command]
+            done = run(command, folder, {**step.env, **variables})
+            files = tuple(dict.fromkeys((file, *files_named(done.output, folder))))
+            if done.status:
+                return Preprocessed(None, done.errors, files)
+            return Preprocessed(self._store.store(done.output), files=files)
+
+        program = step.program()
+        key = key_of(own_code(), "preprocess", step.command, step.version, program, file, folder)
+        with self._store.turn(key):
+            if key not in self._done:
+                self._done[key], paths = self._lookups.run(key, program, preprocess)
+                self.expansions.append(Expansion(step, file, folder, self._outcome(self._done[key])))
+                if paths is None:
+                    self._unwatched.add(file)
+                if self.keeps_paths:
+                    self._paths[file].update(paths or (), self._done[key].files)
+        return self._done[key]
+
+    def repeats(self, earlier: Expansion) -> bool:
+        """Whether it gives the same text again, from files with the same contents."""
+        if not earlier.step.program():
+            return False
+        return self._outcome(self(earlier.step, earlier.file, earlier.folder)) == earlier.outcome
+
+    def paths_of(self, file: str) -> tuple[set[str], bool]:
+        """The paths that were looked at for a source file, and whether the missing ones are among them."""
+        return self._paths[file], file not in self._unwatched
+
+    def _outcome(self, result: Preprocessed) -> str:
+        return key_of(result, list(map(self._lookups.content, result.files)))
