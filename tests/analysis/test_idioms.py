@@ -7,6 +7,7 @@ from analysis.generator import HEADER, trial
 
 from launchfit.analysis.models.prelude import layout_table
 from launchfit.analysis.solve import budget
+from launchfit.analysis.symbolic import loops
 from launchfit.facts.site import highest
 
 SEARCH = """int best = 0;
@@ -141,3 +142,29 @@ def test_generated_programs_that_are_easy_to_get_wrong(tmp_path, runtime, seed):
     """Cases that z3 narrows, handlers that go on with other values, and proofs that need two assumptions."""
     counts, wrong = trial(tmp_path, range(seed, seed + 1), runtime, mode=seed // 50)
     assert wrong == [] and counts["programs"] == 1
+
+
+@pytest.mark.parametrize("failing", [0, 513])
+@pytest.mark.parametrize("arm", ["if (n == {0}) b = {1};", "if (n == {0}) {{ b = {1}; goto out; }}"])
+def test_one_failing_constant_among_hundreds_has_its_witness(tmp_path, arm, failing):
+    arms = "".join(arm.format(at, failing if at == 133 else at + 1) for at in range(200))
+    sizes = blocks(tmp_path, f"int b = 32; {arms} out: LAUNCH(k, 1, b, 0);")
+    spans = sizes.threads if failing else sizes.block[0]
+    [span] = (each for each in spans if (each.low, each.high) == (failing, failing))
+    assert (span.basis, span.witness) == ("constant", "n = 133")
+
+
+def test_the_ways_through_nested_loops_do_not_multiply(tmp_path, monkeypatch):
+    turns, turn = [], loops._turn
+    monkeypatch.setattr(loops, "_turn", lambda *arguments: turns.append(1) or turn(*arguments))
+    nest = "".join(f"for (int i{at} = 0; i{at} < n; ++i{at})" for at in range(14))
+    [span] = blocks(tmp_path, f"{nest} LAUNCH(k, 1, 2048, 0);").threads
+    assert (span.reached, span.unproved) == (2048, None)
+    assert len(turns) < 2 * 14**2
+
+
+def test_a_null_operand_is_an_empty_input_but_may_still_pick_a_size(tmp_path):
+    empty = blocks(tmp_path, "long w = words ? *(long*)words : 0; LAUNCH(k, 1, w < 256 ? w : 256, 0);")
+    assert min(span.low for span in empty.block[0]) == 1 and "not-empty" in empty.assumptions
+    wide = blocks(tmp_path, "LAUNCH(k, 1, words ? 1 + (*(long*)words & 255) : 2048, 0);")
+    assert [span.witness for span in wide.threads if span.low == 2048] == ["words = null"]

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -19,20 +18,6 @@ def compiled(monkeypatch):
 
     monkeypatch.setattr(runner.Runner, "__init__", lambda *arguments: make(*arguments, perform))
     return inputs
-
-
-@pytest.fixture
-def device_steps(monkeypatch):
-    """The runs of cicc and ptxas, each with its command and its input."""
-    steps, make = [], runner.Runner.__init__
-
-    def perform(step, data, folder):
-        if (tool := Path(step.command[0]).name) in ("cicc", "ptxas"):
-            steps.append(SimpleNamespace(tool=tool, command=step.command, text=data))
-        return runner.perform(step, data, folder)
-
-    monkeypatch.setattr(runner.Runner, "__init__", lambda *arguments: make(*arguments, perform))
-    return steps
 
 
 @pytest.fixture

@@ -74,19 +74,22 @@ def test_source_that_speaks_of_memory_is_an_ordinary_error():
     assert Children().run(["sh", "-c", "cat >&2; exit 1"], None, {}, quoted.encode()).errors == quoted
 
 
-def test_a_cancelled_run_leaves_no_compiler_and_resumes(here, check, compiled, monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_cancelled_run_leaves_no_compiler_and_resumes(here, check, compiled, monkeypatch, number):
     # Every file is preprocessed for the first target before any is compiled.
     hang = "[ -e pid ] || { echo $$ > new; mv new pid; exec sleep 600; }"
     flags = host_compiler(here, f'case "$*" in *__CUDA_ARCH__=800*) {hang};; esac')
     monkeypatch.setenv("LAUNCHFIT_CACHE", str(here / "cache"))
     words = ["good.cu", "odd.cu", "-t", "sm_90,sm_80", "-j1", "--compiler", nvcc(), *flags]
     with subprocess.Popen(
-        [sys.executable, "-m", "launchfit", "check", *words], stderr=subprocess.PIPE
+        [sys.executable, "-m", "launchfit", "check", *words],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as run:
         try:
             wait_until((here / "pid").exists)
         finally:
-            run.send_signal(signal.SIGTERM)
+            run.send_signal(number)
         assert (run.stderr.read(), run.wait()) == (b"launchfit: interrupted\n", 130)
     assert not is_running(int((here / "pid").read_text()))
 

@@ -22,20 +22,20 @@ FILES = {
 SOURCES = [name for name in FILES if name.endswith(".cu")]
 
 
-@pytest.fixture
-def changed(tmp_path, monkeypatch, check):
-    def git(*words):
+def commit_all():
+    for words in (["init", "-q"], ["add", "."], ["commit", "-q", "-m", "start"]):
         subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words], check=True)
 
+
+@pytest.fixture
+def changed(tmp_path, monkeypatch, check):
     def after(name="size.h", old="", new="", revision="HEAD"):
         write(tmp_path, {name: FILES.get(name, "").replace(old, new, 1)})
         return check(*SOURCES, "-t", "sm_90", f"--changed={revision}")
 
     monkeypatch.chdir(tmp_path)
     write(tmp_path, FILES)
-    git("init", "-q")
-    git("add", ".")
-    git("commit", "-q", "-m", "start")
+    commit_all()
     return after
 
 
@@ -68,3 +68,78 @@ def test_an_unknown_revision_is_an_error(changed):
     done = changed(revision="--nothing")
     assert done.status == 2
     assert "cannot ask git" in done.err
+
+
+BUILD = [
+    {"directory": ".", "file": "k.cu", "command": "nvcc -arch=sm_90 --options-file outer.rsp -c k.cu"},
+    {"directory": ".", "file": "main.cpp", "command": "g++ -include forced -Ifirst -Isecond -c main.cpp"},
+]
+PROJECT = {
+    "k.cu": "__global__ void __launch_bounds__(MOST) k(float* x) { *x = 1; }\n"
+    "void run(float* x, int threads) { k<<<1, threads>>>(x); }\n",
+    "main.cpp": "#define NAME <more.h>\n#include NAME\nvoid run(float*, int);\nint main() { run(0, BASE + MORE); }\n",
+    "forced": "#define BASE 256\n",
+    "fits.h": "#define MORE 0\n",
+    "second/more.h": "#define MORE 1\n",
+    "outer.rsp": "-optf inner.rsp",
+    "inner.rsp": "-DMOST=256",
+    "ci.toml": 'build = "db.json"\ntargets = ["sm_90"]\n',
+    "db.json": BUILD,
+    "notes.txt": "",
+}
+
+
+def relink(path, to):
+    path.unlink()
+    path.symlink_to(to)
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        (lambda at: write(at, {"notes.txt": "run k", "new.txt": ""}), 0),
+        (lambda at: write(at, {"forced": "#define BASE 512\n"}), 1),
+        (lambda at: write(at, {"fits.h": "#define MORE 1\n"}), 1),
+        (lambda at: relink(at / "first/more.h", "../second/more.h"), 1),
+        (lambda at: (at / "first/more.h").unlink(), 1),
+        (lambda at: write(at, {"inner.rsp": "-DMOST=128"}), 1),
+        (lambda at: write(at, {"ci.toml": PROJECT["ci.toml"] + 'cuda-flags = ["-UMOST", "-DMOST=64"]'}), 1),
+    ],
+    ids=[
+        "unrelated",
+        "forced include",
+        "past a link",
+        "switched link",
+        "deleted header",
+        "options",
+        "settings",
+    ],
+)
+def test_each_way_to_change_what_is_compiled_is_seen(tmp_path, monkeypatch, check, change, status):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, PROJECT)
+    (tmp_path / "first").mkdir()
+    (tmp_path / "first/more.h").symlink_to("../fits.h")
+    commit_all()
+    change(tmp_path)
+    done = check("--config", "ci.toml", "--changed")
+    assert done.status == status
+    assert ("files left out" in done.err) == (status == 0)
+
+
+def test_an_opt_in_that_a_macro_switches_off_is_missed_in_another_file(tmp_path, monkeypatch, check):
+    monkeypatch.chdir(tmp_path)
+    main = (
+        FILES["main.cu"]
+        .replace("  cudaFunc", "#if LARGE\n  cudaFunc")
+        .replace("  run_staged", "#endif\n  run_staged")
+    )
+    write(
+        tmp_path,
+        {"staged.cu": FILES["staged.cu"], "main.cu": '#include "on.h"\n' + main, "on.h": "#define LARGE 1\n"},
+    )
+    commit_all()
+    write(tmp_path, {"on.h": "#define LARGE 0\n"})
+    assert check("staged.cu", "main.cu", "-t", "sm_90", "--changed").found == [
+        ("shared-memory", "staged.cu", 2)
+    ]

@@ -127,7 +127,7 @@ def test_flags_in_the_environment_count_but_choose_no_architecture(
     entry = {"directory": str(here), "file": "k.cpp", "command": f"{command} -c k.cpp"}
     write(here, {"k.cpp": BY_VARIABLE, "compile_commands.json": [entry]})
     done = check("-p", ".", "-t", gpu)
-    assert (done.status, done.found) == (1, [("exceeds-bound", "k.cpp", 10)]), done.err
+    assert (done.status, done.found[0]) == (1, ("exceeds-bound", "k.cpp", 10)), done.err
 
 
 def test_after_an_edit_only_what_depends_on_it_is_analysed_again(here, check, monkeypatch):

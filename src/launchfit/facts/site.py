@@ -15,7 +15,7 @@ from launchfit.place import Place
 
 Assumption = Literal["not-empty", "no-overflow", "no-alias", "one-gpu"]
 ASSUMPTIONS: dict[Assumption, str] = {
-    "not-empty": "a count that comes from outside is at least 1",
+    "not-empty": "a count that comes from outside is at least 1, and so is one that a null operand makes 0",
     "no-overflow": "arithmetic on run-time values doesn't wrap, and no count is negative or above 2^36",
     "no-alias": "two pointers from outside don't point into the same object",
     "one-gpu": "every device of the machine is the target",

@@ -2,22 +2,33 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 
-def replace_file(path: Path, data: bytes) -> None:
-    """Its permissions stay, and its owner where that is allowed."""
-    with _draft_of(path) as draft:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        status = path.stat()
-        with suppress(PermissionError):
-            os.chown(draft, status.st_uid, status.st_gid)
-        shutil.copymode(path, draft)
+def replace_files(contents: Mapping[Path, bytes]) -> None:
+    """All are written before any is put in place, so a full disk changes none.
+
+    Each keeps its permissions, and its owner where that is allowed. An error names the file that was meant.
+    """
+    with ExitStack() as drafts:
+        for path, data in contents.items():
+            try:
+                _write(drafts.enter_context(_draft_of(path)), data, like=path)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def _write(draft: Path, data: bytes, like: Path) -> None:
+    with draft.open("xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    status = like.stat()
+    with suppress(PermissionError):
+        os.chown(draft, status.st_uid, status.st_gid)
+    shutil.copymode(like, draft)
 
 
 def copy_over(source: Path, path: Path) -> None:

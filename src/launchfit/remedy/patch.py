@@ -9,7 +9,7 @@ from pathlib import Path
 
 from launchfit.cpp.source import SourceFile, shown
 from launchfit.errors import LaunchfitError
-from launchfit.remedy.atomic import replace_file
+from launchfit.remedy.atomic import replace_files
 
 Contents = Mapping[SourceFile, bytes]
 
@@ -46,8 +46,7 @@ def write_all(contents: Contents, read_since: int | None = None) -> None:
             path = Path(document.path)
             if path.read_bytes() != document.data or (read_since and path.stat().st_ctime_ns > read_since):
                 raise LaunchfitError(f"{shown(document.path)} changed since it was read; nothing was written")
-        for document, data in contents.items():
-            replace_file(Path(document.path), data)
+        replace_files({Path(document.path): data for document, data in contents.items()})
     except OSError as error:
         raise LaunchfitError(f"cannot write {shown(str(error.filename))}: {error.strerror}") from error
 

@@ -20,7 +20,7 @@ def render_conditions(report: Report, *, everything: bool = False) -> str:
     # A line's instantiations may have the same limit on different targets.
     targets: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
     for each, launch in found:
-        targets[location(str(launch.file), launch.line), each.text, each.beyond].update(each.targets)
+        targets[location(launch.file, launch.line), each.text, each.beyond].update(each.targets)
     rows = [[place, text, beyond + _where(names, report)] for (place, text, beyond), names in targets.items()]
     if not rows:
         return ""
@@ -41,7 +41,7 @@ def render_unknown(report: Report, *, everything: bool = False) -> str:
     for launch in report.launches:
         if launch.outcome == "unknown" and not (launch.library or launch.is_conditional):
             obstacle = launch.obstacles[0] if launch.obstacles else Obstacle(next(iter(launch.unknown), ""))
-            groups[obstacle][location(str(launch.file), launch.line)] += 1
+            groups[obstacle][location(launch.file, launch.line)] += 1
     if not groups:
         return ""
     ranked = sorted(groups.items(), key=lambda group: -group[1].total())
@@ -50,9 +50,11 @@ def render_unknown(report: Report, *, everything: bool = False) -> str:
     for obstacle, places in shown:
         count = counted(places.total(), "launch")
         origin = f" ({location(obstacle.file, obstacle.line)})" if obstacle.file else ""
-        listed = list(places)[: None if everything else _MOST_PLACES]
+        known = [place for place in places if place]
+        listed = known[: None if everything else _MOST_PLACES]
+        where = f" at {', '.join(listed)}{and_more(len(known) - len(listed))}" if listed else ""
         lines.append(f"  {obstacle.cause}{origin}")
-        lines.append(f"    {count} at {', '.join(listed)}{and_more(len(places) - len(listed))}")
+        lines.append(f"    {count}{where}")
         if obstacle.setting:
             lines.append(f"    to decide it: {obstacle.setting}")
     return as_text(("unknown:", *lines, *_rest(len(ranked) - len(shown)), ""))
@@ -70,7 +72,7 @@ def render_explanations(report: Report) -> str:
     for (explanation, assumptions), (first, *others) in list(alike.items())[:_MOST_EXPLAINED]:
         name = short_name(first.kernel or "a kernel") + and_more(len(others))
         lines += [
-            f"why {name} at {location(str(first.file), first.line)}:",
+            f"why {name} at {location(first.file, first.line)}:",
             *(f"  {each}" for each in explanation),
         ]
         lines += [f"  assumed: {', '.join(assumptions)}", ""] if assumptions else [""]

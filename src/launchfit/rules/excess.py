@@ -89,7 +89,7 @@ def objection(
             related.insert(0, Related(place.file, place.line, "this test could not be evaluated"))
     elif severity and span.unproved:
         notes.append(f"no input is proved to get there: {span.unproved.text}")
-    elif severity and span.witness and span.basis != "constant":
+    elif severity and span.witness:
         notes.append(f"it fails with {span.witness}")
     beyond = f"above that {what} passes {found.limit:,}"
     if severity is None:

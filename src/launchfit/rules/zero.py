@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from launchfit.facts.kernel import Attempt
 from launchfit.facts.site import Size, Size3, Span
 from launchfit.model.verdict import Limit
@@ -28,6 +30,7 @@ def against_less(
         result.cause = found.span.unknown or found.span.unproved
     else:
         help = "round the size up, or skip a launch with nothing to do"
+        found = found._replace(span=replace(found.span, witness=found.span.empty_witness))
         result = excess.objection(
             limit, attempt, found, argument, what, "", f"{what} is at least {least}", help
         )

@@ -39,7 +39,32 @@ def with_counts(ranges: Ranges, value: Integer, allowed: frozenset[Assumption]) 
             wanted.append(Constraint(count, low, high, is_guard=False))
         elif low == 1 and isinstance(some := terms.truth(count), Term):
             wanted.append(Constraint(some, is_guard=False))  # a short one may use its top bit
+    if "not-empty" in allowed:
+        wanted += (Constraint(is_null, 0, 0, is_guard=False) for is_null in _empty_operands(value))
     return _with_each(ranges, wanted) if allowed else ranges
+
+
+def _empty_operands(value: Integer) -> list[Term]:
+    """The tests for a null pointer from outside, where all that follows from one is a count of 0."""
+    is_empty: dict[Term, bool] = {}
+    for term in terms.subterms(value):
+        if term.op != "if":
+            continue
+        condition, yes, no = term.args
+        if _is_null_test(condition):
+            is_empty[condition] = is_empty.get(condition, True) and yes == 0
+        # As in `a && a->b ? a->b->size : 0`.
+        for part in condition.args if condition.op == "all" else ():
+            if part.op == "not" and _is_null_test(test := part.args[0]):
+                is_empty[test] = is_empty.get(test, True) and no == 0
+    return [test for test, holds in is_empty.items() if holds]
+
+
+def _is_null_test(test: Term) -> bool:
+    if test.op != "eq" or 0 not in test.args:
+        return False
+    pointers = (each for each in test.args if isinstance(each, Symbol) and each.pointee)
+    return any(pointer.origin in (Origin.INPUT, Origin.UNREAD, Origin.HISTORY) for pointer in pointers)
 
 
 def without_overflow(ranges: Ranges, value: Integer) -> Ranges:

@@ -1,10 +1,13 @@
 """The pieces of a size's range, each with its bounds, its witnesses and the input that it grows with."""
 
+from collections.abc import Iterator
+from itertools import islice, takewhile
 from typing import Literal, NamedTuple
 
 from launchfit.analysis.solve import growth
 from launchfit.analysis.solve.assumptions import is_unlimited
 from launchfit.analysis.solve.cases import SizeCase
+from launchfit.analysis.solve.evaluation import Evaluation
 from launchfit.analysis.solve.growth import Dependence, Stage
 from launchfit.analysis.solve.ranges import Ranges
 from launchfit.analysis.solve.smt import Smt
@@ -22,6 +25,7 @@ NO_REAL_LIMIT = 1 << 24
 _LARGEST_SIDE = 2**32 - 1
 _MOST_BISECTIONS = 20
 _MOST_WITNESSES = 40
+_FEW_CONSTANTS, _MOST_EXTREMES = 16, 4
 _MOST_SHOWN_INPUTS = 6
 
 
@@ -51,9 +55,11 @@ class Sighting(NamedTuple):
     @staticmethod
     def of(witness: Witness) -> "Sighting":
         named = {
-            f"an earlier {each.name}" if each.origin == Origin.HISTORY else each.name: value
+            f"an earlier {each.name}" if each.origin == Origin.HISTORY else each.name: "null"
+            if each.pointee
+            else value
             for each, value in witness.inputs.items()
-            if each.name and each.origin and not each.pointee
+            if each.name and each.origin and not (each.pointee and value)
         }
         inputs = ", ".join(f"{name} = {value}" for name, value in list(named.items())[:_MOST_SHOWN_INPUTS])
         return Sighting(witness.value, inputs, Unknown.of(witness.guess), Unknown.of(witness.veto))
@@ -110,7 +116,36 @@ class Measurer:
                 key = (piece.low, piece.high, piece.slope) if piece.slope else (piece.low, piece.high)
                 if key not in found or (piece.top and not piece.top.guess):
                     found[key] = piece
+        for piece in () if is_ladder else self._extreme_constants(ranked, list(found.values())):
+            found[piece.low, piece.high] = piece
         return list(found.values())
+
+    def _extreme_constants(self, cases: list[SizeCase], pieces: list[Piece]) -> Iterator[Piece]:
+        """Of very many constants, most are never cut apart or given a witness. The outermost must be."""
+        floor, harmless, _ = self.demand
+        constants = [piece for piece in pieces if piece.kind == "constant"]
+        told = {piece.low for piece in constants if piece.top or piece.bottom}
+        seen = {each.value for piece in pieces for each in (piece.top, piece.bottom) if each}
+        numbers = sorted(seen.union(leaf for leaf in terms.leaves(self.value) if isinstance(leaf, int)))
+        above, below = [n for n in reversed(numbers) if n > harmless], [n for n in numbers if n < floor]
+        for candidates in (
+            (above, below) if len(numbers) > _FEW_CONSTANTS or len(cases) > _FEW_CONSTANTS else ()
+        ):
+            for number in takewhile(lambda each: each not in told, candidates[:_MOST_EXTREMES]):
+                if witness := self._constant_witness(cases, number):
+                    sighting = Sighting.of(witness)
+                    yield Piece(number, number, "constant", sighting, sighting if number < floor else None)
+                    break
+
+    def _constant_witness(self, cases: list[SizeCase], number: int) -> Witness | None:
+        holding = (
+            each for each in cases for low, high in [each.ranges.of(self.value)] if low <= number <= high
+        )
+        for case in islice(holding, _MOST_EXTREMES):
+            witness = self._seen(case.ranges, number, number)
+            if isinstance(witness, Witness) and _picks_a_constant(self.value, Evaluation(witness.inputs)):
+                return witness
+        return None
 
     def _piece(self, case: SizeCase, *, is_ladder: bool) -> Piece | None:
         """None where z3 finds that the case cannot happen."""
@@ -190,6 +225,21 @@ class Measurer:
             # All that is left is asked about at once first, since a case is often impossible as a whole.
             probe = least if best is None else (least + reach + 1) // 2
         return most, best
+
+
+def _picks_a_constant(value: Term, at: Evaluation) -> bool:
+    """Whether these inputs only choose among the arms of a size, and are no part of the one chosen."""
+    stack, seen = [value], set()
+    while stack:
+        if (term := stack.pop()) in seen:
+            continue
+        seen.add(term)
+        taken = at(term.args[0]) if term.op == "if" else 0
+        if isinstance(term, Symbol) or taken is None:
+            return False
+        parts = [term.args[1 if taken else 2]] if term.op == "if" else term.args
+        stack += (part for part in parts if isinstance(part, Term))
+    return True
 
 
 def harmless_piece(ranges: Ranges, value: Term) -> Piece:

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import count
 from typing import Protocol
 
 from launchfit.analysis.ir.flow import Loop
-from launchfit.analysis.ir.module import Location
+from launchfit.analysis.ir.module import IrFunction, Location
 from launchfit.analysis.ir.syntax import IrError
 from launchfit.analysis.symbolic import cells, intervals, terms
 from launchfit.analysis.symbolic.frames import Frame
@@ -23,6 +22,7 @@ _MOST_STEPS = 5_000
 _MOST_SHORT_LOOP_STEPS = 80_000
 _MOST_LAUNCHING_STEPS = 20_000
 _MOST_TRIALS = 12
+_MOST_REPEATED_UNROLLINGS = 4
 _MOST_OPTIONS = 4
 _LONGEST_STRIDE = 1 << 20
 _LONGEST_RUN = 1 << 40
@@ -40,6 +40,7 @@ class Interpreter(Protocol):
     steps: int
     events: list[object]
     memory: Memory
+    nest: "Nest"
 
     @property
     def over_budget(self) -> bool: ...
@@ -102,6 +103,40 @@ class _Changes:
         return size <= 0
 
 
+@dataclass
+class _Summary:
+    """How a loop was last summarised."""
+
+    times: int
+    changes: _Changes
+    locals: list[MemoryObject]
+    """Those of the frame that ran it."""
+
+    def changes_in(self, frame: Frame) -> _Changes:
+        """A later call of the function has locals of its own, in the same order."""
+        moved = dict(zip(self.locals, frame.locals, strict=False))
+
+        def here(cell: Cell) -> Cell:
+            return moved.get(cell[0], cell[0]), cell[1], cell[2]
+
+        strides = {here(cell): stride for cell, stride in self.changes.strides.items()}
+        options = {here(cell): own for cell, own in self.changes.options.items()}
+        return _Changes(strides, options, self.changes.unread, self.changes.wild)
+
+
+@dataclass
+class Nest:
+    """The loops that are being run, one inside the other.
+
+    A first turn and then a summary would double the work with each level. So a loop deep inside summaries
+    is at last only summarised, starting from what it was found to change before.
+    """
+
+    depth: int = 0
+    summarising: int = 0
+    summaries: dict[tuple[IrFunction, str], _Summary] = field(default_factory=dict)
+
+
 def _is_option(value: Value) -> bool:
     if isinstance(value, Symbol):
         is_from_outside = value.origin in (Origin.INPUT, Origin.UNREAD)
@@ -110,21 +145,43 @@ def _is_option(value: Value) -> bool:
 
 
 def run_loop(machine: Interpreter, frame: Frame, loop: Loop) -> None:
+    nest, key = machine.nest, (frame.function, loop.header)
+    state, known = join(frame.waiting.pop(loop.header)), nest.summaries.get(key)
+    summarising = nest.summarising
+    nest.depth += 1
+    try:
+        if summarising and known and known.times >= _MOST_REPEATED_UNROLLINGS:
+            rest: tuple[State, _Changes] | None = state, known.changes_in(frame)
+        else:
+            rest = _unroll(machine, frame, loop, state)
+        if rest:
+            nest.summarising += 1
+            _summarise(machine, frame, loop, *rest)
+            nest.summaries[key] = _Summary(known.times + 1 if known else 1, rest[1], frame.locals)
+    finally:
+        nest.depth, nest.summarising = nest.depth - 1, summarising
+        if not nest.depth:
+            nest.summaries.clear()
+
+
+def _unroll(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> tuple[State, _Changes] | None:
+    """The state from which the loop goes on, and what its last turn changed. None if it has ended."""
     blocks = frame.flow.blocks
     tests = {
         label
         for label in loop.members
         if blocks[label][-1][0].op == "br" and not loop.members.issuperset(blocks[label][-1][0].labels)
     }
-    state = join(frame.waiting.pop(loop.header))
     first_step, first_event = machine.steps, len(machine.events)
     distances: list[int | None] = []
     gaps: list[int | None] = []
-    for turn in count(1):
+    turn = 0
+    while True:
+        turn += 1
         before, first_serial = state.fork(), terms.serial()
         frame.decided -= tests
         if (after := _turn(machine, frame, loop, state)) is None:
-            return
+            return None
         state = after
         launches = len(machine.events) > first_event
         left, right = _compared(frame, loop)
@@ -144,8 +201,7 @@ def run_loop(machine: Interpreter, frame: Frame, loop: Loop) -> None:
         if turn >= most or machine.steps - first_step > most_steps or machine.over_budget:
             changes = _Changes()
             changes.widen(before, state, first_serial)
-            _summarise(machine, frame, loop, state, changes)
-            return
+            return state, changes
 
 
 def _compared(frame: Frame, loop: Loop) -> tuple[object, object]:

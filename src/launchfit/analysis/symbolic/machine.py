@@ -76,7 +76,7 @@ class Machine:
         """Whether the run has branched on a fact about the GPU."""
         self.namer, self.aliasing = Namer(), AliasWatch()
         self.most_steps, self._most_helper_steps = most_steps, most_helper_steps
-        self._nulls = NullWatch()
+        self._nulls, self.nest = NullWatch(), loops.Nest()
         self._costly: set[IrFunction] = set()
         self._helper_ends: int | None = None
         self.models = models(self)

@@ -22,7 +22,7 @@ from msgspec import Struct
 
 from launchfit.errors import LaunchfitError
 from launchfit.folders import cache_folder
-from launchfit.remedy.atomic import copy_over, draft_path, replace_file
+from launchfit.remedy.atomic import copy_over, draft_path, replace_files
 from launchfit.remedy.tuning.processes import kill_marked
 
 _FORMAT = 1
@@ -64,7 +64,7 @@ class Journal:
         versions.append(_digest(data))
         self._save()
         self._now[path] = data
-        replace_file(path, data)
+        replace_files({path: data})
 
     def protect(self, program: Path) -> None:
         """A file that the build makes, and that runs of earlier builds take the place of."""
@@ -88,7 +88,7 @@ class Journal:
 
     def _save(self) -> None:
         (self.folder / _NOTES).touch()
-        replace_file(self.folder / _NOTES, msgspec.json.encode(self._notes))
+        replace_files({self.folder / _NOTES: msgspec.json.encode(self._notes)})
 
 
 @contextmanager
@@ -151,7 +151,7 @@ def _undo(folder: Path) -> list[Path]:
                 copy_over(original, path)
             # Anything else is the user's own edit. The new time of change makes the next build start over.
             elif (now := _digest(path.read_bytes())) in entry.versions:
-                replace_file(path, original.read_bytes())
+                replace_files({path: original.read_bytes()})
                 if now != entry.versions[0]:
                     restored.append(path)
     shutil.rmtree(folder, ignore_errors=True)

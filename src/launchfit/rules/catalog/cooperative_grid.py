@@ -2,9 +2,9 @@
 
 All its blocks must be resident together, so there may be no more than an SM holds, times the SMs. The second
 differs between the products of one architecture. The products that `-t` names are judged, or else all the
-known ones. It is an error where none has enough, and otherwise a warning that names those that fall short.
-A MIG slice has fewer SMs than any of them. A grid that is worked out from the device's own number of SMs is
-judged by its blocks for each.
+known ones. It is an error where a named one falls short, or all do, and otherwise a warning that names
+those that do. A MIG slice has fewer SMs than any of them. A grid that is worked out from the device's own
+number of SMs is judged by its blocks for each.
 
 ## Example
 
@@ -87,7 +87,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
             f"an SM holds {each_sm} of its blocks; too few SMs have: {', '.join(short[:_MOST_NAMED])}{more}"
         )
     result = excess.objection(NAME, attempt, found, "grid", "the cooperative grid", "blocks", reason, _HELP)
-    if not everywhere:
+    if not (everywhere or attempt.kernel.products.get(target.base)):
         result.doubt_it(result.doubt)
     yield result
 
