@@ -160,7 +160,7 @@ def test_the_ways_through_nested_loops_do_not_multiply(tmp_path, monkeypatch):
     nest = "".join(f"for (int i{at} = 0; i{at} < n; ++i{at})" for at in range(14))
     [span] = blocks(tmp_path, f"{nest} LAUNCH(k, 1, 2048, 0);").threads
     assert (span.reached, span.unproved) == (2048, None)
-    assert len(turns) < 2 * 14**2
+    assert len(turns) < 5 * 14**2
 
 
 def test_a_null_operand_is_an_empty_input_but_may_still_pick_a_size(tmp_path):

@@ -34,7 +34,7 @@ def test_the_rest_goes_on(here, check):
 
 def test_a_fault_of_launchfits_own_is_one_files_problem(here, check, monkeypatch):
     write(here, {"a.cu": ""})
-    for name in ("host_ir", "Compilation"):
+    for name in ("host_ir", "compile_file"):
         monkeypatch.setattr(gather, name, lambda *arguments, **keywords: 1 / 0)
     done = check("a.cu", "-t", "sm_90")
     assert done.status == 2 and "a.cu: launchfit failed on it, which is a bug: ZeroDivisionError" in done.err

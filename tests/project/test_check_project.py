@@ -72,7 +72,9 @@ def test_each_file_of_a_mixed_build_keeps_its_vendor(here, check):
     assert [(each["file"], each["targets"]) for each in done.report["findings"]] == [
         ("a.cu", ["sm_90"]),
         ("b.cpp", ["gfx90a"]),
+        ("b.cpp", ["gfx90a"]),
     ]
+    assert [rule for rule, *_ in done.found] == ["exceeds-bound", "exceeds-bound", "no-image"]
     assert done.status == 2 and done.report["problems"] == [
         {"file": "made_later.cu", "message": "no such file"}
     ]

@@ -28,9 +28,11 @@ def with_triton(release):
 
 
 @cache
-def dry_run(program, targets, release=CONFIRMED, *, full=False):
+def dry_run(program, targets, release=CONFIRMED, **options):
     with with_triton(release):
-        return launchfit.dry_run([PYTHON, PROGRAMS / program], targets=targets, full=full)
+        return launchfit.dry_run(
+            [PYTHON, PROGRAMS / program], targets=targets, allow_writes=ENVIRONMENT, **options
+        )
 
 
 def line_of(program, name):
@@ -125,9 +127,13 @@ def test_a_cure_changes_only_tiles_that_are_free():
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_stopping_early_gives_the_whole_compile_s_figures(release):
-    early, whole = (dry_run("variety.py", "sm_90,gfx942", release, full=full) for full in (False, True))
+    early, whole = (
+        dry_run("variety.py", "sm_90,gfx942", release, **{how: True}) for how in ("quick", "full")
+    )
     assert not early.problems and not whole.problems
-    assert early.launches == whole.launches and any(each.sizes["sm_90"].smem for each in early.launches)
+    assert {each.assumptions for each in early.launches} == {("sketched",)}
+    assert [each.sizes for each in early.launches] == [each.sizes for each in whole.launches]
+    assert any(each.sizes["sm_90"].smem for each in early.launches)
     assert all(each.registers is None for each in early.kernels)
     assert all(each.registers for each in whole.kernels)
     assert "spills" in {each.rule for each in whole.findings}
@@ -216,3 +222,37 @@ def test_replay_compiles_what_a_recording_kept():
     }
     safe = [each.kernel.partition("(")[0] for each in report.launches if each.verdicts["sm_86"] == "safe"]
     assert sorted(safe) == ["fill<3>", "product", "scale", "scale"]
+
+
+TILED = """import torch, triton, triton.language as tl
+import tiles
+@triton.jit
+def project(x, y, depth):
+    rows = tl.arange(0, 128)
+    total = tl.zeros((128, 128), tl.float32)
+    for start in range(0, depth, tiles.STEP):
+        at = start + tl.arange(0, tiles.STEP)
+        total += tl.dot(tl.load(x + rows[:, None] * depth + at), tl.load(x + at[:, None] * depth + rows))
+    tl.store(y + rows[:, None] * depth + rows, total.to(tl.float16))
+@triton.jit
+def stream(x):
+    at = x + tl.arange(0, 128)
+    tl.store(at + 128, tl.load(at, cache_modifier=".cg", eviction_policy="evict_first"))
+x = torch.empty(1024, 1024, device="cuda", dtype=torch.float16)
+project[(1,)](x, x.clone(), 1024, num_warps=8, num_stages=3)
+stream[(1,)](x)
+"""
+
+
+@pytest.mark.xdist_group(CONFIRMED)
+def test_what_only_ptxas_refuses_is_found_and_so_is_a_constant_that_another_module_changes(tmp_path):
+    (tmp_path / "tiled.py").write_text(TILED)
+
+    def errors(step):
+        (tmp_path / "tiles.py").write_text(f"import triton.language as tl\nSTEP = tl.constexpr({step})\n")
+        return {
+            (each.kernel, each.rule) for each in dry_run.__wrapped__(tmp_path / "tiled.py", "sm_86").findings
+        }
+
+    assert errors(32) == {("stream", "unsupported-instruction")}
+    assert errors(128) == {("stream", "unsupported-instruction"), ("project", "shared-memory")}

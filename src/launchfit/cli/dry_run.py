@@ -9,7 +9,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-t NAME]... [OPTION]... -- COMMAND..."
     options.add_targets(parser)
     parser.add_argument(
-        "--full", action="store_true", help="compile every kernel to machine code, for registers and spills"
+        "--allow-writes",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="let the program really change this file or folder; all its other writes are thrown away",
+    )
+    parser.add_argument("--full", action="store_true", help="add a note for each kernel that spills")
+    parser.add_argument(
+        "--quick", action="store_true", help="stop most Triton compiles before the back end; may miss a fault"
     )
     parser.add_argument("--show-output", action="store_true", help="pass the program's output on to stderr")
     options.add_report_output(parser)
@@ -29,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
         args.rest,
         targets=args.targets,
         full=args.full,
+        quick=args.quick,
+        allow_writes=args.allow_writes,
         jobs=args.jobs,
         show_output=args.show_output,
         progress=lambda message: options.print_messages([message], ()),

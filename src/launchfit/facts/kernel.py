@@ -25,7 +25,7 @@ class Evidence(Flag):
     SOURCE = auto()
     """Its declarations, guards and instructions, and compiles with other bounds."""
     JIT = auto()
-    """The build that a program compiles at run time, for the very launch."""
+    """The build that a program compiles for the very launch, where its spills are asked for."""
 
 
 class NoImage(NamedTuple):

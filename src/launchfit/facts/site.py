@@ -24,7 +24,7 @@ REBUILT, SKETCHED = "rebuilt", "sketched"
 EVERY_ASSUMPTION = {
     **{str(name): meaning for name, meaning in ASSUMPTIONS.items()},
     REBUILT: "a GPU for which the build has no code gets a build of its own",
-    SKETCHED: "under --quick, the optimiser and the assembler find no fault that the unoptimised code lacks",
+    SKETCHED: "the steps of a compile that --quick leaves out would find no fault",
 }
 """With those that are made of device code, which the analysis of host code knows nothing of."""
 Attribute = Literal["smem", "smem-mode", "large-clusters"]

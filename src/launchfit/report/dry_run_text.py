@@ -3,13 +3,19 @@
 from launchfit.report.columns import columns
 from launchfit.report.escape import as_text
 from launchfit.report.launch_text import render_unknown
-from launchfit.report.text import render_findings, render_summary
+from launchfit.report.text import render_assumptions, render_findings, render_summary
 from launchfit.results.dry_run import DryRun
 
 
 def render_dry_run(report: DryRun) -> str:
     table = as_text([*_by_target(report), ""]) if report.launches else ""
-    return render_findings(report.findings) + render_unknown(report) + table + render_summary(report)
+    return (
+        render_findings(report.findings)
+        + render_unknown(report)
+        + table
+        + render_assumptions(report)
+        + render_summary(report)
+    )
 
 
 def _by_target(report: DryRun) -> list[str]:

@@ -16,7 +16,8 @@ class ExactSizes(Struct, frozen=True):
 class DryRunLaunch(LaunchRecord, frozen=True, kw_only=True):
     """One kernel launched from one line, with one configuration and one set of shapes.
 
-    An entry with no kernel stands for the launches that may not have been seen from that line on.
+    An entry with no kernel stands for the launches that may not have been seen from that line on. Its
+    `verdicts` are of the targets that make it, and not of those in `recovered_on` that do without it.
     """
 
     sizes: dict[str, ExactSizes] = field(default_factory=dict)
@@ -34,6 +35,8 @@ class DryRun(Report, frozen=True, kw_only=True):
 
     launches: tuple[DryRunLaunch, ...] = ()
     devices: dict[str, str] = field(default_factory=dict)
-    """By target: the product that the program was told it runs on."""
+    """By target: the products that the program was told it runs on."""
     compiled: int = 0
     """How many compiles the cache did not spare."""
+    discarded_writes: int = 0
+    """How many files and folders the program would have made, changed or removed."""

@@ -32,7 +32,8 @@ class Weighed(NamedTuple):
     objections: list[Objection]
 
 
-def judge_dry_launches(launches: Sequence[DryLaunch]) -> list[Weighed]:
+def judge_dry_launches(launches: Sequence[DryLaunch], order: Sequence[str]) -> list[Weighed]:
+    """`order` is that of the targets."""
     judged = [Weighed(launch, list(_objections(launch))) for launch in launches]
     lines: dict[object, list[Weighed]] = defaultdict(list)
     for each in judged:
@@ -40,7 +41,7 @@ def judge_dry_launches(launches: Sequence[DryLaunch]) -> list[Weighed]:
     for line in lines.values():
         for target in {name for each in line for name in each.launch.on}:
             _weigh_on(target, [each for each in line if target in each.launch.on])
-        _share_cures(line)
+        _share_cures(line, order)
     return judged
 
 
@@ -80,12 +81,13 @@ def _weigh_on(target: str, line: Sequence[Weighed]) -> None:
         dict.fromkeys(each.configuration for each in against if each.on[target].recovery == "autotuner")
     )
     working = {launch.arguments for launch, objections in against.items() if not objections}
+    tuned_on = {each.arguments for each in against if each.on[target].tuned}
+    losses = _losses(lost, tuned) if lost else ""
     for launch, objections in against.items():
-        there = launch.on[target]
-        is_tuned = any(each.on[target].tuned and each.arguments == launch.arguments for each in against)
+        there, is_tuned = launch.on[target], launch.arguments in tuned_on
         for each in objections:
             if there.recovery == "autotuner" and launch.arguments in working:
-                _as_lost(each, lost, tuned)
+                _as_lost(each, losses)
             elif there.recovery == "autotuner":
                 # The launch that the autotuner then makes speaks for them all.
                 each.severity = None
@@ -99,13 +101,18 @@ def _weigh_on(target: str, line: Sequence[Weighed]) -> None:
                 )
 
 
-def _as_lost(objection: Objection, lost: Sequence[str], tried: Collection[str]) -> None:
+def _losses(lost: Sequence[str], tried: Collection[str]) -> str:
     common = set.intersection(*(set(each.split(", ")) for each in tried))
-    lost = [", ".join(part for part in each.split(", ") if part not in common) for each in lost]
-    objection.severity, objection.outcome = "note", "safe"
+    shown = [
+        ", ".join(part for part in each.split(", ") if part not in common) for each in lost[:_MOST_LISTED]
+    ]
+    listed = "; ".join([*shown, "..."] if len(lost) > _MOST_LISTED else shown)
+    return f"{len(lost)} of {len(tried)} cannot launch: {listed}"
+
+
+def _as_lost(objection: Objection, losses: str) -> None:
+    objection.severity, objection.outcome, objection.reason = "note", "safe", losses
     objection.says = objection.says_of_all = "loses autotuning configurations"
-    listed = "; ".join([*lost[:_MOST_LISTED], "..."] if len(lost) > _MOST_LISTED else lost)
-    objection.reason = f"{len(lost)} of {len(tried)} cannot launch: {listed}"
     objection.notes, objection.label, objection.help = (), None, None
 
 
@@ -118,7 +125,7 @@ def _as_caught(objection: Objection, there: Circumstances, *, retried: bool) -> 
         objection.notes += ("the program catches every exception here, and does not try the kernel again",)
 
 
-def _share_cures(line: Sequence[Weighed]) -> None:
+def _share_cures(line: Sequence[Weighed], order: Sequence[str]) -> None:
     """A finding has one `help` for all its targets, on each of which its heaviest launch speaks."""
     pairs = [
         (one, each.launch) for each in line for one in each.objections if one.severity in ("error", "warning")
@@ -129,9 +136,9 @@ def _share_cures(line: Sequence[Weighed]) -> None:
     for finding in findings.values():
         cures = {one.target.name: launch.on[one.target.name].cure for one, launch in finding}
         targets: dict[str, list[str]] = defaultdict(list)
-        for target in finding[0][1].kernel.targets:
-            if cure := cures.get(target.name):
-                targets[cure].append(target.name)
+        for target in order:
+            if cure := cures.get(target):
+                targets[cure].append(target)
         text = "; ".join(f"on {', '.join(names)} use {cure}" for cure, names in targets.items())
         for objection, _ in finding if text else ():
             objection.help = f"{text}; that was compiled, and fits"

@@ -13,14 +13,15 @@ import pytest
 
 import launchfit
 from launchfit.cli import main
+from launchfit.evidence.sandbox.command import Sandboxed
 from launchfit.report.schema import SHIPPED
 
 REPORTS_A_LAUNCH = """
 from _launchfit_guest import journal, stack
 from _launchfit_guest.protocol import Launched
-def launch(smem, configuration="", **more):
+def launch(smem, configuration="", grid=4, **more):
     journal.write(Launched("Triton", "mix", None, stack.calls()[1:], configuration, "", (128, 1, 1),
-                           (4, 1, 1), smem, smem, **more))
+                           (grid, 1, 1), smem, smem, **more))
 """
 
 
@@ -158,7 +159,7 @@ time.sleep(600)
     )
     source = str(Path(launchfit.__file__).parents[1])
     run = subprocess.Popen(
-        [sys.executable, "-m", "launchfit", "dry-run", "-t", "h100", "--", *command],
+        [sys.executable, "-m", "launchfit", "dry-run", "-t", "h100", "--allow-writes=.", "--", *command],
         env={**os.environ, "PYTHONPATH": source},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
@@ -170,3 +171,119 @@ time.sleep(600)
     while any(map(is_running, pids)) and time.monotonic() < deadline:
         time.sleep(0.02)
     assert not any(map(is_running, pids))
+
+
+SAVES = (
+    REPORTS_A_LAUNCH
+    + """
+import os, pathlib
+weights = pathlib.Path("weights.pt")
+assert weights.read_text() == "trained"
+weights.write_text("zeros"); os.remove("old.txt"); os.mkdir("logs"); pathlib.Path("logs/loss").write_text("0")
+assert weights.read_text() == "zeros"
+launch(0)
+"""
+)
+
+
+def test_each_target_starts_from_the_users_files_and_leaves_them(program, capsys):
+    command = program(SAVES)
+    program("trained", "weights.pt"), program("kept", "old.txt")
+    assert main(["dry-run", "-t", "h100,mi300x", "--also", "json=out.json", "--", *command]) == 0
+    assert "writes that were thrown away: 3 (logs/loss, old.txt, weights.pt)" in capsys.readouterr().err
+    assert json.loads(Path("out.json").read_text())["discarded_writes"] == 3
+    assert sorted(path.name for path in Path().iterdir()) == [
+        "my program.py",
+        "old.txt",
+        "out.json",
+        "weights.pt",
+    ]
+    assert Path("weights.pt").read_text() == "trained"
+    assert launchfit.dry_run(command, targets="h100", allow_writes="logs").discarded_writes == 2
+    assert (Path("logs/loss").read_text(), Path("weights.pt").read_text()) == ("0", "trained")
+
+
+def test_where_writes_cannot_be_held_the_command_is_not_run(program):
+    """A process can have only one tracer, so a dry run inside the sandbox has none of its own."""
+    command = program(REPORTS_A_LAUNCH + "launch(0)\nprint('it ran')\n")
+
+    def traced(name, *options):
+        words = [sys.executable, "-m", "launchfit", "dry-run", "-t", "h100", "--show-output", *options, "--"]
+        with Path(f"{name}.log").open("wb") as log:
+            outer = Sandboxed([*words, *command], dict(os.environ), Path(name).absolute(), [], log)
+        outer.wait()
+        return outer.outcome().status, Path(f"{name}.log").read_text()
+
+    status, said = traced("refused")
+    assert status == 2 and "--allow-writes /" in said and "it ran" not in said
+    status, said = traced("allowed", "--allow-writes", "/")
+    assert status == 0 and "it ran" in said
+
+
+def test_a_verdict_is_only_for_a_target_that_makes_the_launch(program):
+    text = """
+launch(200000 if journal.settings.architecture == "sm_90" else 0, journal.settings.architecture)
+launch(300000, "lost", recovery="handler")
+"""
+    report = launchfit.dry_run(program(REPORTS_A_LAUNCH + text), targets="h100,rtx5090")
+    verdicts = {each.configuration: each.verdicts for each in report.launches}
+    assert verdicts == {"sm_90": {"sm_90": "safe"}, "sm_120": {"sm_120": "safe"}, "lost": {}}
+    assert report.summary.safe == 2
+
+
+def test_each_named_product_is_run_as_itself(program):
+    text = "launch(0, f'{journal.settings.memory >> 30} GiB', journal.settings.sms)\n"
+    report = launchfit.dry_run(
+        program(REPORTS_A_LAUNCH + text), targets="rtx4060,RTX 4070 Ti SUPER,A100-SXM4-40GB,L2"
+    )
+    seen = {
+        (name, sizes.grid[0], each.configuration)
+        for each in report.launches
+        for name, sizes in each.sizes.items()
+    }
+    assert seen >= {("sm_89", 24, "8 GiB"), ("sm_89", 66, "16 GiB"), ("sm_80", 108, "40 GiB")}
+    assert any("the SMs and the memory of the L2 are not known" in each for each in report.notices)
+
+
+A_STOP = "import threading\nthread = threading.Thread(target=lambda: 1 / 0); thread.start(); thread.join()\n"
+
+
+@pytest.mark.parametrize(
+    ("death", "told"),
+    [
+        ("os.abort()", "the command was ended by a signal (Aborted)"),
+        ("os._exit(1)", "the command ended with status 1"),
+        (
+            "os.fork() or os.kill(os.getpid(), 11); os.wait()",
+            "a process of the command was ended by a signal",
+        ),
+        ("child = os.fork() or signal.pause(); time.sleep(0.2); os.kill(child, 9); os.wait()", None),
+        ("exit(1)", None),
+    ],
+    ids=["a crash", "an abrupt exit", "a child's crash", "a child that is ended", "an exit for the stop"],
+)
+def test_a_death_is_told_beside_an_earlier_stop(program, death, told):
+    command = program(f"import os, signal, time\n{A_STOP}{death}\n")
+    stop, *others = launchfit.dry_run(command, targets="h100").problems
+    assert "ZeroDivisionError" in stop.message
+    assert [told in each.message for each in others] == ([True] if told else [])
+
+
+@pytest.mark.parametrize("runner", ["unittest", "pytest"])
+def test_a_numeric_assertion_of_unittest_does_not_end_its_test(program, runner):
+    text = """
+import unittest
+from _launchfit_guest.uncomputed import Number
+class Case(unittest.TestCase):
+    def test_outputs(self):
+        self.assertTrue(Number(1) < 0.001)
+        self.assertAlmostEqual(Number(1), 2)
+        launch(300000)
+    def test_shapes(self):
+        self.assertEqual(1, 2)
+        launch(1)
+"""
+    program(REPORTS_A_LAUNCH + text, "test_it.py")
+    report = launchfit.dry_run([sys.executable, "-m", runner, "test_it.py"], targets="h100")
+    assert [each.verdicts for each in report.launches] == [{"sm_90": "fails"}]
+    assert len(report.problems) == 1

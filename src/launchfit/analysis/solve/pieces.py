@@ -61,7 +61,10 @@ class Sighting(NamedTuple):
             for each, value in witness.inputs.items()
             if each.name and each.origin and not (each.pointee and value)
         }
-        inputs = ", ".join(f"{name} = {value}" for name, value in list(named.items())[:_MOST_SHOWN_INPUTS])
+        nulls = [name for name, value in named.items() if value == "null"]
+        behind = tuple(form.format(name) for name in nulls for form in ("*{}", "(*{})", "{}->", "{}["))
+        shown = [f"{name} = {value}" for name, value in named.items() if not name.startswith(behind)]
+        inputs = ", ".join(shown[:_MOST_SHOWN_INPUTS])
         return Sighting(witness.value, inputs, Unknown.of(witness.guess), Unknown.of(witness.veto))
 
 

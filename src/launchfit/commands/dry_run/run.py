@@ -1,19 +1,21 @@
-"""Runs the command once for each architecture."""
+"""Runs the command once for each product that is named, and for each other architecture."""
 
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 
-from launchfit.commands.dry_run.report import make_report
+from launchfit.commands.dry_run.report import Run, make_report
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.python.guest.protocol import SETTINGS_VARIABLE, GuestSettings
 from launchfit.evidence.python.session import Session, Transcript, compile_cache
-from launchfit.evidence.python.settings import product_for, settings_for
+from launchfit.evidence.python.settings import largest_product, settings_for
 from launchfit.evidence.run.command import require_command
 from launchfit.jobs.process import scratch_folder
 from launchfit.results.dry_run import DryRun
 from launchfit.targets import Selection, current_targets, select
+from launchfit.targets.products import named_products
 
 _POLL_SECONDS = 0.02
 
@@ -23,6 +25,8 @@ def dry_run(
     *,
     targets: str | Iterable[str] = (),
     full: bool = False,
+    quick: bool = False,
+    allow_writes: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
     jobs: int | None = None,
     show_output: bool = False,
     progress: Callable[[str], None] = lambda message: None,
@@ -38,34 +42,43 @@ def dry_run(
     if SETTINGS_VARIABLE in os.environ:
         raise LaunchfitError("this is a dry run already, and cannot start another")
     selections = select(names) or [Selection(target, named=False) for target in current_targets("nvidia")]
+    given = [allow_writes] if isinstance(allow_writes, str | os.PathLike) else list(allow_writes)
+    if not all(allowed := [os.path.expanduser(path) for path in given]):  # noqa: PTH111
+        raise LaunchfitError("--allow-writes needs a path")
+    named, targets_by_base = named_products(names), {each.target.base: each.target for each in selections}
+    products = [
+        (target, product)
+        for base, target in targets_by_base.items()
+        for product in named.get(base) or [largest_product(target)]
+    ]
     with scratch_folder() as scratch, compile_cache() as cache:
-        settings = {}
-        for target in {each.target.base: each.target for each in selections}.values():
-            (journals := scratch / target.base).mkdir()
-            settings[target.base] = settings_for(
-                target, product_for(target, names), journals, cache, full=full
-            )
-        transcripts = _run_all(words, settings, jobs or 1, show_output, progress)
-        return make_report(selections, settings, transcripts)
+        settings: list[GuestSettings] = []
+        for target, product in products:
+            (journals := scratch / str(len(settings))).mkdir()
+            settings.append(settings_for(target, product, journals, cache, quick=quick and not full))
+
+        def start(own: GuestSettings) -> Session:
+            progress(f"running as {own.architecture} ({own.product})")
+            return Session(words, own, allowed, show_output=show_output)
+
+        transcripts, runs = _run_all(start, settings, jobs or 1), defaultdict(list)
+        for (target, product), own in zip(products, settings, strict=True):
+            runs[target.base].append(Run(product, own, transcripts[own]))
+        return make_report(selections, runs, full=full)
 
 
 def _run_all(
-    command: Sequence[str],
-    settings: Mapping[str, GuestSettings],
-    jobs: int,
-    show_output: bool,
-    progress: Callable[[str], None],
-) -> dict[str, Transcript]:
-    waiting, running, done = list(settings), dict[str, Session](), {}
+    start: Callable[[GuestSettings], Session], settings: Sequence[GuestSettings], jobs: int
+) -> dict[GuestSettings, Transcript]:
+    waiting, running, done = list(settings), dict[GuestSettings, Session](), {}
     try:
         while waiting or running:
             while waiting and len(running) < jobs:
-                name = waiting.pop(0)
-                progress(f"running as {name} ({settings[name].product})")
-                running[name] = Session(command, settings[name], show_output=show_output)
+                running[waiting[0]] = start(waiting[0])
+                del waiting[0]
             time.sleep(_POLL_SECONDS)
-            for name in [name for name, session in running.items() if session.has_ended()]:
-                done[name] = running.pop(name).transcript()
+            for own in [own for own, session in running.items() if session.has_ended()]:
+                done[own] = running.pop(own).transcript()
     finally:
         for session in running.values():
             session.stop()

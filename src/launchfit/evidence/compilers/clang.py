@@ -19,7 +19,15 @@ from launchfit.jobs.steps import INPUT, OUTPUT, SOURCE, Step
 HOW_TO_GET_CLANG = "sudo apt-get install clang-22"
 PRIVATE_HIP = Path(sys.prefix, "share", "launchfit", "rocm")
 HOW_TO_GET_HIP = shlex.join(["sh", str(Path(__file__).with_name("hip-headers.sh")), str(PRIVATE_HIP)])
-HOST_IR = ("-O0", "-gline-tables-only", "-fno-discard-value-names", "-Xclang", "-disable-llvm-passes")
+# DWARF 5 has a checksum of the text, so an edit to a kernel's body would change the IR of host code.
+HOST_IR = (
+    "-O0",
+    "-gdwarf-4",
+    "-gline-tables-only",
+    "-fno-discard-value-names",
+    "-Xclang",
+    "-disable-llvm-passes",
+)
 HOST_SIDE = ("--cuda-host-only", "-fgpu-defer-diag", *HOST_IR)
 
 _OLDEST, _NEWEST = 17, 30  # Older IR has typed pointers.

@@ -8,6 +8,8 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from launchfit.analysis.models.prelude import prelude
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers import cudafe, reader
@@ -82,7 +84,7 @@ class NvccToolchain(_Toolkit):
         return _images(command, self._folder) if flags.chosen else []
 
     def device(self, target: Target, together: Sequence[Target]) -> Recipe:
-        steps = _dry_run(self._nvcc, self._flags, self._folder, target.name)
+        steps = self._steps(target.name)
         expand = _for_all(steps["device"], together)
         return Recipe(
             expand=expand,
@@ -92,12 +94,20 @@ class NvccToolchain(_Toolkit):
             assemble=steps["ptxas"],
         )
 
+    def _steps(self, target: str) -> dict[str, Step]:
+        """An options file that nvcc passes on is read here, so that the cache goes by what it holds."""
+        steps = _dry_run(self._nvcc, self._flags, self._folder, target)
+        return {
+            name: replace(step, command=tuple(expanded(step.command, self._folder)))
+            for name, step in steps.items()
+        }
+
     def host_text(self, together: Sequence[Target]) -> Step:
-        return _for_all(_dry_run(self._nvcc, self._flags, self._folder, together[0].name)["host"], together)
+        return _for_all(self._steps(together[0].name)["host"], together)
 
     def host(self, together: Sequence[Target]) -> Iterator[HostRecipe]:
         """nvcc's own first two steps, but clang preprocesses: it cannot compile what gcc has expanded."""
-        front_end = _dry_run(self._nvcc, self._flags, self._folder, together[0].name)["cudafe++"]
+        front_end = self._steps(together[0].name)["cudafe++"]
         own = self.host_text(together)
         program, *words = (word for word in own.command if word not in (SOURCE, _UNTRACKED))
         preprocessor, others = reader.split_flags(words)
@@ -223,8 +233,7 @@ def _dry_run(nvcc: Nvcc, flags: tuple[str, ...], folder: str, target: str) -> di
             for name in ("PATH", "LD_LIBRARY_PATH", "NVVMIR_LIBRARY_DIR")
             if name in settings
         }
-        # An options file is read here, so that what it holds is part of each step's key in the cache.
-        words, tool = without(list(expanded(words, folder)), re.compile("-o")), Path(program).name
+        words, tool = without(words, re.compile("-o")), Path(program).name
         if "-E" in words:
             side = "device" if any(word.startswith("-D__CUDA_ARCH__=") for word in words) else "host"
             steps[side] = Step((program, *words), nvcc.version, env)

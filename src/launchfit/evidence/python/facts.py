@@ -1,10 +1,12 @@
 """The launches of dry runs as facts. Those that are the same call on several targets become one."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import zip_longest
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,6 +23,7 @@ from launchfit.model.code import Contents
 from launchfit.model.launch import Launch
 from launchfit.place import Place
 from launchfit.targets import Target
+from launchfit.targets.products import Product
 
 
 def place_of(line: Line) -> Place:
@@ -30,30 +33,44 @@ def place_of(line: Line) -> Place:
     return Place(str(shown) if line.file else "", line.number)
 
 
-def dry_launches(launched: Mapping[Target, list[Launched]]) -> list[DryLaunch]:
-    calls: dict[object, list[dict[Target, Launched]]] = defaultdict(list)
-    for target, events in launched.items():
-        for event in _distinct(events):
-            entries = calls[_call(event)]
-            if not any(target not in entry for entry in entries):
-                entries.append({})
-            next(entry for entry in entries if target not in entry)[target] = event
-    return [_dry_launch(entry, list(launched)) for entries in calls.values() for entry in entries]
+class Seen(NamedTuple):
+    """A launch on one target, and the products of that target that make it."""
+
+    event: Launched
+    products: tuple[Product, ...]
+
+
+def dry_launches(runs: Iterable[tuple[Target, Product, list[Launched]]], *, spills: bool) -> list[DryLaunch]:
+    """With `spills`, the rules may speak of every kernel that does."""
+    made: dict[Target, dict[object, list[Seen]]] = defaultdict(lambda: defaultdict(list))
+    for target, product, events in runs:
+        for event in events:
+            made[target][_call(event), _launch(event), event.binary, event.refusal].append(
+                Seen(event, (product,))
+            )
+    calls: dict[object, dict[Target, list[Seen]]] = defaultdict(lambda: defaultdict(list))
+    for target, alike in made.items():
+        for seen in map(_most_telling, alike.values()):
+            calls[_call(seen.event)][target].append(seen)
+    # Each target's nth launch from one call goes with the others' nth.
+    return [
+        _dry_launch(
+            {target: seen for target, seen in zip(by_target, row, strict=True) if seen}, spills=spills
+        )
+        for by_target in calls.values()
+        for row in zip_longest(*by_target.values())
+    ]
 
 
 def _call(event: Launched) -> object:
     return event.kernel, event.definition, event.calls[:1], event.configuration, event.arguments
 
 
-def _distinct(events: list[Launched]) -> list[Launched]:
-    """Of a launch that was made several times, the one that says most: not caught, and not in doubt."""
-    alike: dict[object, list[Launched]] = defaultdict(list)
-    for event in events:
-        alike[_call(event), _launch(event), event.binary, event.refusal].append(event)
-    return [
-        min(group, key=lambda each: (bool(each.recovery), bool(each.doubted_since), not each.tuned))
-        for group in alike.values()
-    ]
+def _most_telling(alike: list[Seen]) -> Seen:
+    """Of a launch that was made several times, the one that is not caught, and not in doubt."""
+    events = (seen.event for seen in alike)
+    event = min(events, key=lambda each: (bool(each.recovery), bool(each.doubted_since), not each.tuned))
+    return Seen(event, tuple(dict.fromkeys(seen.products[0] for seen in alike)))
 
 
 def _launch(event: Launched) -> Launch:
@@ -68,13 +85,17 @@ def _launch(event: Launched) -> Launch:
     )
 
 
-def _dry_launch(events: Mapping[Target, Launched], targets: list[Target]) -> DryLaunch:
+def _dry_launch(made: Mapping[Target, Seen], *, spills: bool) -> DryLaunch:
+    events = {target: seen.event for target, seen in made.items()}
     first = next(iter(events.values()))
     place, *callers = map(place_of, first.calls or (Line("", 0),))
     kernel = KernelFacts(
-        name=first.kernel, place=place_of(first.definition) if first.definition else None, targets=targets
+        name=first.kernel,
+        place=place_of(first.definition) if first.definition else None,
+        targets=list(made),
+        provides=Evidence.LAUNCHES | Evidence.JIT if spills else Evidence.LAUNCHES,
+        products={target.base: seen.products for target, seen in made.items()},
     )
-    kernel.provides |= Evidence.JIT
     sizes = {}
     for target, event in events.items():
         if refusal := event.refusal:
@@ -119,7 +140,7 @@ def _build(event: Launched, target: Target) -> Build:
 def build_of(symbol: str, binary: str | None, threads: int, target: Target) -> Build:
     """A kernel with no machine code was compiled for a block of `threads`."""
     if binary is None:
-        return Build(target=target, code=DeviceCode(symbol=symbol, launch_bound=threads))
+        return Build(target=target, code=DeviceCode(symbol=symbol, launch_bound=threads), is_sketch=True)
     architecture, contents = _machine_code(binary, target.vendor)
     if contents is None or symbol not in contents.kernels:
         return Build(target=target, code=DeviceCode(symbol=symbol), lacking="its module has no such kernel")

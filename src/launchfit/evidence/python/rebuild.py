@@ -12,11 +12,12 @@ from launchfit.cpp.names import bare_name
 from launchfit.evidence.python.facts import build_of
 from launchfit.evidence.python.guest.protocol import Unsupported
 from launchfit.evidence.python.session import Session, compile_cache
-from launchfit.evidence.python.settings import product_for, settings_for
+from launchfit.evidence.python.settings import largest_product, settings_for
 from launchfit.evidence.run.code import FoundCode, Recompiled
 from launchfit.evidence.run.command import require_command
 from launchfit.evidence.run.lines import SourceLine
 from launchfit.evidence.run.run import RunKernel, RunLaunch
+from launchfit.evidence.sandbox.command import EVERYWHERE
 from launchfit.facts.build import Refused
 from launchfit.jobs.process import scratch_folder
 from launchfit.targets import Target
@@ -82,7 +83,10 @@ def _compile(sources: Sequence[SourceLine], target: Target, python: str | None) 
         given.write_bytes(msgspec.json.encode(sources))
         command = [python or sys.executable, "-m", "_launchfit_guest.rebuild", str(given), str(results)]
         require_command(command, "")
-        session = Session(command, settings_for(target, product_for(target, ()), scratch, cache, full=False))
+        # This is launchfit's own program, so it needs no sandbox.
+        session = Session(
+            command, settings_for(target, largest_product(target), scratch, cache), [EVERYWHERE]
+        )
         transcript = session.wait()
         if results.exists():
             return msgspec.json.decode(results.read_bytes(), type=list[_Result])

@@ -2,8 +2,8 @@
 
 import json
 import os
+import shutil
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,7 +14,9 @@ from typing import TypeVar, get_args
 import msgspec
 
 from launchfit.errors import LaunchfitError
-from launchfit.evidence.python.guest.protocol import SETTINGS_VARIABLE, Event, GuestSettings
+from launchfit.evidence.python.guest.protocol import SETTINGS_VARIABLE, Ended, Event, Exited, GuestSettings
+from launchfit.evidence.sandbox.command import Sandboxed
+from launchfit.evidence.sandbox.downloads import keep_downloads
 from launchfit.folders import cache_folder
 from launchfit.jobs.cache import Cache
 
@@ -26,63 +28,95 @@ E = TypeVar("E")
 
 
 @dataclass(frozen=True)
+class Process:
+    """One of the command's Python processes that ended badly, other than its first."""
+
+    status: int
+    events: tuple[Event, ...]
+
+
+@dataclass(frozen=True)
 class Transcript:
     status: int
     """Negative for a signal."""
     events: tuple[Event, ...]
     last_words: str
     """The end of what the command printed."""
+    failed: tuple[Process, ...]
+    is_orderly: bool
+    """Whether each Python process that told of a stop went on to exit by itself."""
+    writes: Sequence[str]
+    """The paths at which it would have changed the user's files."""
+    downloads: Sequence[str]
+    """Those at which it did."""
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
 
 
 class Session:
-    """One run of the command, in a process group of its own."""
+    """One run of the command, whose writes are thrown away but for those to the `allowed` paths."""
 
-    def __init__(self, command: Sequence[str], settings: GuestSettings, *, show_output: bool = False) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        settings: GuestSettings,
+        allowed: Sequence[str],
+        *,
+        show_output: bool = False,
+    ) -> None:
         self._folder = Path(settings.journals)
-        self._log = self._folder / "output"
+        self._log, self._sandbox = self._folder / "output", self._folder / "sandbox"
+        variables, paths = (
+            {**os.environ, **_variables(settings)},
+            [*allowed, settings.journals, settings.cache],
+        )
         with self._log.open("wb") as log:
-            try:
-                self._process = subprocess.Popen(
-                    command,
-                    env={**os.environ, **_variables(settings)},
-                    stdin=subprocess.DEVNULL,
-                    stdout=sys.__stderr__ if show_output else log,
-                    stderr=subprocess.STDOUT,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise LaunchfitError(f"cannot run {command[0]}: {error.strerror}") from error
+            output = sys.__stderr__ if show_output else log
+            self._command = Sandboxed(command, variables, self._sandbox, paths, output)
 
     def has_ended(self) -> bool:
-        return self._process.poll() is not None
+        return self._command.has_ended()
 
     def wait(self) -> Transcript:
         try:
-            self._process.wait()
+            self._command.wait()
         finally:
             self.stop()
         return self.transcript()
 
     def stop(self) -> None:
-        """Ends all that the command started, and any Python process that left its group."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+        """Ends all that the command started. With no sandbox, that is its group and each Python process."""
+        self._command.stop()
         for journal in filter(_is_being_written, self._folder.glob("*.jsonl")):
             with suppress(ProcessLookupError):
                 os.kill(int(journal.stem), signal.SIGKILL)
 
     def transcript(self) -> Transcript:
         self.stop()
+        outcome = self._command.outcome()
+        downloads = keep_downloads(self._command.shadow, outcome.writes)
+        # A checkpoint for each target would fill the disk.
+        shutil.rmtree(self._sandbox, ignore_errors=True)
         journals = sorted(self._folder.glob("*.jsonl"), key=lambda path: int(path.stem))
+        by_process = {int(journal.stem): tuple(_events(journal)) for journal in journals}
         with self._log.open("rb") as log:
             log.seek(max(0, self._log.stat().st_size - _LAST_BYTES))
             lines = log.read().decode(errors="replace").splitlines()
-        events = dict.fromkeys(event for journal in journals for event in _events(journal))
-        return Transcript(self._process.returncode, tuple(events), "\n".join(lines[-_LAST_LINES:]))
+        stopped = (own for own in by_process.values() if any(isinstance(event, Ended) for event in own))
+        return Transcript(
+            status=outcome.status,
+            events=tuple(dict.fromkeys(event for own in by_process.values() for event in own)),
+            last_words="\n".join(lines[-_LAST_LINES:]),
+            failed=tuple(
+                Process(status, by_process[pid])
+                for pid, status in outcome.others.items()
+                if pid in by_process
+            ),
+            is_orderly=all(Exited() in own for own in stopped),
+            writes=sorted({*outcome.writes} - {*downloads}),
+            downloads=downloads,
+        )
 
 
 @contextmanager

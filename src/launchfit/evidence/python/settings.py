@@ -3,38 +3,29 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from launchfit.evidence.python.guest.protocol import GuestSettings
 from launchfit.targets import Target
-from launchfit.targets.names import product_key
 from launchfit.targets.products import Product, products_of
 
 _UNKNOWN_SMS, _UNKNOWN_MEMORY = 64, 32 << 30
 
 
-def product_for(target: Target, names: Sequence[str]) -> Product:
-    """The first product of this architecture that `-t` names, or else its largest."""
-    products = products_of(target)
-    for key in (product_key(part) for name in names for part in re.split("[,;]", name)):
-        exact = (each for each in products if product_key(each.name) == key)
-        near = (each for each in products if product_key(each.name).endswith(key) and len(key) > 3)
-        if found := next(exact, None) or next(near, None):
-            return found
-    unknown = Product(next(iter(target.products), target.base), _UNKNOWN_SMS, _UNKNOWN_MEMORY)
-    return max(products, key=lambda each: each.sms, default=unknown)
+def largest_product(target: Target) -> Product:
+    unknown = Product(next(iter(target.products), target.base), None, None)
+    return max(products_of(target), key=lambda each: each.sms or 0, default=unknown)
 
 
 def settings_for(
-    target: Target, product: Product, journals: Path, cache: Path, *, full: bool
+    target: Target, product: Product, journals: Path, cache: Path, *, quick: bool = False
 ) -> GuestSettings:
     return GuestSettings(
         architecture=target.base,
         capability=target.compute_capability,
         product=_as_the_driver_names(product.name, target),
-        sms=product.sms,
-        memory=product.memory,
+        sms=product.sms or _UNKNOWN_SMS,
+        memory=product.memory or _UNKNOWN_MEMORY,
         warp_size=target.warp_size,
         max_threads_per_block=target.max_threads_per_block,
         max_block_dims=target.max_block_dims,
@@ -48,7 +39,7 @@ def settings_for(
         python_path=os.pathsep.join(filter(None, sys.path)),
         journals=str(journals),
         cache=str(cache),
-        full=full,
+        quick=quick,
     )
 
 

@@ -33,7 +33,7 @@ function hasRoomier(row, at) {
 }
 
 function stateOf(row, at) {
-  const verdicts = row.launches.map((launch) => verdictOn(launch, at));
+  const verdicts = row.launches.map((launch) => verdictOn(launch, at)).filter(Boolean);
   const found = row.findings.filter((each) => each.targets.includes(columns[at].name));
   // A finding lists the targets of all its instantiations, so this one's own facts come first.
   const cleared = (each) => verdicts.length
@@ -52,7 +52,7 @@ function stateOf(row, at) {
 function outcomeOf(launch, at) {
   const verdicts = at == null ? Object.values(launch.verdicts) : [verdictOn(launch, at)];
   const worst = ["fails", "unknown", "safe"].find((each) => verdicts.includes(each));
-  return worst === "unknown" && launch.library ? "library" : worst ?? (at == null ? "safe" : null);
+  return worst === "unknown" && launch.library ? "library" : worst ?? null;
 }
 
 function occupancy(cell, at, threads, bySmem) {

@@ -15,6 +15,7 @@ _STAND_INS = {
     "cupy": "cupy:install",
     "numba.cuda": "numba:install",
     "warp": "warp:install",
+    "unittest": "assertions:install",
     "_pytest.config": "pytest_hooks:install",
 }
 _RECORDERS = {"triton": "recorder:watch_triton", "cupy": "recorder:watch_cupy"}

@@ -39,7 +39,8 @@ def build(library: str, key: object, work: Callable[[], Built], refusals: Any) -
         except refusals as error:
             return {"refusal": str(error)}
 
-    built = store.remembered((library, key), attempt)
+    # Only the compiler can tell which headers and libraries a kernel reads, so each run compiles it again.
+    built = store.remembered((library, key), attempt, lasts=False)
     if _UNKNOWN_TARGET.search(built.get("refusal", "")):
         journal.give_up(f"{library}'s compiler is too old or too new for {settings.architecture}")
     return built

@@ -11,12 +11,12 @@ from functools import cache
 from pathlib import Path
 from typing import IO, NoReturn
 
-from .protocol import SETTINGS_VARIABLE, Event, GuestSettings, Unsupported
+from .protocol import SETTINGS_VARIABLE, Event, Exited, GuestSettings, Unsupported
 
 settings = GuestSettings(**json.loads(os.environ[SETTINGS_VARIABLE]))
 
 _written: set[Event] = set()
-_lock = threading.RLock()
+_lock, _forking = threading.RLock(), threading.local()
 
 
 def write(event: Event) -> None:
@@ -39,3 +39,23 @@ def _file(process: int) -> IO[str]:
     # The lock tells launchfit that this process still runs.
     fcntl.lockf(file, fcntl.LOCK_EX)
     return file
+
+
+def watch_forks() -> None:
+    """Gives each a journal, so that launchfit tells of one that dies before it has written anything."""
+    os.register_at_fork(after_in_child=lambda: None if vars(_forking) else _file(os.getpid()))
+
+
+def fork_unwatched() -> int:
+    """For a child whose crash is an answer."""
+    _forking.is_unwatched = True
+    try:
+        return os.fork()
+    finally:
+        del _forking.is_unwatched
+
+
+def note_exit() -> None:
+    """Only in a process that has a journal, since most Python processes have nothing to do with a GPU."""
+    if _written:
+        write(Exited())

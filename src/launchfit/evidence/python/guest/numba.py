@@ -66,7 +66,6 @@ def _compile(kernel: Any, types: tuple[Any, ...]) -> cuda_launch.Built:
     cuda_launch.require_nvidia("Numba")
     options = {name: value for name in _OPTIONS if (value := kernel.targetoptions.get(name)) is not None}
     registers = kernel.targetoptions.get("max_registers")
-    # What a kernel compiles to depends on its globals, so only the link can be remembered.
     ptx, _ = cuda.compile_ptx(kernel.py_func, types, cc=_CAPABILITY, **options)
 
     def link() -> cuda_launch.Built:
@@ -77,9 +76,9 @@ def _compile(kernel: Any, types: tuple[Any, ...]) -> cuda_launch.Built:
         return {"binary": store.keep(bytes(linker.complete().code))}
 
     symbol = ptx.partition(".entry ")[2].partition("(")[0].strip()
-    once = settings.journals if kernel.targetoptions.get("link") else None
+    linked = [str(each) for each in kernel.targetoptions.get("link") or ()]
     return {
-        **cuda_launch.build("Numba", (_VERSION, ptx, registers, once), link, Exception),
+        **cuda_launch.build("Numba", (ptx, registers, linked), link, Exception),
         "symbol": symbol,
     }
 

@@ -35,8 +35,8 @@ class GuestSettings:
     python_path: str
     journals: str
     cache: str
-    full: bool
-    """Whether every kernel is compiled to machine code."""
+    quick: bool
+    """Whether a Triton kernel may be compiled only until its shared memory is allocated."""
 
     @property
     def is_amd(self) -> bool:
@@ -76,7 +76,7 @@ class Launched:
     cooperative: bool = False
     symbol: str = ""
     binary: str | None = None
-    """The file with its machine code. Without one, it was compiled for this very block."""
+    """The file with its machine code. Without one, it was sketched for this very block."""
     refusal: NotBuilt | None = None
     raises: str | None = None
     """What the library would say, where it checks the launch itself."""
@@ -115,6 +115,11 @@ class Ended:
 
 
 @dataclass(frozen=True)
+class Exited:
+    """The process came to Python's own exit, as one that crashes or calls `os._exit` does not."""
+
+
+@dataclass(frozen=True)
 class Unsupported:
     """The installed library cannot build for this GPU at all."""
 
@@ -134,4 +139,4 @@ class Compiled:
     key: str
 
 
-Event = Launched | Gap | Waived | Ended | Unsupported | Loaded | Compiled
+Event = Launched | Gap | Waived | Ended | Exited | Unsupported | Loaded | Compiled

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
-from functools import wraps
-from inspect import isfunction
+from collections.abc import Generator
 from typing import Any
 
-from . import journal, stack, stops, uncomputed
+from . import assertions, journal, stack, stops, uncomputed
 from .protocol import Gap
 
 
@@ -20,27 +18,8 @@ def install() -> None:
 
 def pytest_runtest_setup(item: Any) -> None:
     uncomputed.forget()
-    names = vars(item.module) if getattr(item, "module", None) else {}
-    for name, value in list(names.items()):
-        if name.lstrip("_").startswith("assert") and isfunction(value) and not hasattr(value, "is_lenient"):
-            names[name] = _lenient(value)
-
-
-def _lenient(assertion: Callable[..., Any]) -> Callable[..., Any]:
-    """So that a test goes on to its backward pass after a helper has compared the forward one."""
-
-    @wraps(assertion)
-    def lenient(*args: Any, **kwargs: Any) -> Any:
-        before = uncomputed.reads
-        try:
-            return assertion(*args, **kwargs)
-        except AssertionError:
-            if uncomputed.reads == before:
-                raise
-            return None
-
-    vars(lenient)["is_lenient"] = True
-    return lenient
+    if getattr(item, "module", None):
+        assertions.make_lenient(item.module)
 
 
 def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None]:

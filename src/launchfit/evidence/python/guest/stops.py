@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import sys
 import threading
 import traceback
@@ -26,6 +27,8 @@ def install() -> None:
         for_thread(failure)
 
     sys.excepthook, threading.excepthook = process_stopped, thread_stopped
+    atexit.register(journal.note_exit)
+    journal.watch_forks()
 
 
 def note(what: str, error: BaseException) -> None:

@@ -7,6 +7,7 @@ import json
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,32 @@ from . import journal
 from .protocol import Compiled
 
 
-def remembered(key: object, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """`key` is spelt with `repr`, and must hold all that the result depends on."""
+def remembered(key: object, work: Callable[[], dict[str, Any]], *, lasts: bool = True) -> dict[str, Any]:
+    """`key` is spelt with `repr`. Unless it holds all that the result depends on, that must not last.
+
+    A refusal never outlasts the run, since a full disk can cause one too.
+    """
     path = _path(repr((journal.settings.architecture, key)).encode(), ".json")
-    try:
-        result: dict[str, Any] = json.loads(path.read_bytes())
-        if not result.get("binary") or Path(result["binary"]).exists():
-            return result
-    except (OSError, ValueError):
-        pass
-    result = work()
+    of_this_run = Path(journal.settings.journals, path.name)
+    for known in (path, of_this_run):
+        with suppress(OSError, ValueError):
+            text, _, seal = known.read_bytes().rpartition(b"\n")
+            result: dict[str, Any] = json.loads(text)
+            if seal == _seal(path, text) and (not result.get("binary") or _is_whole(Path(result["binary"]))):
+                return result
+    text = json.dumps(result := work()).encode()
     journal.write(Compiled(path.stem))
-    _write(path, json.dumps(result).encode())
+    _write(path if lasts and "refusal" not in result else of_this_run, b"%s\n%s" % (text, _seal(path, text)))
     return result
+
+
+def _seal(path: Path, text: bytes) -> bytes:
+    """Tells a damaged or misplaced entry."""
+    return hashlib.sha256(path.name.encode() + text).hexdigest().encode()
+
+
+def _is_whole(binary: Path) -> bool:
+    return _path(binary.read_bytes(), binary.suffix) == binary
 
 
 def keep(binary: bytes) -> str:

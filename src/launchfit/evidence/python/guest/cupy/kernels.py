@@ -34,11 +34,7 @@ def compile_source(code: str, options: Sequence[str], names: Sequence[str]) -> c
         # CuPy takes the cubin for a C string, and drops its last byte.
         return {"binary": store.keep(binary + b"\0"), "symbols": symbols or {}}
 
-    # A header of the user's may have changed, which only the compiler can tell.
-    once = (
-        settings.journals if '#include "' in code or any(each.startswith("-I") for each in options) else None
-    )
-    key = cupy.__version__, cupy.cuda.nvrtc.getVersion(), code, tuple(options), tuple(names), once
+    key = code, tuple(options), tuple(names)
     return cuda_launch.build("CuPy", key, work, (compiler.CompileException, cupy.cuda.nvrtc.NVRTCError))
 
 

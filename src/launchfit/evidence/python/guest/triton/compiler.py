@@ -1,7 +1,7 @@
-"""Compiles with the user's Triton, and no further than the verdict needs.
+"""Compiles with the user's Triton, and keeps each result under the IR that it was made from.
 
-Shared memory is allocated before the lowering to LLVM, which with ptxas is most of a compile. Triton builds
-for one block size, so registers always fit unless the kernel sets `maxnreg`.
+Shared memory is allocated before the lowering to LLVM, which with ptxas is most of a compile. `--quick` stops
+there, and so misses what only the back end refuses.
 """
 
 from __future__ import annotations
@@ -42,11 +42,15 @@ Result = dict[str, Any]
 
 
 class _Progress(threading.local):
-    may_stop = False
+    wants_ir = may_stop = False
     written: list[bool] | None = None
 
 
 _progress = _Progress()
+
+
+class _Parsed(BaseException):
+    """Leaves Triton's pipeline with the text of the IR that enters it."""
 
 
 class _Allocated(BaseException):
@@ -58,23 +62,32 @@ class _NeedsMachineCode(BaseException):
 
 
 def build(source: Any, options: dict[str, Any], *, full: bool = False) -> Result:
+    """A source is a Python function's, or the path of a file of IR."""
     _require_target()
     parsed = stock.make_backend(TARGET).parse_options(options)
     variables = sorted(libtriton.get_cache_invalidating_env_vars().items())
-    key = _installation(), _identity(source), parsed.hash(), variables
+    ir = Path(source).read_text("utf-8") if isinstance(source, str) else _front_end(source, options)
+    key, lasts = (_installation(), ir or source.hash(), parsed.hash(), variables), bool(ir)
     # Whether a cooperative grid fits depends on the registers.
-    if not (full or settings.full or options.get("launch_cooperative_grid")):
-        result = store.remembered((key, "allocated"), lambda: _until_allocated(source, options))
+    if settings.quick and not (full or options.get("launch_cooperative_grid")):
+        result = store.remembered((key, "allocated"), lambda: _until_allocated(source, options), lasts=lasts)
         if result:
             return result
-    return store.remembered(key, lambda: _in_a_child(lambda: _to_machine_code(source, options)))
+    return store.remembered(key, lambda: _in_a_child(lambda: _to_machine_code(source, options)), lasts=lasts)
 
 
-def _identity(source: Any) -> object:
-    """A source is a Python function's, or the path of a file of IR."""
-    if isinstance(source, str):
-        return Path(source).read_bytes()
-    return source.hash(), stack.definition(source.fn.fn.__code__)
+def _front_end(source: Any, options: dict[str, Any]) -> str | None:
+    """The kernel's IR, if it can be had. Triton's own hash leaves out constants of other modules."""
+    _progress.wants_ir = True
+    try:
+        stock_kernel(source, options)
+    except _Parsed as stop:
+        return str(stop.args[0])
+    except Exception:
+        pass  # the whole compile meets this again, and reports it
+    finally:
+        _progress.wants_ir = False
+    return None
 
 
 def stock_kernel(source: Any, options: dict[str, Any]) -> Any:
@@ -128,7 +141,7 @@ def _in_a_child(work: Callable[[], Result]) -> Result:
     with tempfile.TemporaryFile("w+") as answer, tempfile.TemporaryFile("w+", errors="replace") as log:
         sys.stdout.flush()
         sys.stderr.flush()
-        child = os.fork()
+        child = journal.fork_unwatched()
         if child == 0:
             try:
                 gc.disable()
@@ -176,11 +189,11 @@ def _require_target() -> None:
 def _installation() -> str:
     """Triton's own key hashes its library of 400 MB in every process."""
     root = Path(triton.__file__).parent
-    files = sorted(
-        [Path(libtriton.__file__), *root.glob("backends/*/compiler.py"), *root.glob("language/*.py")]
-    )
-    tools = sorted((name, value) for name, value in os.environ.items() if "PTXAS" in name)
-    stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    tools = sorted((name, value) for name, value in os.environ.items() if "PTXAS" in name or "LLD" in name)
+    files = [Path(libtriton.__file__), *root.glob("compiler/*.py"), *root.glob("backends/*/*.py")]
+    files += [*root.glob("backends/*/bin/*"), *(Path(value) for _, value in tools)]
+    # An installer sets a file's time of modification, but cannot set that of its last change.
+    stamps = [(file.stat().st_size, file.stat().st_ctime_ns) for file in sorted(files) if file.is_file()]
     ours = hashlib.sha256(Path(__file__).read_bytes() + Path(ttir.__file__).read_bytes()).hexdigest()
     return f"{triton.__version__} {root} {stamps} {tools} {ours}"
 
@@ -194,9 +207,22 @@ def _stop_before_lowering(add_lowering: Callable[..., None]) -> Callable[..., No
     return add_to_llvmir
 
 
+def _last_look_at(module: Any) -> str:
+    # Older releases do this when a compile ends; a pool of threads left behind would hang a fork.
+    if hasattr(module.context, "disable_multithreading"):
+        module.context.disable_multithreading()
+    return str(module)
+
+
+def _leave_with_ir(module: Any, metadata: dict[str, Any]) -> None:
+    raise _Parsed(_last_look_at(module))
+
+
 def _with_early_stop(add_stages: Callable[..., None]) -> Callable[..., None]:
     def add(backend: Any, stages: dict[str, Any], options: Any, *args: Any) -> None:
         add_stages(backend, stages, options, *args)
+        if _progress.wants_ir:
+            stages.update(dict.fromkeys(stages, _leave_with_ir))
         if not _progress.may_stop:
             return
         if "ttir" not in stages or getattr(options, "maxnreg", None) or settings.capability[0] < 8:
@@ -205,10 +231,7 @@ def _with_early_stop(add_stages: Callable[..., None]) -> Callable[..., None]:
         few_registers = not settings.is_amd and options.num_warps * settings.warp_size > _ALL_REGISTERS_UP_TO
 
         def ttgir(module: Any, metadata: dict[str, Any]) -> Any:
-            # Older releases do this when a compile ends; a pool of threads left behind would hang a fork.
-            if hasattr(module.context, "disable_multithreading"):
-                module.context.disable_multithreading()
-            text = str(module)
+            text = _last_look_at(module)
             if ttir.may_be_refused_later(text, is_amd=settings.is_amd, few_registers=few_registers):
                 raise _NeedsMachineCode
             _progress.written = ttir.written_pointers(text)
@@ -256,8 +279,8 @@ def install() -> None:
     for module in (stock, import_module("triton.runtime.cache")):
         if hasattr(module, "triton_key"):
             vars(module)["triton_key"] = _installation
+    backend.add_stages = _with_early_stop(backend.add_stages)
     # Without these private names, every kernel is compiled whole.
     with suppress(AttributeError):
         passes = (libtriton.amd if settings.is_amd else libtriton.nvidia).passes.ttgpuir
         passes.add_to_llvmir = _stop_before_lowering(passes.add_to_llvmir)
-        backend.add_stages = _with_early_stop(backend.add_stages)

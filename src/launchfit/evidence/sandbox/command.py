@@ -1,0 +1,97 @@
+"""Starts a command in the sandbox, and reads how it went."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from launchfit.errors import LaunchfitError
+
+EVERYWHERE = "/"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    """Negative for a signal."""
+    others: Mapping[int, int] = field(default_factory=dict)
+    """By their number, the statuses of the command's other processes that ended badly."""
+    writes: Sequence[str] = ()
+    """The paths at which the real files would have changed."""
+
+
+class Sandboxed:
+    """It has a session of its own. Where writes are allowed everywhere, it runs with no sandbox."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        variables: Mapping[str, str],
+        folder: Path,
+        allowed: Iterable[str | os.PathLike[str]],
+        output: IO[Any] | None,
+    ) -> None:
+        """`folder` must be new, and is where the writes are kept until it is removed."""
+        self._name, self._folder = command[0], folder
+        self.shadow = folder / "shadow"
+        paths = [os.path.realpath(path) for path in allowed]
+        self._is_guarded = EVERYWHERE not in paths
+        folder.mkdir()
+        job = folder / "job.json"
+        job.touch(0o600)
+        job.write_text(
+            json.dumps({"command": command, "variables": variables, "folder": str(folder), "allowed": paths})
+        )
+        # -P keeps the user's folder, which may hold anything, off the module path.
+        supervisor = [sys.executable, "-P", "-m", f"{__package__}.supervisor"]
+        try:
+            with (job if self._is_guarded else Path(os.devnull)).open("rb") as given:
+                self._process = subprocess.Popen(
+                    supervisor if self._is_guarded else command,
+                    env=None if self._is_guarded else variables,
+                    stdin=given,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise LaunchfitError(f"cannot run {self._name}: {error.strerror}") from error
+        finally:
+            job.unlink()  # the variables may hold secrets
+
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def wait(self) -> None:
+        self._process.wait()
+
+    def stop(self) -> None:
+        """The kernel kills all that a supervisor holds when it ends, in whatever group."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def outcome(self) -> Outcome:
+        """Once it has ended."""
+        if not self._is_guarded:
+            return Outcome(self._process.returncode)
+        try:
+            found = json.loads((self._folder / "outcome.json").read_text())
+        except FileNotFoundError:
+            return Outcome(self._process.returncode or 1)
+        if reason := found.get("unguarded"):
+            raise LaunchfitError(
+                f"the command was not run, since its writes cannot be kept from your files here ({reason}). "
+                f"--allow-writes {EVERYWHERE} runs it all the same, and lets it change them"
+            )
+        if reason := found.get("unstarted"):
+            raise LaunchfitError(f"cannot run {self._name}: {reason}")
+        return Outcome(
+            found["status"], {int(pid): code for pid, code in found["others"].items()}, found["writes"]
+        )
