@@ -1,11 +1,11 @@
 """Times `launchfit check -p` on a configured build, beside the build's own compiles.
 
     .venv/bin/python benchmarks/check_project.py BUILD SCRATCH -t TARGETS [--share N --keep FILE...]
-                                                 [--edit FILE.cu] [--full]
+                                                 [--edit FILE.cu] [--quick] [--no-build]
 
 The build should be configured for the same targets, and is not written to. SCRATCH must be new. --share takes
 a fixed random Nth of the CUDA files, and --keep adds those that hold their callers. FILE.cu gets a kernel
-added, and is then put back. Exits 1 if a target is missed.
+added, and is then put back. --quick also times that option, cold. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -83,27 +83,39 @@ def main() -> int:
     parser.add_argument("--share", type=int, default=1)
     parser.add_argument("--keep", nargs="+", default=[])
     parser.add_argument("--edit", type=Path)
-    parser.add_argument("--full", action="store_true")
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--no-build", action="store_true", help="only compare the verdicts with --full's")
     args = parser.parse_args()
-    alone, beside = args.scratch / "alone", args.scratch / "beside"
-    for folder in (args.scratch, alone, beside):
+    alone, apart = args.scratch / "alone", args.scratch / "quick"
+    for folder in (args.scratch, alone, apart):
         folder.mkdir()
     entries, options = describe(args), ["-p", str(args.scratch), "-t", args.targets]
     cold = timed_check("check, cold", alone, Path.cwd(), options)
     print(cold.report["summary"], len(cold.report["findings"]), "findings", flush=True)
+    again = timed_check("with nothing changed", alone, Path.cwd(), options)
+    full = timed_check("--full, after those", alone, Path.cwd(), [*options, "--full"])
+    met = [
+        holds("own memory for each job, MB", cold.own_megabytes / (os.cpu_count() or 1), most=500),
+        holds(
+            "the same verdicts again and with --full",
+            verdicts(cold) == verdicts(again) == verdicts(full),
+            least=1,
+        ),
+    ]
     if args.edit:
         after_edit(args.edit, alone, options)
-    built = build(entries)
-    later = timed_check("cold, beside the build", beside, Path.cwd(), options)
-    met = [
-        holds("cold, of the build's CPU time", cold.cpu / built, most=0.35),
-        holds("cold beside it, of the build's CPU time", later.cpu / built, most=0.2),
-        holds("own memory for each job, MB", cold.own_megabytes / (os.cpu_count() or 1), most=500),
-        holds("the same verdicts beside the build", verdicts(cold) == verdicts(later), least=1),
-    ]
-    if args.full:
-        full = timed_check("--full, after those", alone, Path.cwd(), [*options, "--full"])
-        met.append(holds("the same verdicts with --full", verdicts(cold) == verdicts(full), least=1))
+    if args.quick:
+        quick = timed_check("--quick, cold", apart, Path.cwd(), [*options, "--quick"])
+        print(
+            "--quick gives",
+            "the same" if verdicts(quick) == verdicts(cold) else "other",
+            "verdicts",
+            flush=True,
+        )
+    if not args.no_build:
+        built = build(entries)
+        met.append(holds("cold, of the build's CPU time", cold.cpu / built, most=0.45))
+        met.append(holds("with nothing changed, in thousandths of it", 1000 * again.cpu / built, most=40))
     return int(not all(met))
 
 

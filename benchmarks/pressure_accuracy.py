@@ -40,8 +40,8 @@ def ours(target: str, file: str, flags: list[str]) -> dict[str, Pressure]:
     """All the lines of each kernel with a finding, which itself names only the worst."""
     found, read = {}, lazy.read_pressure
 
-    def keep(unit, made_for, text, name, build):
-        found[name] = read(unit, made_for, text, name, build)
+    def keep(unit, on, name, build):
+        found[name] = read(unit, on, name, build)
         return found[name]
 
     with patch.object(lazy, "read_pressure", keep):

@@ -1,4 +1,4 @@
-"""CPU seconds of a cold and a warm dry run, beside Triton compiling the same kernels to machine code.
+"""CPU seconds of a cold and a warm dry run, and of a cold one with --quick.
 
 usage: python benchmarks/dry_run/speed.py PYTHON TARGETS PROGRAM.py...
 
@@ -13,14 +13,14 @@ from tempfile import TemporaryDirectory
 import launchfit as lf
 
 
-def timed(command, targets, *, full=False):
+def timed(command, targets, *, quick=False):
     def used():
         return sum(
             sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
         )
 
     before = used()
-    report = lf.dry_run(command, targets=targets, full=full)
+    report = lf.dry_run(command, targets=targets, quick=quick)
     if report.problems:
         sys.exit(str(report.problems[0]))
     return used() - before, report
@@ -35,12 +35,14 @@ def main():
             cold, first = timed([python, program], targets)
             warm, second = timed([python, program], targets)
         with TemporaryDirectory() as os.environ["LAUNCHFIT_CACHE"]:
-            whole, third = timed([python, program], targets, full=True)
-        equal = sum(ours == theirs for ours, theirs in zip(first.launches, third.launches, strict=True))
+            quick, third = timed([python, program], targets, quick=True)
+        equal = sum(
+            ours.sizes == theirs.sizes for ours, theirs in zip(first.launches, third.launches, strict=True)
+        )
         print(
-            f"{program}: whole {whole:.0f} s; cold {cold:.0f} s ({cold / whole:.0%}); "
+            f"{program}: cold {cold:.0f} s; --quick {quick:.0f} s ({quick / cold:.0%}); "
             f"warm {warm:.0f} s, with {second.compiled} compiles; "
-            f"{equal} of {len(first.launches)} launches are equal to the whole compile's"
+            f"{equal} of {len(first.launches)} launches have the same sizes with --quick"
         )
         for finding in first.findings:
             print(f"  {finding.severity}[{finding.rule}]: {finding.message}: {'; '.join(finding.notes)}")

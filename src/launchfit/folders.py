@@ -1,6 +1,7 @@
 """Where launchfit keeps its own files."""
 
 import os
+import stat
 from pathlib import Path
 
 from launchfit.errors import LaunchfitError
@@ -17,7 +18,9 @@ def cache_folder() -> Path:
         folder = user_cache_path("launchfit", appauthor=False)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        require_own(folder, "set LAUNCHFIT_CACHE to a folder of your own")
+        is_closed = not folder.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH)
+        for path in (folder, *(() if is_closed else folder.iterdir())):
+            require_own(path, "set LAUNCHFIT_CACHE to a folder of your own")
     except OSError as error:
         raise LaunchfitError(
             f"cannot write the cache in {folder}: {error.strerror}; set LAUNCHFIT_CACHE to move it"

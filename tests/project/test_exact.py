@@ -204,3 +204,12 @@ def test_a_launch_by_the_template_may_write_just_what_it_is_given(here, check, a
         each for each in check("k.cu", "-t", "sm_90").report["launches"] if "second" in each["kernel"]
     )
     assert (launch["verdicts"]["sm_90"] == "safe") == is_safe
+
+
+def test_a_kernel_that_a_librarys_guard_empties_is_found(here, check):
+    header = "__device__ inline void put(float* x) {\n#if __CUDA_ARCH__ >= 900\n  *x = 1;\n#endif\n}\n"
+    write(
+        here,
+        {"lib/put.h": header, "k.cu": "#include <put.h>\n" + STORE.replace("x[threadIdx.x] = 1", "put(x)")},
+    )
+    assert faults(check("k.cu", "-t", "sm_80", "--", "-isystem", "lib")) == [("empty-kernel", "sm_80")]

@@ -96,10 +96,6 @@ class Guards:
                         return guard
         return None
 
-    def mind_the_gpu(self) -> bool:
-        """Whether any of the files names an architecture or a vendor at all."""
-        return any(_NVIDIA.search(file.code) or _AMD.search(file.code) for file in self._files.values())
-
     def exact_matches(self) -> set[str]:
         """The targets that some guard singles out, for more than to pick a number."""
         return {name for file in self._files.values() for name in _exact_matches_in(file)}
@@ -159,6 +155,11 @@ class Guards:
             is_vendors = _AMD.fullmatch(name) or _NVIDIA.fullmatch(name)
             self._depends[name] = bool(is_vendors) or self._tests_gpu(" ".join(texts))
         return self._depends[name]
+
+
+def minds_the_gpu(file: SourceFile) -> bool:
+    """Whether it names an architecture or a vendor at all."""
+    return bool(_NVIDIA.search(file.code) or _AMD.search(file.code))
 
 
 @lru_cache(maxsize=4096)

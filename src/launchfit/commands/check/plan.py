@@ -125,7 +125,7 @@ def _units(
         ):
             continue
         images = toolchain.images(flags)
-        if flags.chosen and not images and vendor == own_vendor:
+        if flags.chosen and not images and vendor == "nvidia":
             remarks.notices.append(
                 f"the code that {' '.join(flags.chosen)} makes could not be worked out with this compiler, "
                 "so each GPU is judged as a rebuild for it"

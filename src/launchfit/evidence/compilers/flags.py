@@ -68,7 +68,7 @@ class Flags(NamedTuple):
     link_time: bool = False
     """Whether registers are assigned only when the program is linked."""
     chosen: tuple[str, ...] = ()
-    """The flags that choose the architectures, unless they choose those of this machine's GPUs."""
+    """The flags that choose NVIDIA's architectures, unless they choose those of this machine's GPUs."""
 
 
 def read_flags(words: Sequence[str], folder: str) -> Flags:
@@ -112,8 +112,9 @@ def read_flags(words: Sequence[str], folder: str) -> Flags:
         is_hip |= word == "-xhip"
     link_time |= any("lto_" in value for _, value in chosen)
     is_native = any(value == "native" for _, value in chosen)
-    words = () if is_native or not chosen else (*(f"{name}={value}" for name, value in chosen), *ptx_flags)
-    return Flags(tuple(kept), *_architectures(chosen), is_hip, link_time, tuple(words))
+    for_cuda = [f"{name}={value}" for name, value in chosen if not re.search("gfx|amdgcn", value)]
+    words = (*for_cuda, *ptx_flags) if for_cuda and not is_native else ()
+    return Flags(tuple(kept), *_architectures(chosen), is_hip, link_time, words)
 
 
 def options_files(words: Sequence[str], folder: str) -> set[str]:

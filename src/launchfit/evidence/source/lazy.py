@@ -40,7 +40,7 @@ class SourceFacts(LazyFacts):
     def elsewhere(self, kernel: KernelFacts) -> list[Build]:
         # The toolkits' headers may trap on some targets, but make no kernel empty.
         is_empty = all(build.code.body.kind == "empty" for build in kernel.builds.values())
-        if is_empty and not self._unit.guards.mind_the_gpu():
+        if is_empty and not self._unit.minds_the_gpu:
             return []
         for other in self.reference_targets():
             build = _build(kernel, other, self.compiled(other))

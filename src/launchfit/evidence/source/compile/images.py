@@ -67,9 +67,8 @@ def variants(
     built = list(dict.fromkeys(target(image.source) for image in images))
     origins = {gpu.name: each.origin for gpu, each in loaded.items() if each.origin}
     # A variant that was asked for, such as sm_90a, may be more than the build has.
-    lacking = [gpu for gpu, each in loaded.items() if gpu.suffix not in ("", each.source.suffix)]
-    local = [gpu for gpu, each in loaded.items() if each.source.base != gpu.base and not is_shipped]
-    rebuilt = [gpu for gpu in targets if gpu not in loaded or gpu in lacking or gpu in local]
+    own = [gpu for gpu, each in loaded.items() if gpu.name in (each.source.name, each.source.base)]
+    rebuilt = [gpu for gpu in targets if gpu not in (loaded if is_shipped else own)]
     as_it_stands = Variant(False, list(loaded), built, built, loaded, origins)
     kept = {gpu: each for gpu, each in loaded.items() if gpu not in rebuilt}
     told = dict.fromkeys((gpu.name for gpu in rebuilt), "a rebuild for that GPU")

@@ -8,12 +8,13 @@ from threading import Lock
 from msgspec import Struct, structs
 
 from launchfit.cpp.declarations import declarations
-from launchfit.cpp.guards import Guards
+from launchfit.cpp.guards import Guards, minds_the_gpu
 from launchfit.cpp.names import demangle
 from launchfit.cpp.outline import Outline
 from launchfit.cpp.records import Declaration
 from launchfit.cpp.source import SourceFile
 from launchfit.evidence.binary import amdgpu, cubin
+from launchfit.evidence.compilers.cuda import libraries
 from launchfit.evidence.compilers.flags import Flags
 from launchfit.evidence.compilers.toolchain import Recipe, Toolchain
 from launchfit.evidence.source.compile import diagnostics
@@ -123,6 +124,14 @@ class Unit:
         """The user's files that any text so far was made from."""
         with self._lock:
             return sorted(file for file in self._files if not file.startswith(self.system))
+
+    @cached_property
+    def minds_the_gpu(self) -> bool:
+        """Whether any file but the toolkit's and the system's names an architecture or a vendor."""
+        theirs = tuple({*self.system} - {*libraries(self.flags.kept, self.folder)})
+        with self._lock:
+            files = [file for file in self._files if not file.startswith(theirs)]
+        return any(minds_the_gpu(self.tools.source_file(file)) for file in files)
 
     @cached_property
     def guards(self) -> Guards:
