@@ -77,7 +77,8 @@ BUILD = [
 PROJECT = {
     "k.cu": "__global__ void __launch_bounds__(MOST) k(float* x) { *x = 1; }\n"
     "void run(float* x, int threads) { k<<<1, threads>>>(x); }\n",
-    "main.cpp": "#define NAME <more.h>\n#include NAME\nvoid run(float*, int);\nint main() { run(0, BASE + MORE); }\n",
+    "main.cpp": "#define NAME <more.h>\n#include NAME\n"
+    "void run(float*, int);\nint main() { run(0, BASE + MORE); }\n",
     "forced": "#define BASE 256\n",
     "fits.h": "#define MORE 0\n",
     "second/more.h": "#define MORE 1\n",

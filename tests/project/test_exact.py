@@ -19,7 +19,9 @@ STORE = "__global__ void k(float* x) { x[threadIdx.x] = 1; }\nvoid run(float* x)
 ARCH = "#ifdef __CUDA_ARCH__\n#define ARCH __CUDA_ARCH__\n#else\n#define ARCH 0\n#endif\n"
 
 VIRTUAL_CALL = f"""struct Shape {{ __device__ virtual float hit(const float* in, int n) const = 0; }};
-struct Mesh : Shape {{ __device__ float hit(const float* in, int n) const override {{ {SUMS} return sum; }} }};
+struct Mesh : Shape {{
+  __device__ float hit(const float* in, int n) const override {{ {SUMS} return sum; }}
+}};
 __global__ void make(Shape** s) {{ *s = new Mesh; }}
 __global__ void render(Shape** s, float* x, int n) {{ x[threadIdx.x] = (*s)->hit(x, n); }}
 void run(Shape** s, float* x, int n) {{ make<<<1, 1>>>(s); render<<<1, 1024>>>(s, x, n); }}
@@ -81,7 +83,8 @@ def test_a_bound_that_leaves_wgmma_too_few_registers_does_not_pass(here, check):
     sums, operands = (",".join(map(form.format, range(128))) for form in ("%{}", '"+f"(d[{}])'))
     source = f"""__global__ void __launch_bounds__(512) gemm(float* out, long a, long b) {{
           float d[128] = {{}};
-          asm volatile("wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 {{{sums}}}, %128, %129, 1, 1, 1, 0, 0;"
+          asm volatile("wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 "
+                       "{{{sums}}}, %128, %129, 1, 1, 1, 0, 0;"
                        : {operands} : "l"(a), "l"(b));
           for (int i = 0; i < 128; ++i) out[i * 512 + threadIdx.x] = d[i];
         }}
@@ -109,7 +112,7 @@ def test_a_function_that_takes_more_registers_than_its_callers_bound_fails_the_l
 def test_an_opt_in_by_a_system_headers_initialiser_counts(here, check):
     header = """__global__ void tile(float* x) { extern __shared__ float s[]; x[0] = s[1]; }
         inline bool prepare() {
-          return cudaFuncSetAttribute(tile, cudaFuncAttributeMaxDynamicSharedMemorySize, 65536) == cudaSuccess;
+          return cudaFuncSetAttribute(tile, cudaFuncAttributeMaxDynamicSharedMemorySize, 65536) == 0;
         }
         static const bool is_ready = prepare();"""
     write(

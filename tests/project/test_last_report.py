@@ -73,7 +73,10 @@ def test_a_report_with_a_problem_is_not_kept(here, check, judged):
     assert len(judged) == 2
 
 
-KERNEL = "__global__ void __launch_bounds__(256) k(float* x) { *x = 1; }\nvoid run(float* x) { k<<<1, BLOCK>>>(x); }\n"
+KERNEL = (
+    "__global__ void __launch_bounds__(256) k(float* x) { *x = 1; }\n"
+    "void run(float* x) { k<<<1, BLOCK>>>(x); }\n"
+)
 FITS, FAILS = "#define BLOCK 256\n", "#define BLOCK 512\n"
 OPTIONAL = f"#define TEXT(name) #name\n#if __has_include(TEXT(local/sizes))\n{FAILS}#else\n{FITS}#endif\n"
 

@@ -10,7 +10,10 @@ from launchfit.targets.rows import read_data
 
 COOPERATIVE = """__global__ void k(float* x) { x[0] = 1; }
 void run(float* x) { void* a[] = {&x}; cudaLaunchCooperativeKernel((void*)k, 100, 1024, a); }
-void wide(float* x) { int sms; cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0); k<<<1, 8 * sms>>>(x); }
+void wide(float* x) {
+  int sms; cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0);
+  k<<<1, 8 * sms>>>(x);
+}
 """
 
 

@@ -158,8 +158,10 @@ def test_downloads_last_only_if_they_are_what_their_names_say(tmp_path, files, s
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     good, other, commit = *(hashlib.sha256(text).hexdigest() for text in (b"weights", b"other")), "c" * 40
     script = f"""mkdir -p ../hub/models--a--b; cd ../hub/models--a--b; mkdir -p blobs refs snapshots/{commit}
-        printf {commit} > refs/main; printf weights > blobs/{good}; printf zeros > blobs/{other}; : > tuned.json
-        ln -s ../../blobs/{good} snapshots/{commit}/model; ln -s ../../blobs/{other} snapshots/{commit}/saved"""
+        printf {commit} > refs/main; printf weights > blobs/{good}; printf zeros > blobs/{other}
+        : > tuned.json
+        ln -s ../../blobs/{good} snapshots/{commit}/model
+        ln -s ../../blobs/{other} snapshots/{commit}/saved"""
     outcome, _ = sandboxed("sh", "-ec", script)
     keep_downloads(tmp_path / "box/shadow", outcome.writes)
     kept = sorted(path.name for path in (tmp_path / "hub").rglob("*") if not path.is_dir())
@@ -194,7 +196,8 @@ with tempfile.TemporaryDirectory() as folder:
     os.chown(folder, 54321, 54321)
     os.setgroups([]); os.setgid(54321); os.setuid(54321)
     supervisor.libc.prctl(4, 1, 0, 0, 0)  # a process that has changed its user may not be traced otherwise
-    print(supervisor.supervise(["sh", "-c", {script!r}], dict(os.environ), pathlib.Path(folder), [])["status"])
+    ending = supervisor.supervise(["sh", "-c", {script!r}], dict(os.environ), pathlib.Path(folder), [])
+    print(ending["status"])
 """
     with tempfile.TemporaryDirectory() as folder:
         populate(Path(folder)).chmod(0o755)

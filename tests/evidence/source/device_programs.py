@@ -100,12 +100,14 @@ ROUTES = [
         "float sum = 0; for (float x : Row{out}) sum += x; out[threadIdx.x] = sum;",
     ),
     (
-        "struct Sum { float* p; };\n__device__ inline float operator+(Sum s, float x) { return step(x, s.p); }",
+        "struct Sum { float* p; };\n"
+        "__device__ inline float operator+(Sum s, float x) { return step(x, s.p); }",
         "out[threadIdx.x] = Sum{out} + out[0];",
     ),
     (
         "struct Shape { __device__ virtual float hit(const float* in) const = 0; };\n"
-        "struct Mesh : Shape { __device__ float hit(const float* in) const override { return step(*in, in); } };\n"
+        "struct Mesh : Shape { __device__ float hit(const float* in) const override "
+        "{ return step(*in, in); } };\n"
         "__global__ void make(Shape** shape) { *shape = new Mesh; }",
         "out[threadIdx.x] = (*(Shape**)out)->hit(out);",
     ),
