@@ -121,7 +121,7 @@ def test_a_cure_takes_stages_before_tiles(release):
 def test_a_cure_changes_only_tiles_that_are_free():
     report = dry_run("tiles.py", "sm_86")
     [free], [fixed] = (launches_at(report, "tiles.py", name) for name in ("free", "fixed"))
-    assert free.cures == {"sm_86": "ROWS=256 (256 threads, 98,304 bytes)"}
+    assert free.cures == {"sm_86": "ROWS=64 (256 threads, 98,304 bytes)"}
     assert (fixed.verdicts, fixed.cures) == ({"sm_86": "fails"}, {})
 
 

@@ -131,13 +131,14 @@ def _record(judged: Weighed) -> DryRunLaunch:
             smem = kernel.builds[name].static_smem + there.launch.dynamic_smem
             sizes[name] = ExactSizes(prod(there.launch.block), there.launch.grid, smem)
     threads = [each.threads for each in sizes.values()] or [0]
+    is_sketched = any(kernel.builds[name].is_sketch for name in verdicts if worst(verdicts[name]) == "safe")
     return DryRunLaunch(
         kernel=kernel.name,
         file=launch.place.file or None,
         line=launch.place.line or None,
         threads=Threads(min(threads), max(threads)),
         verdicts={name: worst(found) for name, found in verdicts.items()},
-        assumptions=(SKETCHED,) if any(build.is_sketch for build in kernel.builds.values()) else (),
+        assumptions=(SKETCHED,) if is_sketched else (),
         unknown=tuple(dict.fromkeys(reasons)),
         sizes=sizes,
         configuration=launch.configuration,

@@ -57,7 +57,7 @@ def _with_triton(source: dict[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in source["settings"].items() if name in TRITON_OPTIONS}
     try:
         built = compiler.build(
-            str(path), {**options, "enable_fp_fusion": bool(options.get("enable_fp_fusion"))}
+            str(path), {**options, "enable_fp_fusion": bool(options.get("enable_fp_fusion"))}, quick=False
         )
     except (ValueError, AssertionError) as error:
         built = {"refusal": str(error)}

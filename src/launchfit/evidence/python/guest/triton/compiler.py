@@ -61,7 +61,7 @@ class _NeedsMachineCode(BaseException):
     pass
 
 
-def build(source: Any, options: dict[str, Any], *, full: bool = False) -> Result:
+def build(source: Any, options: dict[str, Any], *, quick: bool) -> Result:
     """A source is a Python function's, or the path of a file of IR."""
     _require_target()
     parsed = stock.make_backend(TARGET).parse_options(options)
@@ -69,7 +69,7 @@ def build(source: Any, options: dict[str, Any], *, full: bool = False) -> Result
     ir = Path(source).read_text("utf-8") if isinstance(source, str) else _front_end(source, options)
     key, lasts = (_installation(), ir or source.hash(), parsed.hash(), variables), bool(ir)
     # Whether a cooperative grid fits depends on the registers.
-    if settings.quick and not (full or options.get("launch_cooperative_grid")):
+    if quick and not options.get("launch_cooperative_grid"):
         result = store.remembered((key, "allocated"), lambda: _until_allocated(source, options), lasts=lasts)
         if result:
             return result

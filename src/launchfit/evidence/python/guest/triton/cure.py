@@ -18,8 +18,10 @@ _SMALLEST_TILE = 16
 def find(variant: TritonVariant, free: frozenset[str]) -> str | None:
     """`free` names the constants that the caller does not rely on: those that are tuned or size the grid."""
     for changes in islice(_nearest_first(variant, {*free, *_loop_steps(variant)}), _MOST_TRIALS):
-        trial = variant.changed(changes)
-        if changes and trial.failure() is None:
+        # The back end can take minutes over large tiles, so it gets only those that fit in shared memory.
+        if not changes or variant.changed(changes, quick=True).failure():
+            continue
+        if (trial := variant.changed(changes, quick=settings.quick)).failure() is None:
             words = ", ".join(f"{name}={value}" for name, value in changes.items())
             return f"{words} ({trial.threads:,} threads, {trial.metadata.shared:,} bytes)"
     return None

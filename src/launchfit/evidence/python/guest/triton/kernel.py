@@ -25,9 +25,9 @@ _CHECKS_THREADS = "n_max_threads" in stock.CompiledKernel._init_handles.__code__
 class TritonVariant:
     """One kernel with one specialisation and one set of options."""
 
-    def __init__(self, source: Any, options: dict[str, Any]) -> None:
+    def __init__(self, source: Any, options: dict[str, Any], *, quick: bool = settings.quick) -> None:
         self.src, self.options = source, options
-        self.built = compiler.build(source, options)
+        self.built = compiler.build(source, options, quick=quick)
         self.name = source.fn.__name__
         self.metadata = SimpleNamespace(
             **{"shared": 0, "name": self.name, **options, **self.built, "target": TARGET}
@@ -44,7 +44,7 @@ class TritonVariant:
             if each.is_constexpr and (value := found.get(each.name, found.get((each.num,)))) is not None
         }
 
-    def changed(self, changes: dict[str, int]) -> TritonVariant:
+    def changed(self, changes: dict[str, int], *, quick: bool) -> TritonVariant:
         source, options = copy.copy(self.src), dict(self.options)
         source.constants = dict(source.constants)
         for name, value in changes.items():
@@ -53,7 +53,7 @@ class TritonVariant:
                 source.constants[key] = value
             if name in options:
                 options[name] = value
-        return TritonVariant(source, options)
+        return TritonVariant(source, options, quick=quick)
 
     @property
     def refusal(self) -> NotBuilt | None:
@@ -101,7 +101,7 @@ class TritonVariant:
 
     @cached_property
     def _figures(self) -> dict[str, Any]:
-        built = compiler.build(self.src, self.options, full=True)
+        built = compiler.build(self.src, self.options, quick=False)
         if "refusal" in built:
             raise _compile_error(built["kind"], built["refusal"])
         return figures(built["binary"], built["name"])
