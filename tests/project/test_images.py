@@ -66,16 +66,23 @@ def test_a_rebuild_is_judged_too_only_for_a_build_with_one_architecture(here, ch
     assert "on sm_86 this is in a rebuild for that GPU" in local.report["findings"][0]["notes"]
 
 
+def ptx_only(*names):
+    return [f"-gencode=arch=compute_{name},code=compute_{name}" for name in names]
+
+
+# The rows for sm_90 are what an H200 said.
 @pytest.mark.parametrize(
-    ("flags", "test"),
+    ("target", "flags", "ptx", "binary", "last"),
     [
-        (["-arch=compute_80"], "f.ptxVersion == 80 && f.binaryVersion == 89"),
-        (gencode(80, 90), "f.ptxVersion == 80 && f.binaryVersion == 80"),
-        (gencode(80, 90), "last({__CUDA_ARCH_LIST__}) == 900"),
+        ("sm_89", gencode(80, 90), 80, 80, 900),
+        ("sm_90", ["-arch=sm_86"], 86, 90, 860),
+        ("sm_90", ptx_only(75, 89, 100), 89, 90, 1000),
+        ("sm_90", ["-gencode=arch=compute_80,code=sm_90", *ptx_only(90)], 80, 90, 900),
     ],
-    ids=["PTX", "cubin", "the list"],
+    ids=["an older cubin", "PTX", "the newest PTX that loads", "a cubin before PTX"],
 )
-def test_host_code_is_told_of_that_code(here, check, flags, test):
+def test_host_code_is_told_of_that_code(here, check, target, flags, ptx, binary, last):
+    test = f"f.ptxVersion == {ptx} && f.binaryVersion == {binary} && last({{__CUDA_ARCH_LIST__}}) == {last}"
     source = f"""#include <initializer_list>
         constexpr int last(std::initializer_list<int> all) {{ return all.end()[-1]; }}
         __global__ void k(float* x) {{ *x = 1; }}
@@ -85,7 +92,7 @@ def test_host_code_is_told_of_that_code(here, check, flags, test):
           k<<<1, {test} ? 2048 : 128>>>(x);
         }}"""
     write(here, {"k.cu": source})
-    assert levels(check("k.cu", "-t", "sm_89", "--", *flags)) == [("error", "block-dims", "sm_89")]
+    assert levels(check("k.cu", "-t", target, "--", *flags)) == [("error", "block-dims", target)]
 
 
 @pytest.mark.parametrize(
