@@ -1,7 +1,8 @@
-"""The programs in tests/cases, each against its labels."""
+"""The programs in tests/cases, each against its labels and against `--full`."""
 
 import pytest
 from commands.scoring import CASES, assert_as_labelled, files_of
+from evidence.source.device_programs import judged
 
 import launchfit
 
@@ -11,4 +12,7 @@ MARKED = [pytest.param(case, marks=[pytest.mark.long] * (len(case["targets"]) > 
 
 @pytest.mark.parametrize("case", MARKED, ids=lambda case: case["file"])
 def test_case(case):
-    assert_as_labelled(case, launchfit.check(files_of(case), case["targets"], case["flags"], jobs=1))
+    question = files_of(case), case["targets"], case["flags"]
+    default, full = (launchfit.check(*question, full=is_full, jobs=1) for is_full in (False, True))
+    assert_as_labelled(case, default)
+    assert judged(default) == judged(full)
