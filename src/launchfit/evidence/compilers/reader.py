@@ -13,6 +13,8 @@ from launchfit.evidence.compilers.clang import clang_version, find_clang
 from launchfit.jobs.process import run
 
 HOW_TO_GET_A_READER = "install launchfit's `clang` extra (pip install ziglang), or clang 17 or later"
+C_HEADERS = Path(__file__).with_name("include")
+"""They come before the reader's own, in a C file."""
 
 _SEARCH_LIST = re.compile(r"<\.\.\.> search starts here:\n(.*?)^End of search list", re.DOTALL | re.MULTILINE)
 _DEFINITION = re.compile(r"^#define (\w+) ?(.*)", re.MULTILINE)

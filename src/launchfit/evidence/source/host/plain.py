@@ -35,6 +35,7 @@ def plain_ir(source: HostFile, toolkits: Sequence[str], tools: Tools) -> str:
     host = reader.describe_host((*own, "-E", "-x", language), source.folder, None)
     clang = (*first.command, *reader.language_flags(host, others), "-x", language)
     search = [
+        *(("-idirafter", str(reader.C_HEADERS)) if language == "c" else ()),
         *reader.search_flags(host, first),
         *(word for each in toolkits for word in ("-idirafter", each)),
     ]
