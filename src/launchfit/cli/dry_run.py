@@ -1,4 +1,4 @@
-"""`launchfit dry-run`: run a Python program as if on other GPUs."""
+"""`launchfit dry-run`: run a program as if on other GPUs."""
 
 import argparse
 
@@ -14,6 +14,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="PATH",
         help="let the program really change this file or folder; all its other writes are thrown away",
+    )
+    parser.add_argument(
+        "--gpus",
+        type=options.positive,
+        metavar="N",
+        help="how many GPUs the program finds (default: 1, or one a rank)",
+    )
+    parser.add_argument(
+        "--memory-limit",
+        metavar="SIZE",
+        help="stop a program that takes more of the host's memory (default: 75%% of it)",
     )
     parser.add_argument("--full", action="store_true", help="add a note for each kernel that spills")
     parser.add_argument(
@@ -39,6 +50,8 @@ def run(args: argparse.Namespace) -> int:
         full=args.full,
         quick=args.quick,
         allow_writes=args.allow_writes,
+        gpus=args.gpus,
+        memory_limit=args.memory_limit,
         jobs=args.jobs,
         show_output=args.show_output,
         progress=lambda message: options.print_messages([message], ()),

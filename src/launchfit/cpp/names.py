@@ -37,6 +37,18 @@ def short_name(name: str) -> str:
     return _without_last_group(name, "(", ")")
 
 
+def parameter_types(name: str) -> list[str]:
+    """Returns those of a demangled name."""
+    types, depth = [""], 0
+    for character in name[len(short_name(name)) + 1 : -1]:
+        depth += (character in "<({[") - (character in ">)}]")
+        if character == "," and not depth:
+            types.append("")
+        else:
+            types[-1] += character
+    return [each.strip() for each in types if each]
+
+
 def template_name(name: str) -> str:
     """A demangled name without its parameters and template arguments: what instantiations share."""
     return _without_last_group(short_name(name), "<", ">")

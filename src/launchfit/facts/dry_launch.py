@@ -1,5 +1,6 @@
 """A launch of a dry run, with what the program does around it on each target."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,6 +29,9 @@ class DryLaunch:
     kernel: KernelFacts
     """With this launch as its one site."""
     library: str
+    advice: Mapping[str, str]
+    """By rule, what the library's users can do."""
+    operator: str
     configuration: str
     arguments: str
     callers: tuple[Place, ...]
@@ -37,3 +41,19 @@ class DryLaunch:
     @property
     def place(self) -> Place:
         return self.kernel.sites[0].place
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailedAllocation:
+    """A request for device memory that a product could not meet."""
+
+    target: str
+    product: str
+    capacity: int | None
+    """None where the product's memory is not known, so that the program was told a guess."""
+    in_use: int
+    size: int
+    calls: tuple[Place, ...]
+    """The line that made it, then the calls that lead there."""
+    recovery: Literal["autotuner", "handler", "catch-all"] | None = None
+    doubted_since: Place | None = None

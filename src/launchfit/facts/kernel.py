@@ -35,6 +35,8 @@ class NoImage(NamedTuple):
     """Those that it has."""
     is_meant_to_run: bool
     """Whether the GPU was named, and the build lists several architectures, as one that is shipped does."""
+    file: str | None = None
+    """The binary, where a program was seen to launch from it."""
 
 
 @dataclass(kw_only=True)
@@ -54,6 +56,10 @@ class Build:
     """Why a binary has no figures for it."""
     has_working_twin: bool = False
     """For a stub in a binary: whether another instantiation of its template has a body there."""
+    works_on: tuple[str, ...] = ()
+    """For a stub that a program was seen to launch: the architectures on which it has a body."""
+    unmet_scratch: int = 0
+    """The global memory that each block needs from an allocator, where the program has set none."""
 
     @classmethod
     def shipped(cls, symbol: str, figures: Figures, architecture: str, target: Target) -> "Build":

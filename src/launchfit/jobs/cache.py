@@ -55,7 +55,7 @@ def own_code(*, everything: bool = False) -> str:
 
 def size_in_bytes(text: str) -> int:
     if not (found := _SIZE.fullmatch(text.strip().upper())):
-        raise LaunchfitError(f"expected a cache size such as 500M or 2G, not {text!r}")
+        raise LaunchfitError(f"expected a size such as 500M or 2G, not {text!r}")
     return int(float(found[1]) * (1024 if found[3] else 1000) ** " KMGT".index(found[2] or " "))
 
 

@@ -5,6 +5,7 @@ from launchfit.report.escape import as_text
 from launchfit.report.launch_text import render_unknown
 from launchfit.report.text import render_assumptions, render_findings, render_summary
 from launchfit.results.dry_run import DryRun
+from launchfit.results.sizes import binary_size
 
 
 def render_dry_run(report: DryRun) -> str:
@@ -19,12 +20,16 @@ def render_dry_run(report: DryRun) -> str:
 
 
 def _by_target(report: DryRun) -> list[str]:
-    rows = [["target", "run as", "kernels", "launches", "failing", "most shared memory"]]
+    rows = [["target", "run as", "kernels", "launches", "failing", "most shared memory", "peak memory"]]
     for target, device in report.devices.items():
         made = [each for each in report.launches if target in each.sizes]
         failing = [each for each in report.launches if each.verdicts.get(target) == "fails"]
         refused = [each for each in failing if target not in each.sizes]
         smem = max((each.sizes[target].smem for each in made if target not in each.recovered_on), default=0)
         figures = len({each.kernel for each in made + refused}), len(made + refused), len(failing), smem
-        rows.append([target, device, *(f"{figure:,}" for figure in figures)])
-    return columns(rows, "<<>>>>")
+        rows.append([target, device, *(f"{figure:,}" for figure in figures), _memory(report, target)])
+    return columns(rows, "<<>>>>>")
+
+
+def _memory(report: DryRun, target: str) -> str:
+    return binary_size(report.peak_memory[target]) if target in report.peak_memory else "-"

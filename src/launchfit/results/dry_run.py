@@ -16,12 +16,15 @@ class ExactSizes(Struct, frozen=True):
 class DryRunLaunch(LaunchRecord, frozen=True, kw_only=True):
     """One kernel launched from one line, with one configuration and one set of shapes.
 
+    A call of a vendor's library has the function's name as its `kernel`, and `library` set. It is not judged.
     An entry with no kernel stands for the launches that may not have been seen from that line on. Its
     `verdicts` are of the targets that make it, and not of those in `recovered_on` that do without it.
     """
 
     sizes: dict[str, ExactSizes] = field(default_factory=dict)
     """On each target where the program makes this launch, and the kernel compiles."""
+    operator: str = ""
+    """PyTorch's operator, or `torch.compile`, where one of those makes the launch."""
     configuration: str = ""
     arguments: str = ""
     recovered_on: tuple[str, ...] = ()
@@ -36,6 +39,8 @@ class DryRun(Report, frozen=True, kw_only=True):
     launches: tuple[DryRunLaunch, ...] = ()
     devices: dict[str, str] = field(default_factory=dict)
     """By target: the products that the program was told it runs on."""
+    peak_memory: dict[str, int] = field(default_factory=dict)
+    """By target: the most bytes that were allocated on one device at a time, where the stand-in GPU saw any."""
     compiled: int = 0
     """How many compiles the cache did not spare."""
     discarded_writes: int = 0

@@ -10,21 +10,6 @@ from launchfit.rules.engine import judge_kernel
 from launchfit.rules.rule import Objection
 
 _MOST_LISTED = 3
-# The rules' own advice is for C++.
-_HELP = {
-    ("Triton", "shared-memory"): "use smaller tiles on this GPU",
-    ("Triton", "block-dims"): "lower num_warps on this GPU",
-    ("Triton", "registers"): "lower maxnreg or num_warps",
-    ("Triton", "unsupported-instruction"): "choose by GPU in the host code, and give the others a fallback",
-    (
-        "CuPy",
-        "shared-memory",
-    ): "set max_dynamic_shared_size_bytes, to no more than MaxSharedMemoryPerBlockOptin",
-    ("Numba", "shared-memory"): "use smaller tiles: Numba does not opt in to more",
-    ("Numba", "registers"): "pass launch_bounds or max_registers to cuda.jit, or launch smaller blocks",
-    ("Warp", "shared-memory"): "use smaller tiles on this GPU",
-    ("Warp", "registers"): "pass launch_bounds to warp.kernel, or lower block_dim",
-}
 
 
 class Weighed(NamedTuple):
@@ -57,13 +42,15 @@ def _objections(launch: DryLaunch) -> Iterator[Objection]:
         if there.raises:
             said.append(f"{launch.library} will say: {there.raises}")
         each.notes = (*_described(launch), *said)
-        each.help = _HELP.get((launch.library, each.rule), each.help)
+        each.help = launch.advice.get(each.rule, each.help)
         if (since := there.doubted_since) and each.outcome == "fails":
             each.doubt_it(f"the program had read a kernel's output by then, at {since.file}:{since.line}")
         yield each
 
 
 def _described(launch: DryLaunch) -> Iterator[str]:
+    if launch.operator:
+        yield f"in {launch.operator}"
     if launch.configuration:
         yield f"with {launch.configuration}"
     if launch.arguments:

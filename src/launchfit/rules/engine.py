@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from launchfit.facts.dry_launch import FailedAllocation
 from launchfit.facts.kernel import Attempt, KernelFacts
 from launchfit.facts.risks import Survey
 from launchfit.results.finding import Finding
@@ -47,6 +48,11 @@ def judge_kernel(kernel: KernelFacts) -> Judgement:
 def judge_survey(survey: Survey) -> list[Finding]:
     rules = all_rules().values()
     return [each for rule in rules if rule.against_survey for each in rule.against_survey(survey)]
+
+
+def judge_allocations(failed: Sequence[FailedAllocation]) -> list[Finding]:
+    rules = all_rules().values()
+    return [each for rule in rules if rule.against_allocations for each in rule.against_allocations(failed)]
 
 
 def _against(attempt: Attempt, rules: Sequence[Rule]) -> list[Objection]:

@@ -78,7 +78,7 @@ def _finding(group: list[Objection], order: Sequence[str], show: Show) -> Findin
     targets = tuple(name for name in order if name in by_target)
     names = tuple(dict.fromkeys((kernel.name, *sorted(each.kernel.name for each in group))))
     subject = gravest.subject or (
-        (brief if gravest.site and gravest.site.observed else short_name)(kernel.name)
+        (brief if gravest.site and Evidence.SOURCE not in kernel.provides else short_name)(kernel.name)
         if len(names) == 1
         else f"{template_name(kernel.name)} ({len(names)} instantiations)"
     )

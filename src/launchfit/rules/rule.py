@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from launchfit.facts.build import Bound
+from launchfit.facts.dry_launch import FailedAllocation
 from launchfit.facts.kernel import Attempt, Build, Evidence, KernelFacts
 from launchfit.facts.risks import Survey
 from launchfit.facts.site import Cause, LaunchSite, Span
@@ -109,6 +110,7 @@ class Rule:
     against_launch: Callable[[Attempt], Iterable[Objection]] | None = None
     against_kernel: Callable[[KernelFacts], Iterable[Objection]] | None = None
     against_survey: Callable[[Survey], Iterable[Finding]] | None = None
+    against_allocations: Callable[[Sequence[FailedAllocation]], Iterable[Finding]] | None = None
     needs_real_code: Callable[[KernelFacts, Build], bool] | None = None
     """Whether a sketch of the kernel is too little for it even under `--quick`, as for want of figures."""
     trial: Callable[[KernelFacts, Build], Bound | None] | None = None

@@ -19,8 +19,12 @@ def needs_real_code(kernel: KernelFacts, build: Build) -> bool:
 
 
 def against_observed(rule: str, kind: BodyKind, does: str, attempt: Attempt) -> Iterator[Objection]:
-    """A kernel that had a body in the run, and is a stub on this target."""
+    """A kernel that is a stub on this target, and had a body in the run or has one for other GPUs."""
     seen, build = attempt.site.observed, attempt.build
+    if build and build.works_on and build.code.body.kind == kind:
+        found = excess.unknown(rule, attempt, f"it works on {', '.join(build.works_on)}")
+        found.severity, found.outcome, found.says = "warning", "fails", does
+        yield found
     if not (seen and seen.had_body and build and build.code.body.kind == kind):
         return
     found = excess.unknown(rule, attempt, f"it {does}")

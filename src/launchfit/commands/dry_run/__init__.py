@@ -1,1 +1,1 @@
-"""Runs a Python program as if on each target, and judges the launches that it makes."""
+"""Runs a program as if on each target, and judges the launches that it makes."""

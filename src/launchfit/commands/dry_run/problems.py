@@ -1,20 +1,32 @@
 """Why a run did not see all that the program launches."""
 
+import re
 import signal
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from launchfit.evidence.python.facts import place_of
-from launchfit.evidence.python.guest.protocol import Ended, Exited, Launched, Line, Loaded, Unsupported
+from launchfit.evidence.python.guest.protocol import (
+    Ended,
+    Exited,
+    Idle,
+    Launched,
+    LibraryCall,
+    Line,
+    Loaded,
+    OutOfMemory,
+    Unseen,
+    Unsupported,
+)
+from launchfit.evidence.python.memory import Excess
 from launchfit.evidence.python.session import Process, Transcript
 from launchfit.facts.provenance import Problem
 
 _AFTER_AN_EXCEPTION = 1
 """The status of Python, and of pytest once a test has failed."""
 _NO_LAUNCH = "the command launched no kernel"
-_NO_LIBRARY = (
-    ": it imported none of Triton, CuPy, Numba and Warp, or PYTHONPATH did not reach it, as with python -I"
-)
+_NOT_REACHED = ": it asked for no GPU, or its environment was cleared on the way, as a container's is"
+_OUT_OF_MEMORY = re.compile("out.?of.?memory", re.IGNORECASE)
 
 
 Transcripts = Sequence[tuple[str, Transcript]]
@@ -34,19 +46,45 @@ def _causes(transcript: Transcript) -> Iterator[tuple[str | None, str]]:
     if unsupported := transcript.of(Unsupported):
         yield None, unsupported[0].message
         return
-    stops, status = transcript.of(Ended), transcript.status
-    yield from _stops(stops)
+    if excess := transcript.excess:
+        yield _over_the_limit(excess)
+        return
+    unseen, stops, status = transcript.of(Unseen), transcript.of(Ended), transcript.status
+    for message, line in {each.message: each.line for each in reversed(unseen)}.items():
+        yield (place_of(line).file, f"at line {line.number}, {message}") if line else (None, message)
+    yield from _stops([stop for stop in stops if not is_a_finding(stop, transcript)])
     output = f" Its last output:\n{transcript.last_words}" if transcript.last_words else ""
-    if status and not (stops and status == _AFTER_AN_EXCEPTION and transcript.is_orderly):
+    is_accounted_for = any(stop.ends_process for stop in stops) or (
+        stops and status == _AFTER_AN_EXCEPTION and transcript.is_orderly
+    )
+    idle = [each.library for each in transcript.of(Idle)]
+    if status and not is_accounted_for:
         yield None, f"the command {_ending(status)}, so later launches were not seen.{output}"
     elif died := [process.status for process in transcript.failed if _was_cut_short(process)]:
         yield (
             None,
             f"a process of the command {_ending(died[0])}, so its later launches were not seen.{output}",
         )
-    elif not stops and not transcript.of(Launched):
-        has_library = any(each.library != "PyTorch" for each in transcript.of(Loaded))
-        yield None, _NO_LAUNCH if has_library else _NO_LAUNCH + _NO_LIBRARY
+    elif not (
+        stops or unseen or transcript.of(Launched) or transcript.of(LibraryCall) or transcript.of(OutOfMemory)
+    ):
+        asked = f": {', '.join(idle)} asked for a GPU, and may have fallen back to the CPU" if idle else ""
+        yield None, _NO_LAUNCH + (asked or ("" if transcript.of(Loaded) else _NOT_REACHED))
+
+
+def is_a_finding(stop: Ended, transcript: Transcript) -> bool:
+    """Says whether the program stopped as it would on that GPU, for a fault that the report has."""
+    is_exhausted = any(not each.site.recovery for each in transcript.of(OutOfMemory))
+    return stop.is_finding or (is_exhausted and bool(_OUT_OF_MEMORY.search(stop.traceback)))
+
+
+def _over_the_limit(excess: Excess) -> tuple[str | None, str]:
+    where = f" at line {excess.line.number}" if excess.line else ""
+    return (
+        place_of(excess.line).file if excess.line else None,
+        f"{excess.test or 'the program'} was stopped{where}, since it took over {excess.limit / 2**30:,.1f} GiB "
+        "of the host's memory; --memory-limit raises that",
+    )
 
 
 def _was_cut_short(process: Process) -> bool:

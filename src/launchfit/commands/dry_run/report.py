@@ -6,31 +6,38 @@ from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
-from launchfit.commands.dry_run.problems import Transcripts, problems_of
+from launchfit.commands.dry_run.problems import Transcripts, is_a_finding, problems_of
 from launchfit.evidence.python.facts import dry_launches, place_of
 from launchfit.evidence.python.guest.protocol import (
     Compiled,
+    Ended,
     Gap,
     GuestSettings,
+    Idle,
     Launched,
+    LibraryCall,
     Line,
     Loaded,
+    OutOfMemory,
     Unsupported,
     Waived,
 )
 from launchfit.evidence.python.session import Transcript
-from launchfit.facts.dry_launch import DryLaunch
+from launchfit.facts.dry_launch import DryLaunch, FailedAllocation
 from launchfit.facts.provenance import Compiler, Problem
 from launchfit.facts.site import SKETCHED
 from launchfit.model.judge import max_threads
 from launchfit.results.dry_run import DryRun, DryRunLaunch, ExactSizes
+from launchfit.results.finding import SEVERITIES
 from launchfit.results.report import KernelRecord, Outcome, Summary, Threads, worst
 from launchfit.rules.circumstances import Weighed, judge_dry_launches
+from launchfit.rules.engine import judge_allocations
 from launchfit.rules.findings import fold_objections
 from launchfit.targets import Selection, Target
 from launchfit.targets.products import Product
 
 _MOST_PATHS = 3
+_STOPPED = "the program stops at this fault, so its later launches were not seen"
 
 
 class Run(NamedTuple):
@@ -39,6 +46,7 @@ class Run(NamedTuple):
     product: Product
     settings: GuestSettings
     transcript: Transcript
+    peak_memory: int
 
 
 def make_report(
@@ -56,14 +64,16 @@ def make_report(
     transcripts = [(target.name, run.transcript) for target, run in runs]
     launched = ((target, run.product, run.transcript.of(Launched)) for target, run in runs)
     judged = judge_dry_launches(dry_launches(launched, spills=full), names)
-    launches = [*map(_record, judged), *_gaps(transcripts)]
+    launches = [*map(_record, judged), *_library_calls(transcripts), *_gaps(transcripts)]
     loaded = (each for _, transcript in transcripts for each in transcript.of(Loaded))
     objections = [one for each in judged for one in each.objections if one.severity]
+    findings = [*fold_objections(objections, names), *judge_allocations(list(_failed_allocations(runs)))]
+    peaks = {target.name: max(run.peak_memory for run in by_architecture[target.base]) for target, _ in runs}
     every_run = [run for own in by_architecture.values() for run in own]
     writes = _users_paths(path for run in every_run for path in run.transcript.writes)
     return DryRun(
         targets=tuple(names),
-        findings=tuple(fold_objections(objections, names)),
+        findings=tuple(sorted(findings, key=lambda each: SEVERITIES.index(each.severity))),
         kernels=tuple(dict.fromkeys(record for each in judged for record in _kernels(each.launch))),
         launches=tuple(launches),
         summary=Summary.of(each for each in launches if each.verdicts),
@@ -72,6 +82,7 @@ def make_report(
         notices=(
             *notices,
             *_waived(transcripts),
+            *_idle(transcripts),
             *_made_up(run for _, run in runs),
             *_of_files(writes, every_run),
         ),
@@ -79,6 +90,7 @@ def make_report(
             target.name: ", ".join(run.settings.product for run in by_architecture[target.base])
             for target, _ in runs
         },
+        peak_memory={name: peak for name, peak in peaks.items() if peak},
         compiled=sum(len(run.transcript.of(Compiled)) for run in every_run),
         discarded_writes=len(writes),
     )
@@ -102,7 +114,7 @@ def _of_files(writes: Sequence[str], runs: Sequence[Run]) -> Iterator[str]:
 
 
 def _made_up(runs: Iterable[Run]) -> Iterator[str]:
-    for product, settings, _ in runs:
+    for product, settings, *_ in runs:
         if product.sms is None:
             yield (
                 f"the SMs and the memory of the {product.name} are not known. The program was told "
@@ -113,7 +125,12 @@ def _made_up(runs: Iterable[Run]) -> Iterator[str]:
 def _record(judged: Weighed) -> DryRunLaunch:
     launch, kernel = judged.launch, judged.launch.kernel
     outcomes: dict[str, list[Outcome]] = {target.name: [] for target in kernel.targets}
-    reasons = [each.doubt or each.reason for each in judged.objections if each.outcome == "unknown"]
+    doubts = (
+        each
+        for each in judged.objections
+        if each.outcome == "unknown" and each.target.name not in kernel.no_image
+    )
+    reasons = [each.doubt or each.reason for each in doubts]
     for each in judged.objections:
         outcomes[each.target.name].append(each.outcome)
     # A launch that is refused, and that the program does without, was never made there.
@@ -128,10 +145,15 @@ def _record(judged: Weighed) -> DryRunLaunch:
             outcomes[name].append("unknown")
             reasons.append(f"its sizes may rest on a kernel's output, read at {since.file}:{since.line}")
         if there.launch:
-            smem = kernel.builds[name].static_smem + there.launch.dynamic_smem
+            smem = there.launch.dynamic_smem + (
+                kernel.builds[name].static_smem if name in kernel.builds else 0
+            )
             sizes[name] = ExactSizes(prod(there.launch.block), there.launch.grid, smem)
     threads = [each.threads for each in sizes.values()] or [0]
-    is_sketched = any(kernel.builds[name].is_sketch for name in verdicts if worst(verdicts[name]) == "safe")
+    is_sketched = any(
+        build.is_sketch and worst(verdicts.get(name, ["fails"])) == "safe"
+        for name, build in kernel.builds.items()
+    )
     return DryRunLaunch(
         kernel=kernel.name,
         file=launch.place.file or None,
@@ -141,6 +163,7 @@ def _record(judged: Weighed) -> DryRunLaunch:
         assumptions=(SKETCHED,) if is_sketched else (),
         unknown=tuple(dict.fromkeys(reasons)),
         sizes=sizes,
+        operator=launch.operator,
         configuration=launch.configuration,
         arguments=launch.arguments,
         recovered_on=tuple(name for name, there in launch.on.items() if there.recovery),
@@ -148,10 +171,62 @@ def _record(judged: Weighed) -> DryRunLaunch:
     )
 
 
+def _failed_allocations(runs: Iterable[tuple[Target, Run]]) -> Iterator[FailedAllocation]:
+    for target, run in runs:
+        for event in run.transcript.of(OutOfMemory):
+            since = event.site.doubted_since
+            yield FailedAllocation(
+                target=target.name,
+                product=run.product.name,
+                capacity=run.product.memory,
+                in_use=event.in_use,
+                size=event.size,
+                calls=tuple(map(place_of, event.site.calls)),
+                recovery=event.site.recovery,
+                doubted_since=place_of(since) if since else None,
+            )
+
+
+def _library_calls(transcripts: Transcripts) -> Iterator[DryRunLaunch]:
+    targets: dict[tuple[str, str, Line, str, str], dict[str, Outcome]] = defaultdict(dict)
+    for name, transcript in transcripts:
+        for call in transcript.of(LibraryCall):
+            line = next(iter(call.site.calls), Line("", 0))
+            targets[call.library, call.function, line, call.site.operator, call.site.arguments][name] = (
+                "unknown"
+            )
+    for (library, function, line, operator, arguments), verdicts in targets.items():
+        place = place_of(line)
+        yield DryRunLaunch(
+            kernel=function,
+            file=place.file or None,
+            line=place.line or None,
+            threads=Threads(0, None),
+            verdicts=verdicts,
+            unknown=(f"{library} picks its own kernels for each GPU, and they are not judged",),
+            library=True,
+            operator=operator,
+            arguments=arguments,
+        )
+
+
+def _idle(transcripts: Transcripts) -> Iterator[str]:
+    for library in dict.fromkeys(
+        each.library for _, transcript in transcripts for each in transcript.of(Idle)
+    ):
+        yield f"{library} asked for a GPU and launched nothing on it, so it may have fallen back to the CPU"
+    calls = (each.library for _, transcript in transcripts for each in transcript.of(LibraryCall))
+    if libraries := ", ".join(dict.fromkeys(calls)):
+        yield f"not judged, since they pick their own kernels for each GPU: {libraries}"
+
+
 def _gaps(transcripts: Transcripts) -> Iterator[DryRunLaunch]:
     targets: dict[Gap, list[str]] = defaultdict(list)
     for name, transcript in transcripts:
-        for gap in transcript.of(Gap):
+        stops = (stop for stop in transcript.of(Ended) if is_a_finding(stop, transcript))
+        for gap in dict.fromkeys(
+            (*transcript.of(Gap), *(Gap(stop.line or Line("", 0), _STOPPED) for stop in stops))
+        ):
             targets[gap].append(name)
     for gap, names in targets.items():
         place = place_of(gap.line)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from struct import Struct
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
@@ -34,6 +34,7 @@ _PROCESSORS = """
     1172 1170 1171 9-4-generic
 """.split()  # noqa: SIM905
 
+_Note = TypeVar("_Note")
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 _Extent = Annotated[int, msgspec.Meta(ge=1, lt=1 << 32)]
 
@@ -51,6 +52,22 @@ class _KernelNote(msgspec.Struct, rename=lambda name: f".{name}"):
     reqd_workgroup_size: tuple[_Count, _Count, _Count] | None = None
 
 
+class _Argument(msgspec.Struct, rename=lambda name: f".{name}"):
+    offset: _Count
+    size: _Count
+    value_kind: str
+    actual_access: str = ""
+
+
+class _KernelArguments(msgspec.Struct, rename=lambda name: f".{name}"):
+    name: str
+    args: list[_Argument] = []
+
+
+class _ArgumentsNote(msgspec.Struct, rename=lambda name: f"amdhsa.{name}"):
+    kernels: list[_KernelArguments] = []
+
+
 class _CodeObjectNote(msgspec.Struct, rename=lambda name: f"amdhsa.{name}"):
     kernels: list[_KernelNote] = []
     target: str = ""
@@ -61,7 +78,7 @@ def identify(window: Window) -> Code:
     header = elf.read_header(window)
     name = _processor(header)
     if name is None:
-        notes = _metadata(window, elf.read_sections(window, header))
+        notes = _metadata(window, elf.read_sections(window, header), _CodeObjectNote)
         named = re.search(r"gfx[0-9a-z-]{1,20}", notes[0].target) if notes else None
         name = named[0] if named else f"gfx-{header.flags & 0xFF:#x}"
     if header.abi_version >= _FIRST_WITH_MODES:
@@ -79,7 +96,7 @@ def read(data: Buffer, size: int, architecture: str) -> Contents | None:
     if header.machine != elf.AMDGPU:
         raise Damaged("not an AMD code object")
     sections = elf.read_sections(window, header)
-    notes = _metadata(window, sections)
+    notes = _metadata(window, sections, _CodeObjectNote)
     if not notes:
         return None
     linked = header.type != elf.RELOCATABLE
@@ -100,6 +117,21 @@ def read(data: Buffer, size: int, architecture: str) -> Contents | None:
                 stub = stubs.get(start[8:] if start.startswith(_GFX1250_PROLOGUE) else start[:4])
         kernels[note.name] = _figures(note, allocated, stub)
     return Contents(kernels, linked=linked)
+
+
+def parameters(data: bytes) -> dict[str, list[tuple[int, int, bool]]]:
+    """Returns each kernel's own parameters: the offset, the size, and whether it is only read through."""
+    window = Window.of_buffer(data, len(data))
+    notes = _metadata(window, elf.read_sections(window, elf.read_header(window)), _ArgumentsNote)
+    return {
+        kernel.name: [
+            (argument.offset, argument.size, argument.actual_access == "read_only")
+            for argument in kernel.args
+            if not argument.value_kind.startswith("hidden")
+        ]
+        for note in notes
+        for kernel in note.kernels
+    }
 
 
 def _figures(note: _KernelNote, allocated: int, stub: Stub | None) -> Figures:
@@ -131,7 +163,7 @@ def _register_granule(processor: str, wave_size: int) -> int:
     return 8 if wave_size == 32 or processor.startswith(("gfx90a", "gfx94", "gfx95", "gfx9-4")) else 4
 
 
-def _metadata(window: Window, sections: list[elf.Section]) -> list[_CodeObjectNote]:
+def _metadata(window: Window, sections: list[elf.Section], kind: type[_Note]) -> list[_Note]:
     """Code objects that were linked from assembly have a note for each kernel."""
     notes = [section for section in sections if section.type == elf.NOTE]
     check_size("notes", sum(section.size for section in notes), MAX_METADATA)
@@ -139,7 +171,7 @@ def _metadata(window: Window, sections: list[elf.Section]) -> list[_CodeObjectNo
     for section in notes:
         for description in _descriptions(elf.read_table(window, section, "a note")):
             try:
-                found.append(msgspec.msgpack.decode(description, type=_CodeObjectNote))
+                found.append(msgspec.msgpack.decode(description, type=kind))
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise Damaged(f"corrupt kernel metadata ({error})", section.offset) from error
     return found

@@ -77,10 +77,18 @@ def _jobs(plans: Sequence[LoadPlan], wanted: Callable[[str], bool] | None) -> It
 
 def _compile(job: _Job, ptxas: Path) -> Contents | str:
     """The kernels, or why there are none."""
-    image = job.loaded[0]
+    data = assemble(job.loaded[0], job.gpu.target.base, ptxas)
+    try:
+        return data if isinstance(data, str) else cubin.read(data, len(data))
+    except Damaged as error:
+        return str(error)
+
+
+def assemble(image: Image, architecture: str, ptxas: Path, *options: str) -> bytes | str:
+    """Returns the cubin that ptxas makes of PTX, or why it makes none."""
     assert image.payload is not None
     suffix = image.code.architecture.removeprefix("compute_").lstrip("0123456789")
-    command = [str(ptxas), f"-arch={job.gpu.target.base}{suffix}", *image.options, "in.ptx", "-o", "out"]
+    command = [str(ptxas), f"-arch={architecture}{suffix}", *image.options, *options, "in.ptx", "-o", "out"]
     try:
         text = next(image.payload.unpack([(image.start, image.size)]))[: image.size]
         with tempfile.TemporaryDirectory(prefix="launchfit-") as folder:
@@ -88,8 +96,7 @@ def _compile(job: _Job, ptxas: Path) -> Contents | str:
             done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_LONGEST_COMPILE_SECONDS)
             if done.returncode:
                 return _complaint(done.stderr.decode(errors="replace"), done.returncode)
-            data = Path(folder, "out").read_bytes()
-        return cubin.read(data, len(data))
+            return Path(folder, "out").read_bytes()
     except (Damaged, OSError, subprocess.TimeoutExpired) as error:
         return str(error)
 

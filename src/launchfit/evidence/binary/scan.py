@@ -189,6 +189,16 @@ def _cupy_hash_size(start: bytes) -> int:
     return checksum.end() if code.startswith((b"\x7fELF", *_DEVICE_MAGICS)) or ptx.identify(code) else 0
 
 
+def read_code(name: str, data: bytes) -> Library:
+    """Reads device code as a program hands it to the driver."""
+    library = Library(name)
+    try:
+        _read(Window.of_buffer(data, len(data)), library, 0)
+    except (Damaged, OverLimit) as error:
+        library.complain(name, error)
+    return library
+
+
 def _read(window: Window, library: Library, depth: int) -> None:
     start = window.peek(0, _SNIFF)
     if start.startswith(ar.MAGIC):

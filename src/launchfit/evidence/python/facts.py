@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
 from math import prod
@@ -14,16 +15,42 @@ from launchfit.errors import LaunchfitError
 from launchfit.evidence.binary import amdgpu, cubin
 from launchfit.evidence.binary.limits import Damaged
 from launchfit.evidence.binary.window import Window
+from launchfit.evidence.python.guest.libraries import LIBRARIES
 from launchfit.evidence.python.guest.protocol import Launched, Line
 from launchfit.facts.build import DeviceCode, Refused
 from launchfit.facts.dry_launch import Circumstances, DryLaunch
-from launchfit.facts.kernel import Build, Evidence, KernelFacts
+from launchfit.facts.kernel import Build, Evidence, KernelFacts, NoImage
 from launchfit.facts.site import LaunchSite, exact_sizes, largest_blocks
-from launchfit.model.code import Contents
+from launchfit.model.code import Contents, Figures
 from launchfit.model.launch import Launch
 from launchfit.place import Place
 from launchfit.targets import Target
 from launchfit.targets.products import Product
+
+
+@dataclass(frozen=True)
+class LoadedKernel:
+    """A kernel of compiled code, as the target's driver would load it."""
+
+    symbol: str
+    file: str
+    architecture: str = ""
+    figures: Figures | None = None
+    lacking: str | None = None
+    """Why it has no figures, though it loads."""
+    images: tuple[str, ...] = ()
+    """What its module is built for, where none of that loads."""
+    works_on: tuple[str, ...] = ()
+    """For a stub, the architectures on which it has a body."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompiledLaunch(Launched):
+    """A launch that the stand-in GPU saw."""
+
+    code: LoadedKernel
+    is_foretold: bool = False
+    """Whether the program stopped at a refusal before it came to launch, so that the sizes are not its own."""
 
 
 def place_of(line: Line) -> Place:
@@ -45,9 +72,8 @@ def dry_launches(runs: Iterable[tuple[Target, Product, list[Launched]]], *, spil
     made: dict[Target, dict[object, list[Seen]]] = defaultdict(lambda: defaultdict(list))
     for target, product, events in runs:
         for event in events:
-            made[target][_call(event), _launch(event), event.binary, event.refusal].append(
-                Seen(event, (product,))
-            )
+            code = event.code if isinstance(event, CompiledLaunch) else event.binary
+            made[target][_call(event), _launch(event), code, event.refusal].append(Seen(event, (product,)))
     calls: dict[object, dict[Target, list[Seen]]] = defaultdict(lambda: defaultdict(list))
     for target, alike in made.items():
         for seen in map(_most_telling, alike.values()):
@@ -63,7 +89,14 @@ def dry_launches(runs: Iterable[tuple[Target, Product, list[Launched]]], *, spil
 
 
 def _call(event: Launched) -> object:
-    return event.kernel, event.definition, event.calls[:1], event.configuration, event.arguments
+    return (
+        event.kernel,
+        event.definition,
+        event.calls[:1],
+        event.operator,
+        event.configuration,
+        event.arguments,
+    )
 
 
 def _most_telling(alike: list[Seen]) -> Seen:
@@ -75,13 +108,7 @@ def _most_telling(alike: list[Seen]) -> Seen:
 
 def _launch(event: Launched) -> Launch:
     return Launch(
-        event.block,
-        event.grid,
-        event.dynamic_smem,
-        event.smem_opt_in,
-        event.cluster,
-        # Triton asks for these where it needs them.
-        large_clusters=event.library == "Triton",
+        event.block, event.grid, event.dynamic_smem, event.smem_opt_in, event.cluster, event.large_clusters
     )
 
 
@@ -104,13 +131,15 @@ def _dry_launch(made: Mapping[Target, Seen], *, spills: bool) -> DryLaunch:
                 message=refusal.message, frames=frames, static_smem=refusal.static_smem
             )
         else:
-            kernel.builds[target.name] = _build(event, target)
+            _add_build(kernel, event, target)
             sizes[target.name] = replace(exact_sizes(_launch(event)), cooperative=event.cooperative)
     kernel.sites = [LaunchSite(kernel=kernel.name, place=place, sizes=sizes)]
     kernel.largest_block = largest_blocks(kernel.sites)
     return DryLaunch(
         kernel=kernel,
         library=first.library,
+        advice=next((each.advice for each in LIBRARIES if each.name == first.library), {}),
+        operator=first.operator,
         configuration=first.configuration,
         arguments=first.arguments,
         callers=tuple(callers),
@@ -120,13 +149,28 @@ def _dry_launch(made: Mapping[Target, Seen], *, spills: bool) -> DryLaunch:
 
 def _circumstances(event: Launched) -> Circumstances:
     return Circumstances(
-        launch=None if event.refusal else _launch(event),
+        launch=None if event.refusal or getattr(event, "is_foretold", False) else _launch(event),
         tuned=event.tuned,
         recovery=event.recovery,
         raises=event.raises,
         cure=event.cure,
         doubted_since=place_of(event.doubted_since) if event.doubted_since else None,
     )
+
+
+def _add_build(kernel: KernelFacts, event: Launched, target: Target) -> None:
+    if not isinstance(event, CompiledLaunch):
+        kernel.builds[target.name] = _build(event, target)
+        kernel.builds[target.name].unmet_scratch = event.unmet_scratch
+    elif event.code.images:
+        kernel.no_image = {**kernel.no_image, target.name: NoImage(event.code.images, True, event.code.file)}
+    elif event.code.figures:
+        build = Build.shipped(event.symbol, event.code.figures, event.code.architecture, target)
+        build.works_on, kernel.builds[target.name] = event.code.works_on, build
+    else:
+        kernel.builds[target.name] = Build(
+            target=target, code=DeviceCode(symbol=event.symbol), lacking=event.code.lacking
+        )
 
 
 def _build(event: Launched, target: Target) -> Build:

@@ -5,23 +5,27 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar, get_args
 
 import msgspec
 
 from launchfit.errors import LaunchfitError
+from launchfit.evidence.python.guest.libraries import LIBRARIES
 from launchfit.evidence.python.guest.protocol import SETTINGS_VARIABLE, Ended, Event, Exited, GuestSettings
-from launchfit.evidence.sandbox.command import Sandboxed
+from launchfit.evidence.python.memory import Excess, excess_over
+from launchfit.evidence.sandbox.command import Outcome, Sandboxed
 from launchfit.evidence.sandbox.downloads import keep_downloads
 from launchfit.folders import cache_folder
 from launchfit.jobs.cache import Cache
 
 _BOOT = Path(__file__).with_name("boot")
 _KINDS = {kind.__name__: kind for kind in get_args(Event)}
+_VISIBLE_DEVICES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 _LAST_BYTES, _LAST_LINES = 8000, 20
 
 E = TypeVar("E")
@@ -49,6 +53,8 @@ class Transcript:
     """The paths at which it would have changed the user's files."""
     downloads: Sequence[str]
     """Those at which it did."""
+    excess: Excess | None
+    """Set where it was stopped for the host's memory that it took."""
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -63,14 +69,17 @@ class Session:
         settings: GuestSettings,
         allowed: Sequence[str],
         *,
+        stand_in: Mapping[str, str] | None = None,
         show_output: bool = False,
     ) -> None:
+        """`stand_in` has the variables that load the stand-in GPU. Without one, the program sees no GPU."""
         self._folder = Path(settings.journals)
+        self._excess: Excess | None = None
         self._log, self._sandbox = self._folder / "output", self._folder / "sandbox"
-        variables, paths = (
-            {**os.environ, **_variables(settings)},
-            [*allowed, settings.journals, settings.cache],
-        )
+        # The user's choice among the real GPUs says nothing of the pretended ones.
+        inherited = {name: value for name, value in os.environ.items() if name not in _VISIBLE_DEVICES}
+        variables = {**inherited, **_variables(settings), **(stand_in or dict.fromkeys(_VISIBLE_DEVICES, ""))}
+        paths = [*allowed, settings.journals, settings.cache]
         with self._log.open("wb") as log:
             output = sys.__stderr__ if show_output else log
             self._command = Sandboxed(command, variables, self._sandbox, paths, output)
@@ -92,9 +101,17 @@ class Session:
             with suppress(ProcessLookupError):
                 os.kill(int(journal.stem), signal.SIGKILL)
 
-    def transcript(self) -> Transcript:
+    def keep_within(self, memory_limit: int) -> None:
+        """Stops the command if its processes together have taken more of the host's memory."""
+        if excess := excess_over(memory_limit, self._command.pid, self._folder):
+            self._excess = excess
+            self.stop()
+
+    def transcript(self, more: Callable[[Outcome], Iterable[Event]] = lambda outcome: ()) -> Transcript:
+        """`more` is called while the files that the command made are still there."""
         self.stop()
         outcome = self._command.outcome()
+        added = list(more(outcome))
         downloads = keep_downloads(self._command.shadow, outcome.writes)
         # A checkpoint for each target would fill the disk.
         shutil.rmtree(self._sandbox, ignore_errors=True)
@@ -106,7 +123,7 @@ class Session:
         stopped = (own for own in by_process.values() if any(isinstance(event, Ended) for event in own))
         return Transcript(
             status=outcome.status,
-            events=tuple(dict.fromkeys(event for own in by_process.values() for event in own)),
+            events=tuple(dict.fromkeys(chain(*by_process.values(), added))),
             last_words="\n".join(lines[-_LAST_LINES:]),
             failed=tuple(
                 Process(status, by_process[pid])
@@ -116,6 +133,7 @@ class Session:
             is_orderly=all(Exited() in own for own in stopped),
             writes=sorted({*outcome.writes} - {*downloads}),
             downloads=downloads,
+            excess=self._excess and self._excess.during(by_process.get(self._excess.pid, ())),
         )
 
 
@@ -140,21 +158,12 @@ def guest_variables() -> dict[str, str]:
 
 
 def _variables(settings: GuestSettings) -> Mapping[str, str]:
-    private = Path(settings.journals)
+    caches = (name for library in LIBRARIES for name in library.caches)
     return {
         SETTINGS_VARIABLE: json.dumps(asdict(settings)),
         **guest_variables(),
-        # No real GPU is to be seen, even by code that has no stand-in.
-        "CUDA_VISIBLE_DEVICES": "",
-        "HIP_VISIBLE_DEVICES": "",
-        "ROCR_VISIBLE_DEVICES": "",
-        "TRITON_CACHE_DIR": str(private / "triton"),
-        "TRITON_CACHE_MANAGER": "triton.runtime.cache:FileCacheManager",
-        "TRITON_INTERPRET": "0",
-        "TORCHINDUCTOR_CACHE_DIR": str(private / "inductor"),
-        "CUPY_CACHE_DIR": str(private / "cupy"),
-        "NUMBA_CACHE_DIR": str(private / "numba"),
-        "WARP_CACHE_PATH": str(private / "warp"),
+        **{name: str(Path(settings.journals, name.lower())) for name in caches},
+        **{name: value for library in LIBRARIES for name, value in library.variables.items()},
     }
 
 

@@ -7,7 +7,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from launchfit.errors import LaunchfitError
@@ -30,7 +30,7 @@ def find_compiler() -> list[str]:
         raise LaunchfitError(f"CXX cannot be read: {error}") from error
     for first, *rest in [named] if named else [["g++"], ["c++"], ["clang++"]]:
         if path := shutil.which(first):
-            return [path, *rest]
+            return [os.path.abspath(path), *rest]  # noqa: PTH100
     which = f"the C++ compiler {named[0]} in CXX" if named else "a C++ compiler"
     raise LaunchfitError(f"{which} was not found: {HOW_TO_GET_COMPILER}")
 
@@ -43,15 +43,16 @@ def injection_library(cupti: Cupti) -> Path:
     return shared_library("recorder, which is C++17", find_compiler, words, sources, cupti.cuda_version)
 
 
-def c_library(what: str, source: Path, *flags: str) -> Path:
-    def compiler() -> list[str]:
-        # CC is the build's own, and may be a wrapper or build for another machine.
-        names = ("cc", "gcc", "clang", os.environ.get("CC", ""))
-        if found := next(filter(None, map(shutil.which, names)), None):
-            return [found]
-        raise LaunchfitError(f"the {what} needs a C compiler: apt install gcc (or your system's like)")
+def c_compiler(what: str) -> list[str]:
+    # CC is the build's own, and may be a wrapper or build for another machine.
+    names = ("cc", "gcc", "clang", os.environ.get("CC", ""))
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return [os.path.abspath(found)]  # noqa: PTH100
+    raise LaunchfitError(f"the {what} needs a C compiler: apt install gcc (or your system's like)")
 
-    return shared_library(what, compiler, [str(source), "-O1", *flags], [source])
+
+def c_library(what: str, source: Path, *flags: str) -> Path:
+    return shared_library(what, lambda: c_compiler(what), [str(source), "-O1", *flags], [source])
 
 
 def preloading(library: Path, scratch: Path) -> dict[str, str]:
@@ -69,27 +70,35 @@ def shared_library(
     words: Sequence[str],
     sources: Sequence[Path],
     version: object = None,
+    generate: Callable[[], Mapping[str, str]] = dict,
 ) -> Path:
-    """It is built again when the words, the sources or the `version` of what it links to change."""
+    """It is built again when the words, the sources or the `version` of what it links to change.
+
+    `generate` gives further files by name, which the compiler finds in its working folder.
+    """
     # A cache may be shared by machines with other processors and C libraries.
     key = hashlib.sha256(repr((words, version, platform.machine(), platform.libc_ver())).encode())
     for source in sources:
         key.update(source.read_bytes())
-    library = cache_folder() / "recorder" / key.hexdigest()[:16] / _NAME
+    library = cache_folder().absolute() / "recorder" / key.hexdigest()[:16] / _NAME
     if not library.is_file():
-        _build(what, [*compiler(), *words, "-shared", "-fPIC", "-w"], library)
+        _build(what, [*compiler(), *words, "-shared", "-fPIC", "-w"], library, generate())
     for path in (library, library.parent, library.parent.parent):
         require_own(path, "remove it, or set LAUNCHFIT_CACHE to a folder of your own")
     return library
 
 
-def _build(what: str, command: list[str], library: Path) -> None:
+def _build(what: str, command: list[str], library: Path, generated: Mapping[str, str]) -> None:
     try:
         for parent in (library.parent.parent, library.parent):
             parent.mkdir(mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
             built = Path(folder, _NAME)
-            done = subprocess.run([*command, "-o", built], capture_output=True, stdin=subprocess.DEVNULL)
+            for name, text in generated.items():
+                Path(folder, name).write_text(text, "utf-8")
+            done = subprocess.run(
+                [*command, "-o", built], cwd=folder, capture_output=True, stdin=subprocess.DEVNULL
+            )
             if done.returncode:
                 output = "\n".join(done.stderr.decode(errors="replace").splitlines()[:_LINES_SHOWN])
                 raise LaunchfitError(f"{command[0]} could not build the {what}:\n{output}")

@@ -65,6 +65,10 @@ class Sandboxed:
         finally:
             job.unlink()  # the variables may hold secrets
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def has_ended(self) -> bool:
         return self._process.poll() is not None
 

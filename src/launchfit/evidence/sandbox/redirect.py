@@ -27,6 +27,9 @@ _POINTER = struct.Struct("Q")
 Argument = int | bytes | list[int | bytes]
 """A number, or data to point at, or an array of addresses and of data to point at."""
 
+_GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg", "/dev/nvhost", "/dev/nvmap", "/dev/nvgpu")
+"""No real GPU is to be reached, even by code that the stand-in does not serve."""
+
 
 @dataclass
 class Decision:
@@ -108,6 +111,8 @@ class Call:
             raise fail(errno.ENOENT)
         is_new = flags & os.O_CREAT and flags & os.O_EXCL
         entry = self._entry(follows=not (is_new or flags & os.O_NOFOLLOW))
+        if entry.virtual.startswith(_GPU_DEVICES):
+            raise fail(errno.EACCES)
         writes = bool(flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC))
         if flags & os.O_PATH or not (writes or flags & os.O_CREAT):
             host = shadow.to_open(entry)

@@ -11,7 +11,7 @@ its kernels by GPU, or a part of it cannot be read.
 
 From source, the build's `-arch`, `-gencode` or `--offload-arch` flags tell what each GPU loads. It is an
 error for a named GPU that reaches a launch, if the build lists several architectures, and otherwise a note.
-The other rules then judge a rebuild for that GPU.
+The other rules then judge a rebuild for that GPU. In a dry run it is an error, since the launch was made.
 
 ## Example
 
@@ -33,16 +33,20 @@ Build for that GPU, or add PTX, which the driver compiles for any later one. `-a
 
 from collections.abc import Iterator
 
-from launchfit.facts.kernel import Evidence, KernelFacts
+from launchfit.facts.kernel import Evidence, KernelFacts, NoImage
 from launchfit.results.finding import Severity
 from launchfit.rules import blame
+from launchfit.rules.findings import brief
 from launchfit.rules.rule import Objection, Rule
 from launchfit.rules.shortfalls import NAME, flags_for
+from launchfit.targets import Target
 
 
 def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
     for target in kernel.targets:
         lack, build = kernel.no_image.get(target.name), kernel.builds.get(target.name)
+        if lack and lack.file:
+            yield _of_a_binary(kernel, target, lack, lack.file)
         if not (lack and build and build.code.symbol and blame.may_run(kernel, build)):
             continue
         launches = list(kernel.launches_on(target))
@@ -61,6 +65,20 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
             doubt="the host may never launch it there" if severity == "warning" else None,
             help=f"add {flags_for(target)}",
         )
+
+
+def _of_a_binary(kernel: KernelFacts, target: Target, lack: NoImage, file: str) -> Objection:
+    return Objection(
+        rule=NAME,
+        severity="error",
+        kernel=kernel,
+        target=target,
+        outcome="fails",
+        subject=file.rpartition("/")[2],
+        says="has no code that loads",
+        reason=f"the module with {brief(kernel.name)} is built for {', '.join(lack.images)}",
+        help=f"use a build made with {flags_for(target)}",
+    )
 
 
 RULE = Rule(name=NAME, manual=__doc__, needs=Evidence.LAUNCHES, against_kernel=against_kernel)

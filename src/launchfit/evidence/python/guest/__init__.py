@@ -6,27 +6,19 @@ It imports only the standard library, itself and the packages that the program h
 import os
 
 from . import imports
+from .libraries import LIBRARIES
 from .protocol import SETTINGS_VARIABLE
 
-# By the import that calls for it, the function that is to follow.
-_STAND_INS = {
-    "torch": "pytorch:install",
-    "triton": "triton:install",
-    "cupy": "cupy:install",
-    "numba.cuda": "numba:install",
-    "warp": "warp:install",
-    "unittest": "assertions:install",
-    "_pytest.config": "pytest_hooks:install",
-}
 _RECORDERS = {"triton": "recorder:watch_triton", "cupy": "recorder:watch_cupy"}
 
 
 def install() -> None:
     """For a dry run, or else for `launchfit record`."""
     if SETTINGS_VARIABLE in os.environ:
-        from . import stops
+        from . import native, stops
 
         stops.install()
-        imports.after_import(_STAND_INS)
+        native.install()
+        imports.after_import({name: hook for library in LIBRARIES for name, hook in library.hooks.items()})
     else:
         imports.after_import(_RECORDERS)

@@ -7,7 +7,7 @@ from functools import wraps
 from inspect import isfunction
 from typing import Any
 
-from . import uncomputed
+from . import stops, uncomputed
 
 
 def install() -> None:
@@ -17,7 +17,7 @@ def install() -> None:
 
     @wraps(run)
     def run_leniently(case: Any, *args: Any, **kwargs: Any) -> Any:
-        uncomputed.forget()
+        stops.begin_test(case.id())
         for kind in type(case).__mro__[:-1]:
             make_lenient(kind)
         return run(case, *args, **kwargs)

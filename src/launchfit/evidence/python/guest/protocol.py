@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 SETTINGS_VARIABLE = "LAUNCHFIT_DRY_RUN"
+WHERE_SIGNAL, WHERE_FILE = 60, "stacks"
+"""On this real-time signal, a Python process writes its threads' stacks to this file among the journals."""
 
 Dim3 = tuple[int, int, int]
 Recovery = Literal["autotuner", "handler", "catch-all"]
@@ -42,11 +44,35 @@ class GuestSettings:
     def is_amd(self) -> bool:
         return self.architecture.startswith("gfx")
 
+    @property
+    def gcn_name(self) -> str:
+        """HIP adds the modes that the GPU has, and RDNA has none."""
+        return (
+            f"{self.architecture}:sramecc+:xnack-"
+            if self.architecture.startswith("gfx9")
+            else self.architecture
+        )
+
 
 @dataclass(frozen=True)
 class Line:
     file: str
     number: int
+
+
+@dataclass(frozen=True)
+class CallSite:
+    """Where compiled code was called from, and on whose behalf."""
+
+    calls: tuple[Line, ...]
+    """The innermost of the user's lines, then the calls that lead to it."""
+    definition: Line | None = None
+    library: str = ""
+    operator: str = ""
+    configuration: str = ""
+    arguments: str = ""
+    recovery: Recovery | None = None
+    doubted_since: Line | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +99,11 @@ class Launched:
     dynamic_smem: int = 0
     smem_opt_in: int | None = None
     cluster: Dim3 | None = None
+    large_clusters: bool = False
     cooperative: bool = False
+    operator: str = ""
+    unmet_scratch: int = 0
+    """The bytes of global memory that each block needs, where the program has set no allocator for them."""
     symbol: str = ""
     binary: str | None = None
     """The file with its machine code. Without one, it was sketched for this very block."""
@@ -87,6 +117,45 @@ class Launched:
     """The changes with which it was compiled and found to fit."""
     doubted_since: Line | None = None
     """Where the program had decided something by a value that no kernel computed."""
+
+
+@dataclass(frozen=True)
+class LibraryCall:
+    """A call of a vendor's library, which picks its own kernels."""
+
+    library: str
+    function: str
+    site: CallSite
+
+
+@dataclass(frozen=True)
+class OutOfMemory:
+    site: CallSite
+    size: int
+    in_use: int
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """Something kept launches from being seen or judged."""
+
+    message: str
+    line: Line | None = None
+
+
+@dataclass(frozen=True)
+class Idle:
+    """A library asked for a GPU, and launched nothing on it."""
+
+    library: str
+
+
+@dataclass(frozen=True)
+class Running:
+    """A test has begun. It is numbered, since a repeated event would be dropped."""
+
+    test: str
+    number: int
 
 
 @dataclass(frozen=True)
@@ -112,6 +181,10 @@ class Ended:
     line: Line | None
     traceback: str
     doubted_since: Line | None
+    is_finding: bool = False
+    """Whether the cause is a fault that the report has as a finding."""
+    ends_process: bool = False
+    """Whether it accounts for the process's status, whatever that is."""
 
 
 @dataclass(frozen=True)
@@ -139,4 +212,7 @@ class Compiled:
     key: str
 
 
-Event = Launched | Gap | Waived | Ended | Exited | Unsupported | Loaded | Compiled
+Event = (
+    Launched | LibraryCall | OutOfMemory | Unseen | Idle | Running | Gap | Waived | Ended | Exited | Unsupported
+    | Loaded | Compiled
+)  # fmt: skip

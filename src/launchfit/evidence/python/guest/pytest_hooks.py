@@ -17,7 +17,7 @@ def install() -> None:
 
 
 def pytest_runtest_setup(item: Any) -> None:
-    uncomputed.forget()
+    stops.begin_test(item.nodeid)
     if getattr(item, "module", None):
         assertions.make_lenient(item.module)
 

@@ -12,15 +12,15 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from .libraries import LIBRARIES
 from .protocol import Line, Recovery
 
-_PLUMBING = {
-    *("torch", "triton", "cupy", "numba", "numba_cuda", "warp", "numpy"),
-    *("_pytest", "pytest", "pluggy", "xdist", "execnet", __name__.partition(".")[0]),
-}
+_PLUMBING = {__name__.partition(".")[0], *(package for library in LIBRARIES for package in library.packages)}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _INSTALLED = {"site-packages", "dist-packages"}
 _LAUNCHERS = ("/bin/pytest", "/pytest/__main__.py")
+_GENERATED = ("<frozen", "<eval_with_key", "<lambda>")
+_ENTRY_POINTS = ("<module>", "_bootstrap", "_run_module_as_main")
 _MOST_CALLS = 4
 
 
@@ -30,12 +30,28 @@ def user_frames() -> Iterator[FrameType]:
     while frame:
         if is_users(frame):
             yield frame
+        frame = frame.f_back or _waiting_for_backward(frame)
+
+
+def _waiting_for_backward(outermost: FrameType) -> FrameType | None:
+    """PyTorch runs a backward pass on a thread of its own, while the thread that asked for it waits."""
+    if outermost.f_code.co_name in _ENTRY_POINTS:
+        return None
+    waiting = (
+        frame for frame in sys._current_frames().values() if frame.f_code.co_name == "_engine_run_backward"
+    )
+    return next((frame for frame in waiting if _outermost(frame).f_code.co_name in _ENTRY_POINTS), None)
+
+
+def _outermost(frame: FrameType) -> FrameType:
+    while frame.f_back:
         frame = frame.f_back
+    return frame
 
 
 def is_users(frame: FrameType) -> bool:
     file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
-    if package in _PLUMBING or file.startswith("<frozen") or file.endswith(_LAUNCHERS):
+    if package in _PLUMBING or file.startswith(_GENERATED) or file.endswith(_LAUNCHERS):
         return False
     return _is_installed(file) or not file.startswith(_STANDARD_LIBRARY)
 
@@ -53,8 +69,10 @@ def calls(dispatcher: type | tuple[type, ...] = ()) -> tuple[Line, ...]:
     frames = (
         frame
         for frame in user_frames()
+        # Asking for a frame's variables keeps their values alive, which would raise the peak of memory.
         if not (
-            "self" in (*frame.f_code.co_varnames[:1], *frame.f_code.co_freevars)
+            dispatcher
+            and "self" in (*frame.f_code.co_varnames[:1], *frame.f_code.co_freevars)
             and isinstance(frame.f_locals.get("self"), dispatcher)
         )
     )

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import atexit
+import faulthandler
+import os
 import sys
 import threading
 import traceback
+from itertools import count
+from pathlib import Path
 from types import TracebackType
 
 from . import journal, stack, uncomputed
-from .protocol import Ended, Line
+from .protocol import WHERE_FILE, WHERE_SIGNAL, Ended, Line, Running
 
 _MOST_FRAMES = 8
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+
+_test_numbers = count()
 
 
 def install() -> None:
@@ -29,6 +36,13 @@ def install() -> None:
     sys.excepthook, threading.excepthook = process_stopped, thread_stopped
     atexit.register(journal.note_exit)
     journal.watch_forks()
+    # A process that takes too much memory may be deep in compiled code, where no Python handler would run.
+    faulthandler.register(WHERE_SIGNAL, os.open(Path(journal.settings.journals, WHERE_FILE), _APPEND, 0o600))
+
+
+def begin_test(name: str) -> None:
+    uncomputed.forget()
+    journal.write(Running(name, next(_test_numbers)))
 
 
 def note(what: str, error: BaseException) -> None:
@@ -36,7 +50,8 @@ def note(what: str, error: BaseException) -> None:
     frames = [pair for pair in every[:-1] if stack.is_users(pair[0])] + every[-1:]
     lines = traceback.StackSummary.extract(iter(frames[-_MOST_FRAMES:])).format()
     text = "".join([*lines, *traceback.format_exception_only(type(error), error)]).rstrip()
-    journal.write(Ended(what, raised_at(error), text, uncomputed.doubted_since))
+    is_finding = getattr(error, "launchfit_has_reported", False)
+    journal.write(Ended(what, raised_at(error), text, uncomputed.doubted_since, is_finding))
 
 
 def raised_at(error: BaseException) -> Line | None:

@@ -5,32 +5,12 @@ from launchfit.analysis.symbolic.intervals import Range
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 from launchfit.evidence.source.host.job import HostQuestion, version
 from launchfit.model import judge
+from launchfit.model.device import device_properties
 from launchfit.model.kernel import Kernel
 from launchfit.targets import Target
 
 _MOST_SMS = 4096
 """Products of one architecture differ in their SMs. This is over ten times what any has."""
-
-
-def _device_answers(target: Target) -> dict[str, int]:
-    return {
-        "major": target.compute_capability[0],
-        "minor": target.compute_capability[1],
-        "cooperativeLaunch": 1,
-        "warpSize": target.warp_size,
-        "maxThreadsPerBlock": target.max_threads_per_block,
-        "maxThreadsPerMultiProcessor": target.max_threads_per_sm,
-        "sharedMemPerBlock": target.default_smem_per_block,
-        "maxBlocksPerMultiProcessor": target.max_blocks_per_sm,
-        "regsPerBlock": target.registers_per_block,
-        "regsPerMultiprocessor": target.registers_per_sm,
-        "sharedMemPerBlockOptin": target.max_smem_per_block,
-        "sharedMemPerMultiprocessor": target.smem_per_sm,
-        "reservedSharedMemPerBlock": target.reserved_smem_per_block,
-        "clusterLaunch": int(target.max_cluster_size > 0),
-        **{f"maxThreadsDim[{at}]": most for at, most in enumerate(target.max_block_dims)},
-        **{f"maxGridSize[{at}]": most for at, most in enumerate(target.max_grid_dims)},
-    }
 
 
 class TargetAnswers:
@@ -41,7 +21,7 @@ class TargetAnswers:
         self.is_known = "one-gpu" not in question.options.withdrawn
         """If not, the device that is asked may be another than the one that launches."""
         self._sms = question.sms.get(target.name, (1, _MOST_SMS))
-        self._device = _device_answers(target)
+        self._device = device_properties(target)
         if self._sms[0] == self._sms[1]:
             self._device["multiProcessorCount"] = self._sms[0]
         versions = question.versions.get(target.name, (version(target), version(target)))

@@ -259,6 +259,7 @@ def _allocate(passes: Any, module: Any) -> dict[str, int]:
         "ttg.shared": "shared",
         "ttg.total-num-warps": "num_warps",
         "ttg.tensor_memory_size": "tmem_size",
+        "ttg.global_scratch_memory_size": "global_scratch_size",
     }
     values = ((name, module.get_int_attr(attribute)) for attribute, name in attributes.items())
     found = {name: value for name, value in values if value is not None}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -41,10 +42,16 @@ class _Call(threading.local):
     """Of the last launch."""
 
 
-_call = _Call()
+class _LeftToTriton(threading.local):
+    def __init__(self) -> None:
+        self.compiles: list[tuple[Any, dict[str, Any]]] = []
+        """The source and the options of Inductor's latest kernel, for each of its configurations."""
 
 
-class _Kernel(TritonVariant):
+_call, left_to_triton = _Call(), _LeftToTriton()
+
+
+class HookedKernel(TritonVariant):
     """With the interface of Triton's `CompiledKernel`."""
 
     function = module = packed_metadata = None
@@ -91,6 +98,9 @@ class _Kernel(TritonVariant):
             dynamic_smem=self.metadata.shared,
             smem_opt_in=self.metadata.shared,
             cluster=cluster,
+            # Triton asks for these where it needs them.
+            large_clusters=True,
+            unmet_scratch=0 if failure else _allocate_scratch(self.built, prod(grid)),
             cooperative=bool(self.options.get("launch_cooperative_grid")),
             symbol=self.metadata.name,
             binary=self.built.get("binary"),
@@ -99,9 +109,14 @@ class _Kernel(TritonVariant):
         arrays.mark_uncomputed(self._outputs(args))
         if failure is None and any(map(operator.gt, grid, settings.max_grid_dims)):
             failure = driver_error()
-        _conclude(launch, failure, self._cure)
+        if launch.unmet_scratch:
+            failure = RuntimeError("Kernel requires a runtime memory allocation, but no allocator was set")
+        _conclude(self.described(launch), failure, self.cure)
 
-    def _cure(self) -> str | None:
+    def described(self, launch: Launched) -> Launched:
+        return launch
+
+    def cure(self) -> str | None:
         # A pass that fails is often the pipeliner. No configuration helps with what the target lacks.
         if self.failure() is None or self.built.get("kind") not in (None, "RuntimeError", "crash"):
             return None
@@ -112,6 +127,18 @@ class _Kernel(TritonVariant):
         if written is None or len(written) != len(pointers):
             return pointers
         return [pointer for pointer, is_written in zip(pointers, written, strict=True) if is_written]
+
+
+def _allocate_scratch(built: dict[str, Any], blocks: int) -> int:
+    """Asks the program's allocator, as a launch does. Returns a block's bytes if the program has set none."""
+    if not (size := int(built.get("global_scratch_size") or 0)):
+        return 0
+    holder = triton.runtime._allocation._allocator
+    allocator = holder.get() if hasattr(holder, "get") else holder
+    if isinstance(allocator, triton.runtime._allocation.NullAllocator):
+        return size
+    allocator(blocks * size, built.get("global_scratch_align") or 1, None)
+    return 0
 
 
 def _pointers(args: Sequence[Any]) -> Iterator[Any]:
@@ -237,7 +264,15 @@ def _compile(
 ) -> Any:
     if target not in (None, TARGET) or not isinstance(src, stock.ASTSource):
         return stock_compile(src, target=target, options=options)
-    return _Kernel(src, dict(vars(stock.make_backend(TARGET).parse_options(dict(options or {})))))
+    parsed = dict(vars(stock.make_backend(TARGET).parse_options(dict(options or {}))))
+    if (
+        src.fn.__module__.startswith("torch._inductor")
+        and sys._getframe(1).f_code.co_name == "_precompile_config"
+    ):
+        # Inductor loads and launches its kernels itself, which the stand-in GPU sees.
+        left_to_triton.compiles.append((src, parsed))
+        return stock_compile(src, target=target, options=options)
+    return HookedKernel(src, parsed)
 
 
 def install() -> None:

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from ..idle import Idle, answer
-from ..journal import settings
+from ...idle import Idle, answer
+from ...journal import settings
 
 GPU = torch.device("cuda", 0)
 _CUDA_RELEASE, _HIP_RELEASE = "13.0", "7.0.0"
@@ -43,7 +43,7 @@ def _properties() -> SimpleNamespace:
         name=settings.product,
         major=major,
         minor=minor,
-        gcnArchName=f"{settings.architecture}:sramecc+:xnack-" if settings.is_amd else settings.product,
+        gcnArchName=settings.gcn_name if settings.is_amd else settings.product,
         total_memory=settings.memory,
         multi_processor_count=settings.sms,
         warp_size=settings.warp_size,

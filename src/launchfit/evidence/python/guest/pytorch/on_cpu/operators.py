@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 
-from .. import imports, journal, stack, uncomputed
-from ..protocol import Gap
+from ... import imports, journal, stack
+from ...protocol import Gap
+from ..common import waive_comparisons
 from .device import GPU
-from .tensors import is_uncomputed, names_gpu, tensors_in, with_stand_in
+from .tensors import is_uncomputed, names_gpu, with_stand_in
 
 _LEGACY_TYPES = ("Float", "Double", "Half", "BFloat16", "Byte", "Char", "Short", "Int", "Long", "Bool")
 
@@ -21,9 +22,9 @@ def install() -> None:
     _custom_operators()
     _autocast()
     _generators()
-    _comparisons()
+    waive_comparisons(is_uncomputed)
     _process_groups()
-    imports.after_import({"torch.utils.checkpoint": "pytorch.operators:compare_checkpoints_by_shape"})
+    imports.after_import({"torch.utils.checkpoint": "pytorch.on_cpu.operators:compare_checkpoints_by_shape"})
     torch.set_default_tensor_type = _set_default_tensor_type
     torch.compile = _run_eagerly
     torch.serialization.register_package(0, lambda storage: None, _stay_on_cpu)
@@ -116,19 +117,6 @@ def _generators() -> None:
             return isinstance(value, real)
 
     torch.Generator = Maker("Generator", (real,), {"__module__": "torch"})
-
-
-def _comparisons() -> None:
-    compare = torch.testing.assert_close
-
-    @wraps(compare)
-    def assert_close(actual: Any, expected: Any, *args: Any, **options: Any) -> None:
-        if any(map(is_uncomputed, tensors_in((actual, expected)))):
-            uncomputed.waive()
-        else:
-            compare(actual, expected, *args, **options)
-
-    torch.testing.assert_close = assert_close
 
 
 def _process_groups() -> None:

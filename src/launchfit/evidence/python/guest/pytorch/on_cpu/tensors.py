@@ -7,7 +7,7 @@ gradient's, is taken to be on the GPU.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import Any
@@ -16,7 +16,8 @@ import torch
 import torch.utils._device as default_device
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
-from .. import arrays, uncomputed
+from ... import arrays, uncomputed
+from ..common import tensors_in
 from .device import GPU
 from .products import PRODUCTS, multiply
 
@@ -55,17 +56,6 @@ def is_uncomputed(tensor: Any) -> bool:
 def mark_uncomputed(value: Any) -> None:
     if isinstance(value, torch.Tensor):
         _marks(value)[_UNCOMPUTED] = True
-
-
-def tensors_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for each in value:
-            if not isinstance(each, int | float):
-                yield from tensors_in(each)
-    elif isinstance(value, slice):
-        yield from tensors_in((value.start, value.stop))
 
 
 def names_gpu(device: Any) -> bool:

@@ -1,0 +1,98 @@
+"""The Python libraries that a dry run knows. Each needs this one record, and at most one module of hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+_SMALLER_TILES = "use smaller tiles on this GPU"
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    packages: tuple[str, ...]
+    """Frames of these are not the user's."""
+    hooks: Mapping[str, str] = field(default_factory=dict)
+    """It maps an import to the `module:function` of this package that is to follow it."""
+    caches: tuple[str, ...] = ()
+    """These variables name its caches, which start empty so that every kernel is compiled for the target."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    hides_launches: bool = False
+    """It has CUDA's runtime linked in, so only its hooks see its launches."""
+    advice: Mapping[str, str] = field(default_factory=dict)
+    """By rule, it takes the place of the rule's own, which is for those who write C++."""
+
+
+LIBRARIES = (
+    Library(
+        "PyTorch",
+        ("torch", "functorch"),
+        {"torch": "pytorch:install"},
+        advice={
+            "grid-dims": "the kernel is PyTorch's own, so pass the long dimension in parts, or use another operator",
+            "no-image": "install a build of PyTorch that supports this GPU",
+        },
+    ),
+    Library(
+        "Inductor",
+        (),
+        {"torch._inductor.runtime.triton_heuristics": "inductor:install"},
+        caches=("TORCHINDUCTOR_CACHE_DIR",),
+        # Its hooks must see each compile, and a pool of workers would import PyTorch again.
+        variables={"TORCHINDUCTOR_COMPILE_THREADS": "1"},
+        advice={"shared-memory": _SMALLER_TILES},
+    ),
+    Library(
+        "Triton",
+        ("triton",),
+        {"triton": "triton:install"},
+        caches=("TRITON_CACHE_DIR",),
+        variables={"TRITON_CACHE_MANAGER": "triton.runtime.cache:FileCacheManager", "TRITON_INTERPRET": "0"},
+        advice={
+            "shared-memory": _SMALLER_TILES,
+            "block-dims": "lower num_warps on this GPU",
+            "registers": "lower maxnreg or num_warps",
+            "unsupported-instruction": "choose by GPU in the host code, and give the others a fallback",
+        },
+    ),
+    Library(
+        "CuPy",
+        ("cupy", "cupy_backends"),
+        {"cupy": "cupy:install"},
+        caches=("CUPY_CACHE_DIR",),
+        hides_launches=True,
+        advice={
+            "shared-memory": "set max_dynamic_shared_size_bytes, to no more than MaxSharedMemoryPerBlockOptin"
+        },
+    ),
+    Library(
+        "Numba",
+        ("numba", "numba_cuda"),
+        {"numba.cuda": "numba:install"},
+        caches=("NUMBA_CACHE_DIR",),
+        advice={
+            "shared-memory": "use smaller tiles: Numba does not opt in to more",
+            "registers": "pass launch_bounds or max_registers to cuda.jit, or launch smaller blocks",
+        },
+    ),
+    Library(
+        "Warp",
+        ("warp",),
+        {"warp": "warp:install"},
+        caches=("WARP_CACHE_PATH",),
+        hides_launches=True,
+        advice={
+            "shared-memory": _SMALLER_TILES,
+            "registers": "pass launch_bounds to warp.kernel, or lower block_dim",
+        },
+    ),
+    Library("cuda-python", ("cuda",)),
+    Library("NumPy", ("numpy",)),
+    Library("unittest", (), {"unittest": "assertions:install"}),
+    Library(
+        "pytest",
+        ("_pytest", "pytest", "pluggy", "xdist", "execnet"),
+        {"_pytest.config": "pytest_hooks:install"},
+    ),
+)

@@ -1,0 +1,35 @@
+"""What both ways of running PyTorch do with tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any
+
+import torch
+
+from .. import uncomputed
+
+
+def tensors_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for each in value:
+            if not isinstance(each, int | float):
+                yield from tensors_in(each)
+    elif isinstance(value, slice):
+        yield from tensors_in((value.start, value.stop))
+
+
+def waive_comparisons(is_uncomputed: Callable[[Any], bool]) -> None:
+    compare = torch.testing.assert_close
+
+    @wraps(compare)
+    def assert_close(actual: Any, expected: Any, *args: Any, **options: Any) -> None:
+        if any(map(is_uncomputed, tensors_in((actual, expected)))):
+            uncomputed.waive()
+        else:
+            compare(actual, expected, *args, **options)
+
+    torch.testing.assert_close = assert_close

@@ -1,0 +1,28 @@
+"""A CUDA build of PyTorch on the stand-in GPU, which sees its launches.
+
+What is added here names each launch's operator, and gives small tensors their values. `dispatch` gets between
+each operator and its kernel, `operators` decides what to compute, `values` keeps track of what is computed,
+and `reads` sees the program read what is not.
+"""
+
+from dataclasses import replace
+
+import torch
+
+from ... import arrays, journal, native, stack
+from ...protocol import OutOfMemory
+from . import dispatch, reads, values
+
+
+def _note_out_of_memory(device: int, size: int, total: int, free: int) -> None:
+    """PyTorch calls this once it has freed its cache in vain, just before it raises."""
+    site = replace(native.site_here(), recovery=stack.recovery_from(torch.cuda.OutOfMemoryError()))
+    journal.write(OutOfMemory(site, size, journal.settings.memory - free))
+
+
+def install() -> None:
+    native.library.launchfit_pytorch_allocates()
+    arrays.markers.append(values.note_written_by_kernel)
+    torch.cuda._lazy_call(lambda: torch._C._cuda_attach_out_of_memory_observer(_note_out_of_memory))
+    dispatch.install()
+    reads.install()

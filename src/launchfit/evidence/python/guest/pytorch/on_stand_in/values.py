@@ -1,0 +1,108 @@
+"""Which tensors hold their true values.
+
+The stand-in knows it for each byte of device memory, which is ordinary memory of this process. A tensor on the
+host is computed unless its storage is marked.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import torch
+
+from ...native import library
+
+_LARGEST_BYTES = 1 << 20
+# A CPU multiplies these hundreds of times more slowly than 32-bit numbers.
+_MOST_NARROW_NUMBERS = 1 << 16
+_CPU = torch.device("cpu")
+_MARK, _ARRAY = "launchfit_uncomputed", "launchfit_array"
+
+has_marked_host_tensors = False
+
+
+def _is_plain(tensor: Any) -> bool:
+    return (
+        tensor.layout == torch.strided
+        and not (tensor.is_nested or tensor.is_quantized)
+        and torch._C._has_storage(tensor)
+    )
+
+
+def extent(tensor: Any) -> tuple[int, int]:
+    """Returns the address of its first byte, and the distance to its last."""
+    if tensor.is_contiguous() or not tensor.numel():
+        return tensor.data_ptr(), tensor.nbytes
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), (last + 1) * tensor.element_size()
+
+
+def is_small(tensor: Any) -> bool:
+    if not _is_plain(tensor) or tensor.is_conj() or tensor.is_neg():
+        return False
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return bool(tensor.numel() <= _MOST_NARROW_NUMBERS if is_narrow else tensor.nbytes <= _LARGEST_BYTES)
+
+
+def is_computed(tensor: Any) -> bool:
+    if not _is_plain(tensor):
+        return not tensor.is_cuda
+    if tensor.is_cuda:
+        return bool(library.launchfit_is_computed(*extent(tensor)))
+    return not (has_marked_host_tensors and vars(tensor.untyped_storage()).get(_MARK))
+
+
+def is_uncomputed(value: Any) -> bool:
+    """This is for what the program itself holds. A subclass may have no memory, and is asked through its parts."""
+    if not isinstance(value, torch.Tensor) or torch._C._dispatch_keys(value).has(torch._C.DispatchKey.Python):
+        return False
+    with torch._C.DisableTorchFunction():
+        return not is_computed(value)
+
+
+def on_host(tensor: Any) -> Any:
+    """Returns a tensor on the CPU that has the same memory."""
+    if not tensor.is_cuda:
+        return tensor
+    address, size = extent(tensor)
+    if not size:
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device=_CPU)
+    storage = torch._C._construct_storage_from_data_pointer(address, _CPU, size)
+    return torch.empty(0, dtype=tensor.dtype, device=_CPU).set_(storage, 0, tensor.shape, tensor.stride())
+
+
+def store(tensor: Any, value: Any, *, was_computed: bool) -> None:
+    """`was_computed` speaks for the bytes in between, where the tensor has gaps."""
+    address, size = extent(tensor)
+    if not size:
+        return
+    storage = tensor.untyped_storage()
+    array = storage.data_ptr(), storage.nbytes()
+    if vars(storage).get(_ARRAY) != array:
+        vars(storage)[_ARRAY] = array
+        library.launchfit_add_array(*array)
+        weakref.finalize(storage, library.launchfit_remove_array, *array).atexit = False
+    on_host(tensor).copy_(value)
+    library.launchfit_set_computed(address, size, was_computed or size <= tensor.nbytes)
+
+
+def forget(tensor: Any) -> None:
+    global has_marked_host_tensors
+    if not _is_plain(tensor):
+        return
+    if tensor.is_cuda:
+        library.launchfit_set_computed(*extent(tensor), False)
+    elif tensor.numel():
+        has_marked_host_tensors = vars(tensor.untyped_storage())[_MARK] = True
+
+
+def note_overwritten_on_host(tensor: Any) -> None:
+    if has_marked_host_tensors and _is_plain(tensor) and tensor.nbytes == tensor.untyped_storage().nbytes():
+        vars(tensor.untyped_storage()).pop(_MARK, None)
+
+
+def note_written_by_kernel(value: Any) -> None:
+    """It is for the kernels whose launches a library's hook takes the place of."""
+    if isinstance(value, torch.Tensor) and value.is_cuda:
+        library.launchfit_kernel_writes(value.data_ptr(), torch.cuda.current_stream(value.device).cuda_stream)
