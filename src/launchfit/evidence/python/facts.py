@@ -49,8 +49,6 @@ class CompiledLaunch(Launched):
     """A launch that the stand-in GPU saw."""
 
     code: LoadedKernel
-    is_foretold: bool = False
-    """Whether the program stopped at a refusal before it came to launch, so that the sizes are not its own."""
 
 
 def place_of(line: Line) -> Place:
@@ -149,7 +147,7 @@ def _dry_launch(made: Mapping[Target, Seen], *, spills: bool) -> DryLaunch:
 
 def _circumstances(event: Launched) -> Circumstances:
     return Circumstances(
-        launch=None if event.refusal or getattr(event, "is_foretold", False) else _launch(event),
+        launch=None if event.refusal or event.is_foretold else _launch(event),
         tuned=event.tuned,
         recovery=event.recovery,
         raises=event.raises,

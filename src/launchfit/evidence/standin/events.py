@@ -26,7 +26,7 @@ from launchfit.evidence.standin.frames import SourceLines
 from launchfit.evidence.standin.gpu import Entry, Process, StandInGpu
 
 _READS = "the program reads a kernel's output here, which a dry run does not compute"
-_ONLY_LOOK = re.compile(r"lib(cupti|nvrtc|nvJitLink|nvvm|nvptx|cufile|nvperf|nvshmem)|^ptxas$")
+_ONLY_LOOK = re.compile(r"lib(cupti|nvrtc|nvJitLink|nvvm|nvptx|cufile|nvperf|nvshmem|ffi)|^_ctypes|^ptxas$")
 """These ask the driver for private tables or for a GPU, and launch none of the program's kernels."""
 _HOOKED = {package for library in LIBRARIES if library.hides_launches for package in library.packages}
 _WITH_OWN_REPORT = {package for library in LIBRARIES for package in library.packages}
@@ -187,7 +187,9 @@ def _unseen(gpu: StandInGpu) -> Iterator[Event]:
                 yield Unseen(_static_runtime(file))
             case asks.Foreign(function, file) if "Launch" in function or _may_launch(file, _WITH_OWN_REPORT):
                 vendor = "NVIDIA" if gpu.settings.is_amd else "AMD"
-                yield Unseen(f"{_owner(file)} is built for {vendor}'s GPUs, so it found none; -t names others")
+                yield Unseen(
+                    f"{_owner(file)} is built for {vendor}'s GPUs, so it found none; -t names others"
+                )
     at_work = {_owner(found.kernel.file) for found in gpu.kernels}
     at_work |= {_owner(message.file) for message in log if isinstance(message, asks.Private)}
     for message in log:

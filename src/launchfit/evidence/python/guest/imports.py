@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -15,6 +15,12 @@ def after_import(stand_ins: dict[str, str]) -> None:
     sys.meta_path.insert(0, _Finder(stand_ins))
     for library in stand_ins.keys() & sys.modules.keys():
         _call(stand_ins[library])
+
+
+def wrap(holder: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
+    """For a hook that only turns a stop into a finding, so that a release without the function can do without it."""
+    if hasattr(holder, name):
+        setattr(holder, name, wrapper(getattr(holder, name)))
 
 
 def _call(path: str) -> None:

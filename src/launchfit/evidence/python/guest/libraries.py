@@ -87,7 +87,22 @@ LIBRARIES = (
             "registers": "pass launch_bounds to warp.kernel, or lower block_dim",
         },
     ),
-    Library("cuda-python", ("cuda",)),
+    Library(
+        "TileLang",
+        ("tilelang", "tvm", "tvm_ffi"),
+        {"tilelang.jit.kernel": "tilelang:install"},
+        caches=("TILELANG_CACHE_DIR",),
+        advice={"shared-memory": "use fewer stages or smaller tiles on this GPU"},
+    ),
+    Library(
+        "CuTe DSL",
+        ("cutlass",),
+        {"cutlass.base_dsl.dsl": "cute:install"},
+        caches=("CUTE_DSL_CACHE_DIR",),
+        advice={"shared-memory": "use fewer stages or smaller tiles on this GPU"},
+    ),
+    Library("Helion", ("helion",), {"helion.runtime.kernel": "helion:install"}, caches=("HELION_CACHE_DIR",)),
+    Library("cuda-python", ("cuda",), {"cuda.bindings.runtime": "bindings:install"}),
     Library("NumPy", ("numpy",)),
     Library("unittest", (), {"unittest": "assertions:install"}),
     Library(

@@ -96,6 +96,12 @@ def _observe(question: int, destination: int | None, size: int) -> int:
 _observer = _Observer(_observe)
 
 
+def serve_as(alias: str, function: str) -> None:
+    """Whoever looks the alias up from now on gets one of the stand-in's functions."""
+    if is_loaded:
+        library.launchfit_serve_as(alias.encode(), function.encode())
+
+
 def install() -> None:
     if not is_loaded:
         return

@@ -108,6 +108,8 @@ class Launched:
     binary: str | None = None
     """The file with its machine code. Without one, it was sketched for this very block."""
     refusal: NotBuilt | None = None
+    is_foretold: bool = False
+    """Whether a refusal stopped the program before it came to launch, so that its block and grid are not known."""
     raises: str | None = None
     """What the library would say, where it checks the launch itself."""
     recovery: Recovery | None = None

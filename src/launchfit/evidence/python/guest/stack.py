@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import linecache
+import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -19,7 +20,6 @@ _PLUMBING = {__name__.partition(".")[0], *(package for library in LIBRARIES for 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _INSTALLED = {"site-packages", "dist-packages"}
 _LAUNCHERS = ("/bin/pytest", "/pytest/__main__.py")
-_GENERATED = ("<frozen", "<eval_with_key", "<lambda>")
 _ENTRY_POINTS = ("<module>", "_bootstrap", "_run_module_as_main")
 _MOST_CALLS = 4
 
@@ -51,9 +51,15 @@ def _outermost(frame: FrameType) -> FrameType:
 
 def is_users(frame: FrameType) -> bool:
     file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
-    if package in _PLUMBING or file.startswith(_GENERATED) or file.endswith(_LAUNCHERS):
+    if package in _PLUMBING or file.endswith(_LAUNCHERS):
         return False
-    return _is_installed(file) or not file.startswith(_STANDARD_LIBRARY)
+    if package != "__main__" and not _exists(file):
+        return False  # A library has generated it.
+    return (
+        _package_holding(file) not in _PLUMBING
+        if _is_installed(file)
+        else not file.startswith(_STANDARD_LIBRARY)
+    )
 
 
 def line_of(frame: FrameType) -> Line:
@@ -152,6 +158,18 @@ def _all_statements(file: str) -> list[ast.stmt]:
     except (SyntaxError, ValueError):
         return []
     return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+
+
+@cache
+def _exists(file: str) -> bool:
+    return os.path.isfile(file)  # noqa: PTH113 (pathlib raises for a name that is too long)
+
+
+@cache
+def _package_holding(file: str) -> str:
+    """Compiled code may add frames to a traceback that have a file and no module."""
+    parts = Path(file).parts
+    return next(parts[at + 1] for at in reversed(range(len(parts) - 1)) if parts[at] in _INSTALLED)
 
 
 @cache

@@ -151,6 +151,19 @@ int get_function_of_runtime(const char* name, void** function, uint64_t flags, i
   return get_function_with_status(name, function, 12000, flags, status);
 }
 
+static Export aliases[64];
+static size_t alias_count;
+
+EXPORT void launchfit_serve_as(const char* alias, const char* name) {
+  if (alias_count < COUNT(aliases)) aliases[alias_count] = (Export){strdup(alias), exported(name)}, ++alias_count;
+}
+
+static void* served_as(const char* name) {
+  for (size_t at = 0; at < alias_count; ++at)
+    if (!strcmp(name, aliases[at].name)) return aliases[at].function;
+  return exported(name);
+}
+
 typedef void* (*Lookup)(void*, const char*);
 
 static Lookup real_dlsym(void) {
@@ -163,7 +176,7 @@ static Lookup real_dlsym(void) {
 // A program that opens the real runtime or driver by its path still gets the stand-in's functions from it.
 EXPORT void* dlsym(void* handle, const char* name) {
   const Lookup real = real_dlsym();
-  void* const ours = exported(name);
+  void* const ours = served_as(name);
   // This must be a tail call, since RTLD_NEXT goes by the address of the caller.
   if (!ours) return real(handle, name);
   return handle == RTLD_DEFAULT || handle == RTLD_NEXT || real(handle, name) ? ours : NULL;

@@ -54,10 +54,11 @@ int give_one_algorithm(void* handle, void* operation, void* a, void* b, void* c,
 // cuDNN
 
 int backend_attribute(void* descriptor, int attribute, int type, int64_t wanted, int64_t* count, void* values) {
-  enum { HEURISTIC_RESULTS = 202, CONFIGURATION_ENGINE = 300, ENGINE_COUNT = 802, INT64 = 3 };
+  enum { HEURISTIC_RESULTS = 202, CONFIGURATION_ENGINE = 300, ENGINE_COUNT = 802, INT64 = 3, INT32 = 23 };
   // There is one engine, which needs no workspace and has no knobs or notes.
-  SET(count, attribute == HEURISTIC_RESULTS || attribute == CONFIGURATION_ENGINE || type == INT64);
+  SET(count, attribute == HEURISTIC_RESULTS || attribute == CONFIGURATION_ENGINE || type == INT64 || type == INT32);
   if (type == INT64 && wanted > 0) SET((int64_t*)values, attribute == ENGINE_COUNT);
+  if (type == INT32 && wanted > 0) SET((int32_t*)values, 0);
   return SUCCESS;
 }
 

@@ -37,8 +37,11 @@ void kernel_writes(Word address, Graph* graph) {
   const Range* allocation = range_holding(&allocations, address);
   if (!allocation) return;
   const Range reach = reach_of(address, allocation);
-  for (size_t at = 0; at < origin.input_count; ++at)
-    if (origin.inputs[at] >= reach.start && origin.inputs[at] < reach.end && range_holding(&arrays, address)) return;
+  const bool is_one_array = range_holding(&arrays, address);
+  for (size_t at = 0; at < origin.input_count; ++at) {
+    const Word input = origin.inputs[at];
+    if (input == address || (is_one_array && input >= reach.start && input < reach.end)) return;
+  }
   if (graph) graph_writes(graph, address);
   if (((Allocation*)allocation->value)->kind == ON_DEVICE)
     forget_bytes(reach.start, reach.end);
@@ -202,7 +205,9 @@ EXPORT void launchfit_kernel_writes(Word address, void* stream) {
 
 EXPORT void launchfit_add_array(Word start, size_t size) {
   lock();
+  // The bytes may have been left by tensors that had the memory before.
   forget_bytes(start, start + size);
+  if (size <= LARGEST_COPY && is_on_device((void*)start)) memset((void*)start, 0, size);
   add_range(&arrays, start, start + size, NULL);
   unlock();
 }

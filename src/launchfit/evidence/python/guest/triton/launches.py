@@ -259,6 +259,18 @@ def _tuner_bench(bench: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
+def launches_as_a_trial(launch: Callable[[], Any]) -> bool:
+    """For another library's autotuner, which goes on without a configuration that fails."""
+    _call.tuning = True
+    try:
+        launch()
+    except _DROPPED:
+        return False
+    finally:
+        _call.tuning = False
+    return True
+
+
 def _compile(
     stock_compile: Callable[..., Any], src: Any, target: Any = None, options: Any = None, **_: Any
 ) -> Any:

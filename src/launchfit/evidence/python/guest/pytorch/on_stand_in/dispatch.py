@@ -14,10 +14,12 @@ from typing import Any
 import torch
 
 from . import operators, values
+from .schema import Operator
 
 _KEY = torch._C.DispatchKey
 _BELOW = torch._C._dispatch_keyset_full_after(_KEY.BackendSelect)
 _FOR_EVERY_DEVICE = ("aten::copy_", "aten::_linalg_check_errors")
+_WRAPS_A_NUMBER_ON_THE_GPU = "tensor.device().is_cpu()"
 _TOUCH_NO_VALUES = {
     *(
         "as_strided",
@@ -38,13 +40,13 @@ _intercepted: set[str] = set()
 
 
 @cache
-def _operator(name: str) -> operators.Operator:
+def _operator(name: str) -> Operator:
     space, _, rest = name.partition("::")
     packet, _, overload = rest.partition(".")
-    return operators.Operator(getattr(getattr(getattr(torch.ops, space), packet), overload or "default"))
+    return Operator(getattr(getattr(getattr(torch.ops, space), packet), overload or "default"))
 
 
-def _go_on(operator: operators.Operator, keys: Any, args: Any, kwargs: Any) -> Any:
+def _go_on(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
     if not operator.takes_a_number_as_tensor(args):
         return operator.overload.redispatch(keys, *args, **kwargs)
     # A tensor that wraps a number comes to Python as the number. It is wrapped again only inside a primitive.
@@ -54,6 +56,21 @@ def _go_on(operator: operators.Operator, keys: Any, args: Any, kwargs: Any) -> A
     return outcome.pop()
 
 
+def _launch(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        return _go_on(operator, keys, args, kwargs)
+    except RuntimeError as error:
+        if _WRAPS_A_NUMBER_ON_THE_GPU not in str(error):
+            raise
+    # Such a tensor cannot come to Python, as in `2 ** x`. So the operators that this one calls are let through,
+    # and those that make tensors get their device from the thread.
+    with (
+        torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_KEY.BackendSelect)),
+        torch._C._IncludeDispatchKeyGuard(_KEY.CUDA),
+    ):
+        return _go_on(operator, keys, args, kwargs)
+
+
 def _make_the_waiting_call() -> None:
     vars(_waiting).pop("call")()
 
@@ -61,22 +78,18 @@ def _make_the_waiting_call() -> None:
 def _kernel(name: str) -> Callable[..., Any]:
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
         operator, keys = _operator(name), keys & _BELOW
-        backend = keys.highestPriorityTypeId()
+        backend = keys.remove(_KEY.PythonDispatcher).highestPriorityTypeId()
         with torch._C.DisableTorchFunction():
             if backend == _KEY.CUDA:
                 on_cpu = torch._C.DispatchKeySet(_KEY.CPU)
                 return operators.Call(operator, args, kwargs).on_gpu(
-                    lambda: _go_on(operator, keys, args, kwargs),
+                    lambda: _launch(operator, keys, args, kwargs),
                     lambda *given: _go_on(operator, on_cpu, *given),
                 )
             if backend == _KEY.CPU and values.has_marked_host_tensors:
                 return operators.Call(operator, args, kwargs).on_host(
                     lambda: _go_on(operator, keys, args, kwargs)
                 )
-        # The compiler's dispatcher would have found its own kernel for the backend, had this key been free.
-        own = operator.overload.py_kernels.get(backend)
-        if own and torch._C._dispatch_tls_is_dispatch_key_included(_KEY.PythonDispatcher):
-            return own(*args, **kwargs)
         return _go_on(operator, keys, args, kwargs)
 
     return kernel
@@ -102,7 +115,7 @@ def _intercept_extensions() -> None:
     def __init__(overload: Any, *args: Any, **kwargs: Any) -> None:
         make(overload, *args, **kwargs)
         name = overload.name()
-        is_compiled = not name.startswith(("aten::", "prims::", "c10d")) and not overload._defined_in_python
+        is_compiled = not name.startswith(("aten::", "prims::", "c10d::")) and not overload._defined_in_python
         if (
             is_compiled
             and torch._C._dispatch_has_kernel(name)
@@ -119,6 +132,6 @@ def install() -> None:
     names = torch._C._dispatch_get_registrations_for_dispatch_key("CUDA")
     for name in (*names, *_FOR_EVERY_DEVICE):
         space, _, rest = name.partition("::")
-        if space == "aten" and rest.partition(".")[0] not in _TOUCH_NO_VALUES:
+        if space in ("aten", "c10d") and rest.partition(".")[0] not in _TOUCH_NO_VALUES:
             _intercept(name)
     _intercept_extensions()

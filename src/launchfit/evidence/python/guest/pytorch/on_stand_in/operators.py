@@ -1,30 +1,29 @@
-"""Runs an operator on the stand-in for its launches and, if it is small, on the CPU for its values."""
+"""Runs an operator on the stand-in for its launches and, if it is small, on the CPU for its values.
+
+An input that was not computed is taken for zeros, and the results are then not computed either. They are still
+filled in, so that a test such as `isfinite` goes the way that it usually does.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import threading
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from ... import arrays, native, stack, uncomputed
 from ...protocol import CallSite
 from ..common import tensors_in
 from . import values
+from .schema import Operator
+from .twin import Kernel, Twin
 
-_OVERWRITES = {
-    *("copy_", "fill_", "zero_", "_foreach_zero_", "_foreach_copy_", "normal_", "uniform_", "random_"),
-    *("bernoulli_", "exponential_", "cauchy_", "log_normal_", "geometric_"),
-}
-# Their schemas do not say that they update the running statistics.
-_UPDATE_STATISTICS = {"native_batch_norm", "cudnn_batch_norm", "batch_norm_gather_stats_with_counts"}
-# These read back one number: the length of their first result.
-_READ_THEIR_LENGTH = {"nonzero", "_unique", "_unique2", "unique_consecutive"}
 _LARGEST_CLEARED = 4 << 20
+_ONLY_READ_BACK = ("copy_", "_local_scalar_dense")
 
 
 class _Reading(threading.local):
@@ -35,38 +34,14 @@ class _Reading(threading.local):
 reading = _Reading()
 
 
-class Operator:
-    def __init__(self, overload: Any) -> None:
-        self.overload, schema = overload, overload._schema
-        self.title, self.name = schema.name, schema.name.partition("::")[2]
-        self.is_pytorchs = schema.name.startswith("aten::")
-        self.parameters = [each.name for each in schema.arguments]
-        self.written = {
-            each.name for each in schema.arguments if each.alias_info and each.alias_info.is_write
-        }
-        self.written |= {"running_mean", "running_var"} if self.name in _UPDATE_STATISTICS else set()
-        self.only_written = {each.name for each in schema.arguments if each.is_out}
-        self.only_written |= {"self"} if self.name in _OVERWRITES else set()
-        self._tensor_places = [
-            at for at, each in enumerate(schema.arguments) if str(each.type).count("Tensor")
-        ]
-        self.tells_of_values = bool(
-            {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & {*overload.tags}
-        )
-        """If so, what it reads can decide what the program does next."""
-
-    def takes_a_number_as_tensor(self, args: Sequence[Any]) -> bool:
-        return any(isinstance(args[at], int | float | complex | torch.SymInt | torch.SymFloat | torch.SymBool)
-                   for at in self._tensor_places if at < len(args))  # fmt: skip
-
-
 class Call(native.Scope):
     def __init__(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self._operator, self._count = operator, len(args)
+        self._operator, self._args, self._kwargs = operator, args, kwargs
         self._given = {**dict(zip(operator.parameters, args, strict=False)), **kwargs}
         self._written = self._tensors(lambda name: name in operator.written)
         self._read = self._tensors(lambda name: name not in operator.only_written)
-        self._on_cpu: Callable[[], Any] | None = None
+        self._are_computed = all(map(values.is_computed, self._read))
+        self._twin: Twin | None = None
         self.knows_its_outputs = operator.is_pytorchs
 
     def _tensors(self, is_wanted: Callable[[str], bool]) -> list[Any]:
@@ -82,147 +57,111 @@ class Call(native.Scope):
         if not self._operator.is_pytorchs:
             return []
         tensors = self._tensors(lambda name: name not in self._operator.written)
-        return [tensor.data_ptr() for tensor in tensors if tensor.layout == torch.strided]
+        return [tensor.data_ptr() for tensor in tensors if values.is_plain(tensor)]
 
-    def on_gpu(
-        self, launch: Callable[[], Any], compute: Callable[[Sequence[Any], dict[str, Any]], Any]
-    ) -> Any:
-        if self._operator.name == "_linalg_check_errors" and not values.is_computed(self._read[0]):
+    def on_gpu(self, launch: Callable[[], Any], on_cpu: Kernel) -> Any:
+        operator = self._operator
+        if not operator.is_pytorchs:
+            # A collective or an extension may fill an argument with a copy.
+            for tensor in filter(values.is_small, self._read):
+                values.keep_apart(tensor)
+            return self._launched(launch)
+        if operator.name == "_linalg_check_errors" and not self._are_computed:
             return uncomputed.waive()
-        are_computed = all(map(values.is_computed, self._read))
-        if are_computed and self._can_compute():
-            self._prepare(compute)
-        were_computed = [values.is_computed(tensor) for tensor in self._written] if self._on_cpu else []
+        is_read_back = operator.name in _ONLY_READ_BACK and not any(each.is_cuda for each in self._written)
+        # While a graph is captured, nothing runs.
+        is_idle = is_read_back or torch._C._cuda_isCurrentStreamCapturing()
+        if not is_idle and all(map(values.is_small, (*self._read, *self._written))):
+            self._twin = Twin(operator, self._args, self._kwargs, on_cpu)
+        were_computed = {id(tensor): values.is_computed(tensor) for tensor in self._written if self._twin}
+        result = self._launched(launch)
+        outputs = [*self._written, *tensors_in(result)]
+        if is_read_back and outputs:
+            (values.note_overwritten_on_host if self._are_computed else values.forget)(result)
+        elif outputs:
+            self._fill_in(outputs, were_computed)
+        elif self._twin and self._twin.outcome:
+            result = self._twin.outcome.result
+        is_true = self._are_computed and (is_read_back or self._twin)
+        return result if outputs or is_true else self._decided(result)
+
+    def _launched(self, launch: Callable[[], Any]) -> Any:
         native.scopes.open.append(self)
         try:
-            result = launch()
+            return launch()
+        except RuntimeError:
+            # It has read back what no kernel computed, and takes that for a fault.
+            if not (self.doubted_since and self._twin and self._twin.outcome) or self._written:
+                raise
+            return tree_map_only(
+                torch.Tensor, lambda each: each.to(self._read[0].device), self._twin.outcome.result
+            )
         finally:
             native.scopes.open.pop()
-        outputs = [*self._written, *tensors_in(result)]
-        if self._operator.name == "copy_" and not result.is_cuda:
-            (values.note_overwritten_on_host if are_computed else values.forget)(result)
-        elif self._on_cpu and all(map(values.is_small, outputs)):
-            return self._fill_in(result, outputs, were_computed)
-        elif self._operator.is_pytorchs:
-            for tensor in outputs:
-                if tensor.is_cuda:
+
+    def _fill_in(self, outputs: list[Any], were_computed: dict[int, bool]) -> None:
+        outcome = self._twin.outcome if self._twin and all(map(values.is_small, outputs)) else None
+        sources = (
+            outcome.outputs if outcome and len(outcome.outputs) == len(outputs) else [None] * len(outputs)
+        )
+        # An operator returns the tensors that it has changed, so those come twice.
+        pairs = {
+            id(tensor): (tensor, source)
+            for tensor, source in zip(outputs, sources, strict=True)
+            if tensor.is_cuda
+        }
+        with torch._C._DisableTorchDispatch():
+            for key, (tensor, source) in pairs.items():
+                if source is not None and (source.shape, source.dtype) == (tensor.shape, tensor.dtype):
+                    is_true = self._are_computed and (were_computed.get(key) or values.is_dense(tensor))
+                    values.store(tensor, source, is_true=bool(is_true))
+                elif self._operator.name == "all" and values.is_small(tensor):
+                    values.store(tensor, torch.ones((), device="cpu"), is_true=False)
+                else:
                     values.forget(tensor)
-        return result if are_computed or outputs else self._decided(result)
 
     def on_host(self, compute: Callable[[], Any]) -> Any:
         """What is worked out from a copy of a kernel's output is no more computed than that is."""
-        are_computed, result = all(map(values.is_computed, self._read)), compute()
-        outputs = [*self._written, *tensors_in(result)]
-        if are_computed:
+        result = compute()
+        if self._are_computed:
             for tensor in self._tensors(self._operator.only_written.__contains__):
                 values.note_overwritten_on_host(tensor)
             return result
-        for tensor in outputs:
+        for tensor in tensors_in([self._written, result]):
             values.forget(tensor)
-        is_sized_by_values = self._operator.name in _READ_THEIR_LENGTH or self._operator.name in (
-            "masked_select",
-            "bincount",
-        )
-        return self._decided(result) if is_sized_by_values or not outputs else result
+        if self._operator.reads_its_length or self._operator.name in ("masked_select", "bincount"):
+            _note_read()
+        return self._decided(result)
 
     def _decided(self, result: Any) -> Any:
-        if result is None or reading.is_accounted_for or native.scopes.open:
+        if not isinstance(result, int | float | complex) or native.scopes.open:
             return result
-        wanted = uncomputed.read()
-        if self._operator.name == "equal" and wanted is None:
-            return True
-        return wanted if isinstance(result, bool) and wanted is not None else result
-
-    def _can_compute(self) -> bool:
-        # While a graph is captured nothing runs.
-        return (
-            self._operator.is_pytorchs
-            and all(map(values.is_small, (*self._read, *self._written)))
-            and not torch._C._cuda_isCurrentStreamCapturing()
-        )
-
-    def _prepare(self, compute: Callable[[Sequence[Any], dict[str, Any]], Any]) -> None:
-        """What the operator changes is copied now, since the operators that it calls may change it too."""
-        with torch._C._DisableTorchDispatch():
-            given = {name: self._for_cpu(name, value) for name, value in self._given.items()}
-        names, outcome = list(given), list[Any]()
-
-        def on_cpu() -> Any:
-            if not outcome:
-                result = compute(
-                    [given[name] for name in names[: self._count]],
-                    {name: given[name] for name in names[self._count :]},
-                )
-                outcome.append(
-                    (
-                        result,
-                        [
-                            *tensors_in([given[name] for name in names if name in self._operator.written]),
-                            *tensors_in(result),
-                        ],
-                    )
-                )
-            return outcome[0]
-
-        self._on_cpu = on_cpu
-
-    def _for_cpu(self, name: str, value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            if name in self._operator.only_written:
-                return torch.empty(value.shape, dtype=value.dtype, device="cpu")
-            return values.on_host(value).clone() if name in self._operator.written else values.on_host(value)
-        if isinstance(value, list | tuple):
-            return [self._for_cpu(name, each) for each in value]
-        if isinstance(value, torch.device):
-            return torch.device("cpu")
-        return None if isinstance(value, torch._C.Generator) else value
-
-    def _computed(self) -> tuple[Any, list[Any]] | None:
-        """Returns the CPU's result and its output tensors, unless the CPU has no such kernel or refuses the values."""
-        assert self._on_cpu
-        try:
-            with torch._C._DisableTorchDispatch(), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                found: tuple[Any, list[Any]] = self._on_cpu()
-        except (RuntimeError, IndexError, ValueError, TypeError):
-            return None
-        return found
-
-    def _fill_in(self, result: Any, outputs: list[Any], were_computed: list[bool]) -> Any:
-        if self._operator.name == "_local_scalar_dense":
-            return result
-        computed, sources = self._computed() or (None, [])
-        if not outputs:
-            return self._decided(result) if computed is None else computed
-        known = {id(tensor): was for tensor, was in zip(self._written, were_computed, strict=True)}
-        pairs = zip(outputs, sources if len(sources) == len(outputs) else [None] * len(outputs), strict=True)
-        with torch._C._DisableTorchDispatch():
-            for tensor, source in {id(tensor): (tensor, source) for tensor, source in pairs}.values():
-                if (
-                    tensor.is_cuda
-                    and source is not None
-                    and (source.shape, source.dtype) == (tensor.shape, tensor.dtype)
-                ):
-                    values.store(tensor, source, was_computed=known.get(id(tensor), False))
-                elif tensor.is_cuda:
-                    values.forget(tensor)
+        wanted = _note_read()
+        if isinstance(result, bool) and (wanted is not None or self._operator.name == "equal"):
+            return wanted is None or wanted
         return result
 
     def read(self, destination: int | None, size: int) -> None:
-        # PyTorch's allocator hands memory out again, so the old bytes are another tensor's.
-        if destination and size <= _LARGEST_CLEARED:
-            ctypes.memset(destination, 0, size)
         calls = [scope for scope in native.scopes.open if isinstance(scope, Call)]
-        for call in reversed(calls):
-            if call._operator.name in _READ_THEIR_LENGTH and call._on_cpu and destination and size in (4, 8):
-                if computed := call._computed():
-                    ctypes.memmove(destination, len(computed[1][0]).to_bytes(size, "little"), size)
-                    return
+        counter = next((call for call in reversed(calls) if call._operator.reads_its_length), None)
+        outcome = counter._twin.outcome if counter and counter._twin and size in (4, 8) else None
+        if destination and counter and outcome:
+            ctypes.memmove(destination, len(outcome.outputs[0]).to_bytes(size, "little"), size)
+            if counter._are_computed:
+                return
+        elif destination and size <= _LARGEST_CLEARED:
+            # PyTorch's allocator hands memory out again, so the old bytes may be another tensor's.
+            if not (self._operator.name in _ONLY_READ_BACK and values.has_content(self._read[0])):
+                ctypes.memset(destination, 0, size)
         outermost = calls[0]
-        if reading.is_accounted_for or outermost._operator.name in ("copy_", "_local_scalar_dense", "equal"):
+        if outermost._operator.name in (*_ONLY_READ_BACK, "equal"):
             return
         if outermost._operator.tells_of_values or not outermost._operator.is_pytorchs:
-            uncomputed.read()
+            _note_read()
         else:
             # Its results have the same shapes whatever it has read, so only its own launches are in doubt.
             outermost.doubted_since = stack.here()
+
+
+def _note_read() -> bool | None:
+    return None if reading.is_accounted_for else uncomputed.read()

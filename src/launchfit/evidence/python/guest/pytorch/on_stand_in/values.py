@@ -22,7 +22,7 @@ _MARK, _ARRAY = "launchfit_uncomputed", "launchfit_array"
 has_marked_host_tensors = False
 
 
-def _is_plain(tensor: Any) -> bool:
+def is_plain(tensor: Any) -> bool:
     return (
         tensor.layout == torch.strided
         and not (tensor.is_nested or tensor.is_quantized)
@@ -39,14 +39,14 @@ def extent(tensor: Any) -> tuple[int, int]:
 
 
 def is_small(tensor: Any) -> bool:
-    if not _is_plain(tensor) or tensor.is_conj() or tensor.is_neg():
+    if not is_plain(tensor) or tensor.is_conj() or tensor.is_neg():
         return False
     is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
     return bool(tensor.numel() <= _MOST_NARROW_NUMBERS if is_narrow else tensor.nbytes <= _LARGEST_BYTES)
 
 
 def is_computed(tensor: Any) -> bool:
-    if not _is_plain(tensor):
+    if not is_plain(tensor):
         return not tensor.is_cuda
     if tensor.is_cuda:
         return bool(library.launchfit_is_computed(*extent(tensor)))
@@ -72,24 +72,40 @@ def on_host(tensor: Any) -> Any:
     return torch.empty(0, dtype=tensor.dtype, device=_CPU).set_(storage, 0, tensor.shape, tensor.stride())
 
 
-def store(tensor: Any, value: Any, *, was_computed: bool) -> None:
-    """`was_computed` speaks for the bytes in between, where the tensor has gaps."""
-    address, size = extent(tensor)
-    if not size:
-        return
+def is_dense(tensor: Any) -> bool:
+    """Says whether it has no gaps, which would hold another view's bytes."""
+    return bool(extent(tensor)[1] <= tensor.nbytes)
+
+
+def has_content(tensor: Any) -> bool:
+    """Says whether its bytes are its own, true or not, and not those of a tensor that had the memory before."""
+    return (
+        is_computed(tensor)
+        or not tensor.is_cuda
+        or (is_small(tensor) and _ARRAY in vars(tensor.untyped_storage()))
+    )
+
+
+def keep_apart(tensor: Any) -> None:
+    """Tells the stand-in where its storage lies, so that a kernel's writes beside it cast no doubt on it."""
     storage = tensor.untyped_storage()
     array = storage.data_ptr(), storage.nbytes()
-    if vars(storage).get(_ARRAY) != array:
+    if tensor.is_cuda and vars(storage).get(_ARRAY) != array:
         vars(storage)[_ARRAY] = array
         library.launchfit_add_array(*array)
         weakref.finalize(storage, library.launchfit_remove_array, *array).atexit = False
-    on_host(tensor).copy_(value)
-    library.launchfit_set_computed(address, size, was_computed or size <= tensor.nbytes)
+
+
+def store(tensor: Any, value: Any, *, is_true: bool) -> None:
+    if tensor.numel():
+        keep_apart(tensor)
+        on_host(tensor).copy_(value)
+        library.launchfit_set_computed(*extent(tensor), is_true)
 
 
 def forget(tensor: Any) -> None:
     global has_marked_host_tensors
-    if not _is_plain(tensor):
+    if not is_plain(tensor):
         return
     if tensor.is_cuda:
         library.launchfit_set_computed(*extent(tensor), False)
@@ -98,7 +114,7 @@ def forget(tensor: Any) -> None:
 
 
 def note_overwritten_on_host(tensor: Any) -> None:
-    if has_marked_host_tensors and _is_plain(tensor) and tensor.nbytes == tensor.untyped_storage().nbytes():
+    if has_marked_host_tensors and is_plain(tensor) and tensor.nbytes == tensor.untyped_storage().nbytes():
         vars(tensor.untyped_storage()).pop(_MARK, None)
 
 

@@ -1,0 +1,40 @@
+"""What an operator does with its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+_OVERWRITE = {
+    *("copy_", "fill_", "zero_", "_foreach_zero_", "_foreach_copy_", "normal_", "uniform_", "random_"),
+    *("bernoulli_", "exponential_", "cauchy_", "log_normal_", "geometric_"),
+}
+# Their schemas do not say that they update the running statistics.
+_UPDATE_STATISTICS = {"native_batch_norm", "cudnn_batch_norm", "batch_norm_gather_stats_with_counts"}
+_READ_THEIR_LENGTH = {"nonzero", "_unique", "_unique2", "unique_consecutive"}
+_NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+class Operator:
+    def __init__(self, overload: Any) -> None:
+        self.overload, arguments = overload, overload._schema.arguments
+        self.title: str = overload._schema.name
+        self.name, self.is_pytorchs = self.title.partition("::")[2], self.title.startswith("aten::")
+        self.parameters = [each.name for each in arguments]
+        self.written = {each.name for each in arguments if each.alias_info and each.alias_info.is_write}
+        self.written |= {"running_mean", "running_var"} if self.name in _UPDATE_STATISTICS else set()
+        self.only_written = {each.name for each in arguments if each.is_out}
+        self.only_written |= {"self"} if self.name in _OVERWRITE else set()
+        self.reads_its_length = self.name in _READ_THEIR_LENGTH
+        """If so, it reads one number back from the GPU: the length of its first result."""
+        self.tells_of_values = not {
+            torch.Tag.dynamic_output_shape,
+            torch.Tag.data_dependent_output,
+        }.isdisjoint(overload.tags)
+        """If so, what it reads can decide what the program does next."""
+        self._tensor_places = [at for at, each in enumerate(arguments) if "Tensor" in str(each.type)]
+
+    def takes_a_number_as_tensor(self, args: Sequence[Any]) -> bool:
+        return any(isinstance(args[at], _NUMBERS) for at in self._tensor_places if at < len(args))
