@@ -103,7 +103,7 @@ def pytorchs_kernels():
 
 
 def dry_launches(report):
-    """Returns by line the launches, whether a vendor's library was called, and whether anything is in doubt."""
+    """Returns the launches by line, the lines that call a vendor's library, and those in doubt."""
     [target], symbols = report.targets, {kernel.name: kernel.symbol for kernel in report.kernels}
     launches, libraries, doubted = defaultdict(set), set(), set()
     for each in report.launches:
@@ -117,7 +117,7 @@ def dry_launches(report):
 
 
 def without_vendors(real, dry, calls_a_library):
-    """A kernel is a vendor's only if PyTorch has none of that name, and the dry run saw a call of a library."""
+    """A kernel is a vendor's only if PyTorch has none of that name, and the dry run saw a library's call."""
     own = pytorchs_kernels() | {launch[0] for launch in dry}
     return {each for each in real if each[0] in own or each[0].startswith("triton_") or not calls_a_library}
 
@@ -165,12 +165,8 @@ def training(*options):
     seconds = middle - start, time.perf_counter() - middle
     dry = set().union(*dry_launches(report)[0].values())
     real, [dry_peak] = without_vendors(profile, dry, True), report.peak_memory.values()
-    print(
-        f"training {' '.join(options)}: {len(real & dry)} of {len(real)} launches are equal, of {len(dry)} dry ones"
-    )
-    print(
-        f"  {seconds[0]:.1f} s real, {seconds[1]:.1f} s dry; peak {peak:,} real, {dry_peak:,} dry; {report.summary}"
-    )
+    print(f"training {' '.join(options)}: {len(real & dry)} of {len(real)} launches are equal")
+    print(f"  {seconds[0]:.1f} s real, {seconds[1]:.1f} s dry; peak {peak:,} real, {dry_peak:,} dry")
     print(*report.problems, sep="\n", end="")
     show_differences(real, dry)
     return [

@@ -22,7 +22,9 @@ def fixed(source, diff):
     return source.replace(before, after)
 
 
-@pytest.mark.parametrize("name", [name for name in rules.all_rules() if name != "no-image"])
+@pytest.mark.parametrize(
+    "name", [name for name, rule in rules.all_rules().items() if "launchfit check" in rule.page]
+)
 def test_the_example_has_just_this_fault_and_the_fix_has_none(name, tmp_path):
     (language, source), (_, diff) = re.findall(r"```(\w+)\n(.*?)```", rules.all_rules()[name].page, re.DOTALL)
     targets = re.match(r"// launchfit check -t (\S+)", source)[1]

@@ -1,4 +1,4 @@
-"""Two training steps of a Llama from `transformers`, with random weights: `llama_step.py small|8b [compile]`."""
+"""Two training steps of a random Llama from `transformers`: `llama_step.py small|8b [compile]`."""
 
 import sys
 

@@ -40,7 +40,7 @@ class DryRun(Report, frozen=True, kw_only=True):
     devices: dict[str, str] = field(default_factory=dict)
     """By target: the products that the program was told it runs on."""
     peak_memory: dict[str, int] = field(default_factory=dict)
-    """By target: the most bytes that were allocated on one device at a time, where the stand-in GPU saw any."""
+    """By target: the most bytes that were allocated on one device at a time, where any were seen."""
     compiled: int = 0
     """How many compiles the cache did not spare."""
     discarded_writes: int = 0

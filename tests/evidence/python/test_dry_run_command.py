@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -43,7 +44,7 @@ def program(tmp_path, monkeypatch):
         ([], "name the command to run after --"),
         (["--", "no-such-program"], "no-such-program does not exist"),
         (["-t", "rtx9999", "--", sys.executable], "unknown target"),
-        (["-t", "h100", "--", sys.executable, "-c", "pass"], "launched no kernel: it imported none of"),
+        (["-t", "h100", "--", sys.executable, "-c", "pass"], "launched no kernel: it asked for no GPU"),
         (["-t", "h100", "--", sys.executable, "-c", "print('gone'); exit(3)"], "status 3, so later launches"),
         (["-t", "h100", "--", sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"], "signal (Killed)"),
     ],
@@ -287,3 +288,24 @@ class Case(unittest.TestCase):
     report = launchfit.dry_run([sys.executable, "-m", runner, "test_it.py"], targets="h100")
     assert [each.verdicts for each in report.launches] == [{"sm_90": "fails"}]
     assert len(report.problems) == 1
+
+
+def test_a_test_that_would_exhaust_the_hosts_memory_is_stopped_and_named(program):
+    text = """import unittest
+class Sizes(unittest.TestCase):
+    def test_large(self):
+        held = []
+        while True:
+            held.append(b"x" * 1_000_000)
+unittest.main()
+"""
+    [problem] = launchfit.dry_run(program(text), targets="h100", memory_limit="300MiB").problems
+    assert problem.file == "my program.py"
+    assert re.search(
+        r"Sizes.test_large was stopped at line [56], since it took over 300 MiB", problem.message
+    )
+
+
+def test_no_real_gpu_can_be_opened(program):
+    [problem] = launchfit.dry_run(program("open('/dev/nvidiactl')"), targets="h100").problems
+    assert "PermissionError" in problem.message

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 
 
 def same(function, *tensors):
-    """Raises unless the result is the CPU's. A comparison of outputs that were not computed would be reported."""
+    """Raises unless the result is the CPU's. A result that was not computed would be reported."""
     got, wanted = function(*(each.cuda() for each in tensors)).tolist(), function(*tensors).tolist()
     if got != wanted:
         raise ValueError(f"{got} for {wanted}")

@@ -21,6 +21,7 @@ from launchfit.evidence.python.guest.protocol import (
 from launchfit.evidence.python.memory import Excess
 from launchfit.evidence.python.session import Process, Transcript
 from launchfit.facts.provenance import Problem
+from launchfit.results.sizes import binary_size
 
 _AFTER_AN_EXCEPTION = 1
 """The status of Python, and of pytest once a test has failed."""
@@ -82,8 +83,8 @@ def _over_the_limit(excess: Excess) -> tuple[str | None, str]:
     where = f" at line {excess.line.number}" if excess.line else ""
     return (
         place_of(excess.line).file if excess.line else None,
-        f"{excess.test or 'the program'} was stopped{where}, since it took over {excess.limit / 2**30:,.1f} GiB "
-        "of the host's memory; --memory-limit raises that",
+        f"{excess.test or 'the program'} was stopped{where}, since it took over "
+        f"{binary_size(excess.limit)} of the host's memory; --memory-limit raises that",
     )
 
 

@@ -33,7 +33,7 @@ _WITH_OWN_REPORT = {package for library in LIBRARIES for package in library.pack
 
 
 def events_of(gpu: StandInGpu, statuses: Mapping[int, int], *, has_failed: bool) -> list[Event]:
-    """`statuses` has the processes other than the first that ended badly, and `has_failed` speaks of the first."""
+    """`has_failed` speaks of the first process, and `statuses` has the others that ended badly."""
     lines = SourceLines(entry.stack for process in gpu.processes for entry in process.log)
     events: list[Event] = []
     for process in gpu.processes:
@@ -103,7 +103,7 @@ class _Reader:
             yield self._stop(site)
 
     def _is_retried(self, at: int, name: str) -> bool:
-        """Says whether the program fetches the error and launches the kernel in other ways, until one works."""
+        """Says whether the program fetches the error, and tries the kernel again until it works."""
         for later in self._log[at + 1 :]:
             if isinstance(made := later.message, asks.Made):
                 retried = demangle(self._gpu.kernels[made.kernel].kernel.symbol)
@@ -192,10 +192,9 @@ def _unseen(gpu: StandInGpu) -> Iterator[Event]:
                 )
     at_work = {_owner(found.kernel.file) for found in gpu.kernels}
     at_work |= {_owner(message.file) for message in log if isinstance(message, asks.Private)}
-    for message in log:
-        if isinstance(message, asks.Asked) and _may_launch(message.file, _WITH_OWN_REPORT):
-            if _owner(message.file) not in at_work:
-                yield Idle(_owner(message.file))
+    askers = (message.file for message in log if isinstance(message, asks.Asked))
+    owners = (_owner(file) for file in askers if _may_launch(file, _WITH_OWN_REPORT))
+    yield from (Idle(owner) for owner in owners if owner not in at_work)
 
 
 def _may_launch(file: str, exempt: Collection[str]) -> bool:
@@ -208,4 +207,4 @@ def _static_runtime(file: str) -> str:
     if name.startswith("libcudart") or vendor_of_file(name):
         return f"the program called a function of {name} that the stand-in GPU lacks, so it got an error"
     who = name if owner == name else f"{name}, of {owner},"
-    return f"{who} has CUDA's runtime linked in, so its launches cannot be seen; build it with nvcc -cudart shared"
+    return f"{who} has CUDA's runtime linked in, which hides its launches; build it with nvcc -cudart shared"

@@ -210,7 +210,7 @@ class StandInGpu:
         return judge.blocks_per_sm(kernel, threads, request.dynamic_smem, self.target)
 
     def _error(self, request: asks.Sized) -> int:
-        """Returns the driver's answer, which decides only how the program goes on. The rules judge it again."""
+        """Returns the driver's answer, which decides only how the program goes on."""
         found = self.kernels[request.kernel]
         if error := self._load_error(found):
             return error

@@ -189,9 +189,9 @@ class Collect(Message, tag="collect"):
 
 
 Request = (
-    Machine | Attribute | Properties | Asked | Lacking | Foreign | Private | Allocate | Exhausted | Free | Memory
-    | Module | KernelWanted | Variable | Judge | Made | Blocks | Clusters | LargestCluster | Refused | Read
-    | LibraryWork | NewGroup | Post | Collect
+    Machine | Attribute | Properties | Asked | Lacking | Foreign | Private | Allocate | Exhausted | Free
+    | Memory | Module | KernelWanted | Variable | Judge | Made | Blocks | Clusters | LargestCluster
+    | Refused | Read | LibraryWork | NewGroup | Post | Collect
 )  # fmt: skip
 
 _decoder = msgspec.json.Decoder(Request)

@@ -38,6 +38,8 @@ from launchfit.rules.rule import Objection, Rule
 
 NAME = "missing-allocator"
 
+_ALLOCATOR = 'lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda")'
+
 
 def against_launch(attempt: Attempt) -> Iterator[Objection]:
     if attempt.build and (size := attempt.build.unmet_scratch):
@@ -50,7 +52,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
             outcome="fails",
             says="cannot launch",
             reason=f"each block needs {size:,} bytes of scratch memory there, and no allocator is set",
-            help='first call triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))',
+            help=f"first call triton.set_allocator({_ALLOCATOR})",
         )
 
 

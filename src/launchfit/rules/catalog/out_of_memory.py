@@ -4,8 +4,8 @@ Each product has the memory that it is sold with. The driver, the context and th
 hundreds of megabytes of that on a real GPU, and they are not counted, so a program that barely fits may still
 fail. PyTorch's allocator frees its cache and tries again, and only its last failure counts.
 
-It is a note where the program catches this very error. It is a warning where it catches every exception or goes
-on to allocate less, where the size may rest on a kernel's output, or where the product's memory is not known.
+It is a note where the program catches this very error. It is a warning where it catches every exception or
+goes on to allocate less, where the size may rest on a kernel's output, or where the memory is not known.
 
 ## Example
 

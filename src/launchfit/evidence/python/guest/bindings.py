@@ -1,4 +1,4 @@
-"""cuda-python has CUDA's runtime linked in. Its commonest calls go to the stand-in's, which serves its driver."""
+"""cuda-python has CUDA's runtime linked in. The commonest of those calls go to the stand-in's."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _RESULTS = {
 
 def _word(value: Any) -> Any:
     """An array of the host is passed by its address."""
-    is_array = hasattr(value, "__array_interface__") and getattr(value, "ndim", 0)
+    is_array = hasattr(value, "__array_interface__") and value.ndim > 0
     return _WORD(value.__array_interface__["data"][0] if is_array else int(value or 0))
 
 

@@ -1,6 +1,7 @@
-"""Helion writes Triton kernels, which Triton's hooks judge. Its search of hundreds of configurations is cut short.
+"""Helion writes Triton kernels, which Triton's hooks judge.
 
-That search drops every configuration that fails, so all that matters is whether one launches.
+Its search of hundreds of configurations is cut short. That search drops every configuration that fails, so
+all that matters is whether one launches.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ def after_import(stand_ins: dict[str, str]) -> None:
 
 
 def wrap(holder: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
-    """For a hook that only turns a stop into a finding, so that a release without the function can do without it."""
+    """Hooks a function if the library's release has it. Without the hook, a program stops or is slow."""
     if hasattr(holder, name):
         setattr(holder, name, wrapper(getattr(holder, name)))
 

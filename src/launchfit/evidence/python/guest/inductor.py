@@ -1,4 +1,4 @@
-"""Inductor runs as it is. Where it gives a kernel up, that becomes a failing launch, and the program goes on."""
+"""Inductor runs as it is. A kernel that it gives up becomes a failing launch, and the program goes on."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def _given_up(tuner: Any, source: Any, options: dict[str, Any]) -> Any:
 
 
 def _flex_cure(kernel: Any) -> str | None:
-    """FlexAttention's `kernel_options` become constants in its kernel's text, so that is compiled with others."""
+    """FlexAttention's `kernel_options` are constants in its kernel's text, which is compiled with others."""
     from .triton.kernel import TritonVariant
 
     text = Path(kernel.src.fn.fn.__code__.co_filename).read_text("utf-8")

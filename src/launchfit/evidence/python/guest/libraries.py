@@ -30,7 +30,7 @@ LIBRARIES = (
         ("torch", "functorch"),
         {"torch": "pytorch:install"},
         advice={
-            "grid-dims": "the kernel is PyTorch's own, so pass the long dimension in parts, or use another operator",
+            "grid-dims": "the kernel is PyTorch's own: pass the long side in parts, or use another operator",
             "no-image": "install a build of PyTorch that supports this GPU",
         },
     ),

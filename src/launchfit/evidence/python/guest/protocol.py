@@ -109,7 +109,7 @@ class Launched:
     """The file with its machine code. Without one, it was sketched for this very block."""
     refusal: NotBuilt | None = None
     is_foretold: bool = False
-    """Whether a refusal stopped the program before it came to launch, so that its block and grid are not known."""
+    """Whether a refusal stopped the program before the launch, so that its block and grid are not known."""
     raises: str | None = None
     """What the library would say, where it checks the launch itself."""
     recovery: Recovery | None = None
@@ -215,6 +215,6 @@ class Compiled:
 
 
 Event = (
-    Launched | LibraryCall | OutOfMemory | Unseen | Idle | Running | Gap | Waived | Ended | Exited | Unsupported
-    | Loaded | Compiled
+    Launched | LibraryCall | OutOfMemory | Unseen | Idle | Running | Gap | Waived | Ended | Exited
+    | Unsupported | Loaded | Compiled
 )  # fmt: skip

@@ -14,7 +14,7 @@ _LONGEST_MESSAGE = 400
 
 
 def note(library: str, kernel: str, error: Exception, smem: int | None = None) -> None:
-    """`smem` is given where it is refused for so much dynamic shared memory. The caller raises the error again."""
+    """The caller raises the error again. `smem` is the dynamic shared memory, where that is the cause."""
     text = _COLOUR.sub("", str(error)).strip()
     # A compiler's first error is often only that a pass has failed.
     told = [found[1] or found[2] for found in _ERROR.finditer(text) if "pass failed" not in found[0]]

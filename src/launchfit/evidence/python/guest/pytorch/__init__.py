@@ -1,4 +1,4 @@
-"""PyTorch as if it had the target GPU. A CUDA build runs as it is on the stand-in, and any other on the CPU."""
+"""PyTorch as if it had the target GPU. A CUDA build runs on the stand-in, and any other on the CPU."""
 
 import re
 
@@ -31,7 +31,7 @@ def install() -> None:
         from . import on_cpu
 
         native.unjudged_because = (
-            "compiled code launched a kernel while PyTorch ran on the CPU, so what it launches on a GPU is not "
+            "compiled code launched a kernel while PyTorch ran on the CPU, so its real launches are not "
             "known; that takes an NVIDIA target and a build of PyTorch 2.5 or later for CUDA 12 or 13"
         )
         on_cpu.install()

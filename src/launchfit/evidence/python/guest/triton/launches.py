@@ -27,7 +27,7 @@ from . import cure
 from .driver import TARGET, run_once
 from .kernel import TritonVariant, driver_error
 
-_DROPPED = (errors.OutOfResources, CompileTimeAssertionFailure, getattr(errors, "PTXASError", ()))
+_DROPPED: Any = (errors.OutOfResources, CompileTimeAssertionFailure, getattr(errors, "PTXASError", ()))
 _SHOWN_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 _LONGEST_VALUE = 40
 

@@ -1,7 +1,7 @@
 """Gets between each of PyTorch's operators and its kernel.
 
 A dispatch mode would change what is launched, since many operators take another path under one. The
-`BackendSelect` key does not: it is always on, it lies just above the kernels, and most operators leave it free.
+`BackendSelect` key does not: it is always on, it lies just above the kernels, and few operators use it.
 """
 
 from __future__ import annotations
@@ -62,8 +62,8 @@ def _launch(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
     except RuntimeError as error:
         if _WRAPS_A_NUMBER_ON_THE_GPU not in str(error):
             raise
-    # Such a tensor cannot come to Python, as in `2 ** x`. So the operators that this one calls are let through,
-    # and those that make tensors get their device from the thread.
+    # Such a tensor cannot come to Python, as in `2 ** x`. So the operators that this one calls are let
+    # through, and those that make tensors get their device from the thread.
     with (
         torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_KEY.BackendSelect)),
         torch._C._IncludeDispatchKeyGuard(_KEY.CUDA),

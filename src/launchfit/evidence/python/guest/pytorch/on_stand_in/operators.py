@@ -1,7 +1,7 @@
 """Runs an operator on the stand-in for its launches and, if it is small, on the CPU for its values.
 
-An input that was not computed is taken for zeros, and the results are then not computed either. They are still
-filled in, so that a test such as `isfinite` goes the way that it usually does.
+An input that was not computed is taken for zeros, and the results are then not computed either. They are
+still filled in, so that a test such as `isfinite` goes the way that it usually does.
 """
 
 from __future__ import annotations
@@ -149,10 +149,11 @@ class Call(native.Scope):
             ctypes.memmove(destination, len(outcome.outputs[0]).to_bytes(size, "little"), size)
             if counter._are_computed:
                 return
-        elif destination and size <= _LARGEST_CLEARED:
+        elif destination and not (
+            self._operator.name in _ONLY_READ_BACK and values.has_content(self._read[0])
+        ):
             # PyTorch's allocator hands memory out again, so the old bytes may be another tensor's.
-            if not (self._operator.name in _ONLY_READ_BACK and values.has_content(self._read[0])):
-                ctypes.memset(destination, 0, size)
+            ctypes.memset(destination, 0, size if size <= _LARGEST_CLEARED else 0)
         outermost = calls[0]
         if outermost._operator.name in (*_ONLY_READ_BACK, "equal"):
             return

@@ -1,7 +1,7 @@
 """Which tensors hold their true values.
 
-The stand-in knows it for each byte of device memory, which is ordinary memory of this process. A tensor on the
-host is computed unless its storage is marked.
+The stand-in knows it for each byte of device memory, which is ordinary memory of this process. A tensor on
+the host is computed unless its storage is marked.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ def is_computed(tensor: Any) -> bool:
 
 
 def is_uncomputed(value: Any) -> bool:
-    """This is for what the program itself holds. A subclass may have no memory, and is asked through its parts."""
+    """This is for what the program itself holds, which may be a subclass with no memory of its own."""
     if not isinstance(value, torch.Tensor) or torch._C._dispatch_keys(value).has(torch._C.DispatchKey.Python):
         return False
     with torch._C.DisableTorchFunction():
@@ -78,7 +78,7 @@ def is_dense(tensor: Any) -> bool:
 
 
 def has_content(tensor: Any) -> bool:
-    """Says whether its bytes are its own, true or not, and not those of a tensor that had the memory before."""
+    """Says whether its bytes are its own, true or not, and were not left by an earlier tensor."""
     return (
         is_computed(tensor)
         or not tensor.is_cuda
