@@ -13,6 +13,10 @@ class Place(Struct, frozen=True, order=True):
     line: int = 0
     column: int = 0
 
+    @property
+    def spelt(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
 
 def normal_path(*parts: str | os.PathLike[str]) -> str:
     """Joins the parts and removes `.` and `..`. A `..` after a link leads out of the link's target."""

@@ -44,7 +44,7 @@ def _objections(launch: DryLaunch) -> Iterator[Objection]:
         each.notes = (*_described(launch), *said)
         each.help = launch.advice.get(each.rule, each.help)
         if (since := there.doubted_since) and each.outcome == "fails":
-            each.doubt_it(f"the program had read a kernel's output by then, at {since.file}:{since.line}")
+            each.doubt_it(f"the program had read a kernel's output by then, at {since.spelt}")
         yield each
 
 

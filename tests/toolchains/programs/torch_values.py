@@ -35,7 +35,7 @@ assert torch.allclose(large, large + 1) and (large > 0).all()
 torch.testing.assert_close(large.cpu() * 2, large.cpu())
 loss.fill_(2)
 rows = lengths.cuda()
-torch.embedding(large, rows)
+torch.embedding(large, rows), torch.cat([rows] * 300), torch.cat([large, large])
 same(lambda x: x + loss.item() + rows.sum().item(), lengths)
 
 graph, counter = torch.cuda.CUDAGraph(), torch.zeros(1, dtype=torch.long, device="cuda")

@@ -143,7 +143,7 @@ def _record(judged: Weighed) -> DryRunLaunch:
     for name, there in launch.on.items():
         if since := there.doubted_since:
             outcomes[name].append("unknown")
-            reasons.append(f"its sizes may rest on a kernel's output, read at {since.file}:{since.line}")
+            reasons.append(f"its sizes may rest on a kernel's output, read at {since.spelt}")
         if there.launch:
             smem = there.launch.dynamic_smem + (
                 kernel.builds[name].static_smem if name in kernel.builds else 0

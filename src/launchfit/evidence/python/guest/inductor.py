@@ -23,6 +23,7 @@ _SMALLEST_TILE = 16
 
 class _Run(native.Scope):
     def __init__(self, tuner: Any, args: Sequence[Any]) -> None:
+        super().__init__()
         self._tuner, self._arguments = tuner, list(zip(tuner.triton_meta["signature"], args, strict=False))
 
     def describe(self, site: CallSite) -> CallSite:
@@ -30,12 +31,15 @@ class _Run(native.Scope):
             site, library="Inductor", operator="torch.compile", arguments=arrays.describe(self._arguments)
         )
 
-    def inputs(self) -> list[int]:
-        written = self._tuner.mutated_arg_names
+    def outputs(self) -> list[int] | None:
+        """The names tell, unless the kernel is the user's own."""
+        if self._tuner.custom_kernel:
+            return None
         return [
             value.data_ptr()
             for name, value in self._arguments
-            if name.startswith("in_ptr") and name not in written and hasattr(value, "data_ptr")
+            if hasattr(value, "data_ptr")
+            and (name in self._tuner.mutated_arg_names or not name.startswith("in_ptr"))
         ]
 
 

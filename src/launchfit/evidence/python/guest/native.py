@@ -24,21 +24,23 @@ library: Any = ctypes.CDLL(None)
 is_loaded = hasattr(library, "launchfit_observe")
 unjudged_because: str | None = None
 """It is set where compiled code cannot be given what it would get on the target."""
+_array_count = 0
 
 
 class Scope:
     """It stands for what a library is doing on the user's behalf, such as running an operator."""
 
-    knows_its_outputs = False
-    """If so, it marks them itself, and a vendor library's call in it need not cast doubt on all memory."""
     doubted_since: Line | None = None
+
+    def __init__(self) -> None:
+        self.older_arrays = _array_count
 
     def describe(self, site: CallSite) -> CallSite:
         return site
 
-    def inputs(self) -> Sequence[int]:
-        """Returns the addresses of the arrays that its kernels only read."""
-        return ()
+    def outputs(self) -> Sequence[int] | None:
+        """Returns the addresses of the older arrays that its kernels may write, if it knows them."""
+        return None
 
     def read(self, destination: int | None, size: int) -> None:
         """It has copied bytes to the host that were not computed."""
@@ -77,10 +79,9 @@ def _answer(question: int, destination: int | None, size: int) -> bool:
         journal.write(Unseen(unjudged_because, next(iter(site.calls), None)))
     if question == _WOULD_CATCH:
         site = replace(site, recovery=stack.recovery_from(RuntimeError()))
-    inputs = innermost.inputs()
-    library.launchfit_describe(
-        _encoded(site), innermost.knows_its_outputs, (_SIZE * len(inputs))(*inputs), len(inputs)
-    )
+    library.launchfit_describe(_encoded(site))
+    if (outputs := innermost.outputs()) is not None:
+        library.launchfit_limit_writes((_SIZE * len(outputs))(*outputs), len(outputs), innermost.older_arrays)
     return site.recovery is not None
 
 
@@ -96,6 +97,13 @@ def _observe(question: int, destination: int | None, size: int) -> int:
 _observer = _Observer(_observe)
 
 
+def add_array(address: int, size: int) -> None:
+    """Tells the stand-in of one array in a pool, so that a kernel's writes beside it cast no doubt on it."""
+    global _array_count
+    _array_count += 1
+    library.launchfit_add_array(address, size, _array_count)
+
+
 def serve_as(alias: str, function: str) -> None:
     """Whoever looks the alias up from now on gets one of the stand-in's functions."""
     if is_loaded:
@@ -106,11 +114,12 @@ def install() -> None:
     if not is_loaded:
         return
     for name, parameters in {
-        "describe": (ctypes.c_char_p, ctypes.c_bool, _ADDRESS, _SIZE),
+        "describe": (ctypes.c_char_p,),
+        "limit_writes": (_ADDRESS, _SIZE, _SIZE),
         "is_computed": (_ADDRESS, _SIZE),
         "set_computed": (_ADDRESS, _SIZE, ctypes.c_bool),
         "kernel_writes": (_ADDRESS, _ADDRESS),
-        "add_array": (_ADDRESS, _SIZE),
+        "add_array": (_ADDRESS, _SIZE, _SIZE),
         "remove_array": (_ADDRESS, _SIZE),
     }.items():
         getattr(library, f"launchfit_{name}").argtypes = parameters

@@ -15,12 +15,14 @@ __thread Origin origin;
 EXPORT void launchfit_observe(Observer given) { observer = given; }
 EXPORT void launchfit_pytorch_allocates(void) { pytorch_allocates = true; }
 
-// The observer answers through this.
-EXPORT void launchfit_describe(const char* json, bool is_in_operator, const Word* inputs, size_t count) {
-  origin.json = strdup(json);
-  origin.is_in_operator = is_in_operator;
-  origin.inputs = memcpy(malloc(count * sizeof *inputs + 1), inputs, count * sizeof *inputs);
-  origin.input_count = count;
+// The observer answers through these.
+EXPORT void launchfit_describe(const char* json) { origin.json = strdup(json); }
+
+EXPORT void launchfit_limit_writes(const Word* outputs, size_t count, size_t older_arrays) {
+  origin.is_in_operator = true;
+  origin.outputs = memcpy(malloc(count * sizeof *outputs + 1), outputs, count * sizeof *outputs);
+  origin.output_count = count;
+  origin.older_arrays = older_arrays;
 }
 
 // The observer takes Python's lock, whose holder may be waiting for ours.
@@ -36,7 +38,7 @@ static int observe(Observer known, Question question, void* destination, size_t 
 // A Python program gets an error only where it would catch it. Otherwise it goes on, to its other faults.
 void find_origin(Question question) {
   free(origin.json);
-  free(origin.inputs);
+  free(origin.outputs);
   origin = (Origin){.gets_the_error = true};
   const Observer known = observer;
   if (known) origin.gets_the_error = observe(known, question, NULL, 0);

@@ -69,9 +69,10 @@ typedef enum { WHERE, WOULD_CATCH, READS_UNCOMPUTED } Question;
 
 typedef struct {
   char* json;
-  Word* inputs;  // These addresses lie in arrays that the running operator only reads.
-  size_t input_count;
+  // An operator writes only the arrays that hold these addresses, and those that were added since it began.
   bool is_in_operator;
+  Word* outputs;
+  size_t output_count, older_arrays;
   bool gets_the_error;
 } Origin;
 

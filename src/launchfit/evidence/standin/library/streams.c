@@ -147,7 +147,7 @@ int update_executable_of_hip(Graph** executable, Graph* graph, void* node, int* 
 
 int launch_graph(Graph** executable, void* stream) {
   const Graph* graph = *executable;
-  origin.input_count = origin.is_in_operator = 0;
+  origin.is_in_operator = false;
   for (size_t at = 0; at < graph->written.count; ++at) kernel_writes(graph->written.items[at].start, capturing(stream));
   kernel_follows_pointers();
   host_sees_outputs |= graph->reads_back;

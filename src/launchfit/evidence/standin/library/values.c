@@ -33,15 +33,20 @@ static Range reach_of(Word address, const Range* allocation) {
   return reach;
 }
 
+// A struct that is passed to a kernel often holds stale pointers in the parts that it does not use.
+static bool is_only_read(Word address) {
+  const Range* array = range_holding(&arrays, address);
+  if (!origin.is_in_operator || !array || (size_t)array->value > origin.older_arrays) return false;
+  for (size_t at = 0; at < origin.output_count; ++at)
+    if (origin.outputs[at] >= array->start && origin.outputs[at] < array->end) return false;
+  return true;
+}
+
 void kernel_writes(Word address, Graph* graph) {
   const Range* allocation = range_holding(&allocations, address);
   if (!allocation) return;
   const Range reach = reach_of(address, allocation);
-  const bool is_one_array = range_holding(&arrays, address);
-  for (size_t at = 0; at < origin.input_count; ++at) {
-    const Word input = origin.inputs[at];
-    if (input == address || (is_one_array && input >= reach.start && input < reach.end)) return;
-  }
+  if (is_only_read(address)) return;
   if (graph) graph_writes(graph, address);
   if (((Allocation*)allocation->value)->kind == ON_DEVICE)
     forget_bytes(reach.start, reach.end);
@@ -198,17 +203,17 @@ EXPORT void launchfit_set_computed(Word start, size_t size, bool is_true) {
 
 EXPORT void launchfit_kernel_writes(Word address, void* stream) {
   lock();
-  origin.input_count = origin.is_in_operator = 0;
+  origin.is_in_operator = false;
   kernel_writes(address, capturing(stream));
   unlock();
 }
 
-EXPORT void launchfit_add_array(Word start, size_t size) {
+EXPORT void launchfit_add_array(Word start, size_t size, size_t number) {
   lock();
   // The bytes may have been left by tensors that had the memory before.
   forget_bytes(start, start + size);
   if (size <= LARGEST_COPY && is_on_device((void*)start)) memset((void*)start, 0, size);
-  add_range(&arrays, start, start + size, NULL);
+  add_range(&arrays, start, start + size, (void*)number);
   unlock();
 }
 

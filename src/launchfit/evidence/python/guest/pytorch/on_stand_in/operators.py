@@ -36,13 +36,13 @@ reading = _Reading()
 
 class Call(native.Scope):
     def __init__(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        super().__init__()
         self._operator, self._args, self._kwargs = operator, args, kwargs
         self._given = {**dict(zip(operator.parameters, args, strict=False)), **kwargs}
         self._written = self._tensors(lambda name: name in operator.written)
         self._read = self._tensors(lambda name: name not in operator.only_written)
         self._are_computed = all(map(values.is_computed, self._read))
         self._twin: Twin | None = None
-        self.knows_its_outputs = operator.is_pytorchs
 
     def _tensors(self, is_wanted: Callable[[str], bool]) -> list[Any]:
         return list(tensors_in([value for name, value in self._given.items() if is_wanted(name)]))
@@ -52,12 +52,11 @@ class Call(native.Scope):
         dense = ((name, tensor) for name, tensor in firsts if tensor is not None and not tensor.is_nested)
         return replace(site, operator=self._operator.title, arguments=arrays.describe(dense))
 
-    def inputs(self) -> list[int]:
+    def outputs(self) -> list[int] | None:
         """An extension's schema is not trusted, since many write arguments that they do not mark."""
         if not self._operator.is_pytorchs:
-            return []
-        tensors = self._tensors(lambda name: name not in self._operator.written)
-        return [tensor.data_ptr() for tensor in tensors if values.is_plain(tensor)]
+            return None
+        return [tensor.data_ptr() for tensor in self._written if values.is_plain(tensor)]
 
     def on_gpu(self, launch: Callable[[], Any], on_cpu: Kernel) -> Any:
         operator = self._operator

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ...native import library
+from ...native import add_array, library
 
 _LARGEST_BYTES = 1 << 20
 # A CPU multiplies these hundreds of times more slowly than 32-bit numbers.
@@ -87,12 +87,11 @@ def has_content(tensor: Any) -> bool:
 
 
 def keep_apart(tensor: Any) -> None:
-    """Tells the stand-in where its storage lies, so that a kernel's writes beside it cast no doubt on it."""
     storage = tensor.untyped_storage()
     array = storage.data_ptr(), storage.nbytes()
     if tensor.is_cuda and vars(storage).get(_ARRAY) != array:
         vars(storage)[_ARRAY] = array
-        library.launchfit_add_array(*array)
+        add_array(*array)
         weakref.finalize(storage, library.launchfit_remove_array, *array).atexit = False
 
 
