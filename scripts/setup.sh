@@ -85,6 +85,18 @@ if [ "$purpose" = toolchains ] && ! cmp -s tests/toolchains/requirements.txt "$p
   cp tests/toolchains/requirements.txt "$python/installed"
 fi
 
+python=.toolchains/cuda-python
+if [ "$purpose" = toolchains ] && ! cmp -s tests/toolchains/cuda-requirements.txt "$python/installed"; then
+  echo "setup: installing a CUDA build of PyTorch, and the languages that run on the stand-in GPU, into $python"
+  .venv/bin/python -m venv "$python"
+  add="$python/bin/pip install -q --disable-pip-version-check --no-compile"
+  $add -r tests/toolchains/cuda-requirements.txt
+  # cuTile's compiler needs a newer toolkit than PyTorch allows beside it.
+  $add --no-deps --upgrade --target "$python/tileiras" "nvidia-cuda-tileiras==13.5.*" "nvidia-cuda-nvcc==13.5.*" \
+    "nvidia-nvvm==13.5.*"
+  cp tests/toolchains/cuda-requirements.txt "$python/installed"
+fi
+
 cuda12=.toolchains/cuda-12.9
 if [ "$purpose" = toolchains ] && [ ! -x "$cuda12/bin/nvcc" ]; then
   has micromamba || { echo "setup: nvcc 12.9 comes from conda-forge, which takes micromamba." >&2; exit 2; }

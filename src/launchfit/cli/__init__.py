@@ -22,7 +22,7 @@ COMMANDS = {
     "diff": "compare two binaries or saved reports, and fail on a regression",
     "record": "run a CUDA program and keep its kernel launches; explain those that fail",
     "replay": "judge a recording or a profiler's trace for other GPUs",
-    "dry-run": "run a Python program as if on other GPUs, and judge its kernels, with no GPU",
+    "dry-run": "run a program as if on other GPUs, and judge its launches, with no GPU",
     "targets": "list the known GPUs and their limits",
     "occupancy": "judge one launch from its figures",
     "explain": "give the likely causes of a pasted error, or describe a rule",

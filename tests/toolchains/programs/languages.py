@@ -7,16 +7,7 @@ import torch
 
 def with_helion():
     import helion
-    import helion.language as hl
-
-    def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-        out = torch.empty([left.size(0), right.size(1)], dtype=left.dtype, device=left.device)
-        for rows, columns in hl.tile(out.size()):
-            total = hl.zeros([rows, columns], dtype=torch.float32)
-            for step in hl.tile(left.size(1)):
-                total = torch.addmm(total, left[rows, step], right[step, columns])
-            out[rows, columns] = total
-        return out
+    from helion_kernels import product
 
     ones = torch.ones(1024, 1024, device="cuda", dtype=torch.half)
     helion.kernel(product)(ones, ones)  # helion works
