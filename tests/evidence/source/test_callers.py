@@ -122,3 +122,14 @@ def test_a_choice_by_gpu_is_followed_down_through_private_functions(tmp_path):
     report = launchfit.check([tmp_path / "k.cu", tmp_path / "pick.cu"], ["sm_90", "sm_120"])
     [stub] = (each for each in report.launches if "64" in each.kernel)
     assert stub.verdicts == {"sm_90": "safe", "sm_120": "unknown"}
+
+
+def test_a_caller_in_c_that_uses_atomics_is_read(tmp_path):
+    (tmp_path / "k.cu").write_text('__global__ void k() {}\nextern "C" void run(int n) { k<<<1, n>>>(); }')
+    (tmp_path / "caller.c").write_text(
+        "#include <stdatomic.h>\nstatic atomic_int calls;\nvoid run(int);\n"
+        "void go(void) { atomic_fetch_add(&calls, 1); run(2048); }"
+    )
+    report = launchfit.check([tmp_path / "k.cu", tmp_path / "caller.c"], ["sm_90"])
+    assert report.problems == ()
+    assert [(each.rule, each.severity) for each in report.findings] == [("block-dims", "error")]

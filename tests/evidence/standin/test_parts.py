@@ -24,7 +24,7 @@ LIBRARY = Path(build.__file__).with_name("library")
 def test_every_function_that_is_served_is_one_that_a_vendor_declares():
     libraries = "cublas", "cudnn", "nccl"
     # Only compilers call the first. The rest are older names, or are declared in other headers.
-    undeclared = re.compile(r"__|cu(da)?Profiler|cuGetProcAddress$|cuStreamWriteValue32$|nvml")
+    undeclared = re.compile(r"__|cu(da)?Profiler|nvmlDeviceGetComputeRunningProcesses_v2")
     unknown = interfaces.handlers().keys() - interfaces.declared_functions()
     assert [name for name in unknown if not (name.startswith(libraries) or undeclared.match(name))] == []
 

@@ -193,7 +193,9 @@ def _unseen(gpu: StandInGpu) -> Iterator[Event]:
     at_work = {_owner(found.kernel.file) for found in gpu.kernels}
     at_work |= {_owner(message.file) for message in log if isinstance(message, asks.Private)}
     askers = (message.file for message in log if isinstance(message, asks.Asked))
-    owners = (_owner(file) for file in askers if _may_launch(file, _WITH_OWN_REPORT))
+    owners = (
+        _owner(file) for file in askers if _may_launch(file, _WITH_OWN_REPORT) and not vendor_of_file(file)
+    )
     yield from (Idle(owner) for owner in owners if owner not in at_work)
 
 

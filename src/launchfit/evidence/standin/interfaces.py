@@ -68,7 +68,9 @@ def properties_layout(name: str) -> Layout:
 
 def declared_functions() -> set[str]:
     """Returns those of the runtimes, the driver and NVML."""
-    return {name for lines in _table()["runtimes"].values() for name in _words(lines)}
+    names = {name for lines in _table()["runtimes"].values() for name in _words(lines)}
+    # The libraries still export the first version of each function, and some programs look those up.
+    return names | {re.sub(r"_v\d$", "", name) for name in names}
 
 
 def handlers() -> dict[str, str]:

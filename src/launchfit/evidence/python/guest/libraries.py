@@ -102,6 +102,13 @@ LIBRARIES = (
         advice={"shared-memory": "use fewer stages or smaller tiles on this GPU"},
     ),
     Library("Helion", ("helion",), {"helion.runtime.kernel": "helion:install"}, caches=("HELION_CACHE_DIR",)),
+    Library(
+        "JAX",
+        ("jax", "jaxlib", "jax_cuda12_plugin", "jax_cuda13_plugin"),
+        {"jax._src.hardware_utils": "jax:install"},
+        # It would take three quarters of any GPU at once, which would hide its real peak.
+        variables={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+    ),
     Library("cuda-python", ("cuda",), {"cuda.bindings.runtime": "bindings:install"}),
     Library("NumPy", ("numpy",)),
     Library("unittest", (), {"unittest": "assertions:install"}),

@@ -50,10 +50,15 @@ def _outermost(frame: FrameType) -> FrameType:
 
 
 def is_users(frame: FrameType) -> bool:
-    file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
+    return _is_users(frame.f_code.co_filename, str(frame.f_globals.get("__name__")))
+
+
+@cache
+def _is_users(file: str, module: str) -> bool:
+    package = module.partition(".")[0]
     if package in _PLUMBING or file.endswith(_LAUNCHERS):
         return False
-    if package != "__main__" and not _exists(file):
+    if package != "__main__" and not os.path.isfile(file):  # noqa: PTH113 (pathlib raises for long names)
         return False  # A library has generated it.
     return (
         _package_holding(file) not in _PLUMBING
@@ -160,12 +165,6 @@ def _all_statements(file: str) -> list[ast.stmt]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
 
 
-@cache
-def _exists(file: str) -> bool:
-    return os.path.isfile(file)  # noqa: PTH113 (pathlib raises for a name that is too long)
-
-
-@cache
 def _package_holding(file: str) -> str:
     """Compiled code may add frames to a traceback that have a file and no module."""
     parts = Path(file).parts

@@ -39,13 +39,14 @@ int make_handle(void** handle) { return *handle = new_handle(), SUCCESS; }
 int give_zero(int* value) { return *value = 0, SUCCESS; }
 int give_zero_second(void* handle, int* value) { return give_zero(value); }
 
-int start(void) {
+void note_asked(const void* caller) {
   Message message;
   begin(&message, "asked");
-  add_text(&message, "file", file_holding(current_call.caller));
+  add_text(&message, "file", file_holding(caller));
   tell(&message);
-  return machine()->count ? SUCCESS : NO_DEVICE;
 }
+
+int start(void) { return note_asked(current_call.caller), machine()->count ? SUCCESS : NO_DEVICE; }
 
 int device_count(int* count) { return *count = machine()->count, start(); }
 int get_device(int* device) { return *device = current_device, SUCCESS; }

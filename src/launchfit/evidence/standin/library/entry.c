@@ -179,5 +179,7 @@ EXPORT void* dlsym(void* handle, const char* name) {
   void* const ours = served_as(name);
   // This must be a tail call, since RTLD_NEXT goes by the address of the caller.
   if (!ours) return real(handle, name);
+  // A library may give the GPU up before it calls anything, if it misses a function.
+  if (!strcmp(name, "cuInit")) lock(), note_asked(__builtin_return_address(0)), unlock();
   return handle == RTLD_DEFAULT || handle == RTLD_NEXT || real(handle, name) ? ours : NULL;
 }
