@@ -119,6 +119,16 @@ def test_what_training_scripts_use(dry_run):
     assert libraries == {"cuBLAS", "cuDNN", "cuFFT", "cuSOLVER", "cuSPARSE"}
 
 
+def test_the_run_goes_on_past_a_kernel_that_inductor_cannot_compile(dry_run):
+    with patch.dict(os.environ, {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}):
+        report = dry_run(PROGRAMS / (program := "torch_compiled.py"))
+    assert not report.problems and report.summary.unknown == 0
+    assert faults(report) == {(line_of(program, "fp8"), "error", "unsupported-instruction", "sm_86")}
+    compiled = [each.kernel for each in report.launches if each.operator == "torch.compile"]
+    assert any("double" in name for name in compiled) and any("softmax" in name for name in compiled)
+    assert line_of(program, "after it") in {each.line for each in report.launches}
+
+
 def test_each_rank_has_its_own_gpu_and_they_agree_through_nccl(dry_run):
     report = dry_run(
         "-m",

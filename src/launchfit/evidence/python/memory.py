@@ -8,14 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from launchfit.evidence.python.guest.libraries import LIBRARIES
+from launchfit.evidence.python.guest.libraries import KNOWN_PACKAGES
 from launchfit.evidence.python.guest.protocol import WHERE_FILE, WHERE_SIGNAL, Event, Line, Running
 
 _SHARE_OF_MEMORY = 0.75
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _ANSWER_SECONDS = 0.2
 _FRAME = re.compile(r'^  File "(.*)", line (\d+)', re.MULTILINE)
-_PLUMBING = {"launchfit", *(package for library in LIBRARIES for package in library.packages)}
+_PLUMBING = {"launchfit", *KNOWN_PACKAGES}
 
 
 class Excess(NamedTuple):

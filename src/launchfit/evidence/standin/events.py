@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from launchfit.cpp.names import demangle, template_name
 from launchfit.evidence.python.facts import CompiledLaunch
-from launchfit.evidence.python.guest.libraries import LIBRARIES
+from launchfit.evidence.python.guest.libraries import HOOKED_PACKAGES, KNOWN_PACKAGES, LIBRARIES
 from launchfit.evidence.python.guest.protocol import (
     CallSite,
     Ended,
@@ -28,8 +28,6 @@ from launchfit.evidence.standin.gpu import Entry, Process, StandInGpu
 _READS = "the program reads a kernel's output here, which a dry run does not compute"
 _ONLY_LOOK = re.compile(r"lib(cupti|nvrtc|nvJitLink|nvvm|nvptx|cufile|nvperf|nvshmem|ffi)|^_ctypes|^ptxas$")
 """These ask the driver for private tables or for a GPU, and launch none of the program's kernels."""
-_HOOKED = {package for library in LIBRARIES if library.hides_launches for package in library.packages}
-_WITH_OWN_REPORT = {package for library in LIBRARIES for package in library.packages}
 
 
 def events_of(gpu: StandInGpu, statuses: Mapping[int, int], *, has_failed: bool) -> list[Event]:
@@ -183,9 +181,9 @@ def _unseen(gpu: StandInGpu) -> Iterator[Event]:
                 yield Unseen(
                     f"{_owner(file)} called {function}, which the stand-in GPU lacks, so it got an error"
                 )
-            case asks.Private(file) if _may_launch(file, _HOOKED):
+            case asks.Private(file) if _may_launch(file, HOOKED_PACKAGES):
                 yield Unseen(_static_runtime(file))
-            case asks.Foreign(function, file) if "Launch" in function or _may_launch(file, _WITH_OWN_REPORT):
+            case asks.Foreign(function, file) if "Launch" in function or _may_launch(file, KNOWN_PACKAGES):
                 vendor = "NVIDIA" if gpu.settings.is_amd else "AMD"
                 yield Unseen(
                     f"{_owner(file)} is built for {vendor}'s GPUs, so it found none; -t names others"
@@ -194,7 +192,7 @@ def _unseen(gpu: StandInGpu) -> Iterator[Event]:
     at_work |= {_owner(message.file) for message in log if isinstance(message, asks.Private)}
     askers = (message.file for message in log if isinstance(message, asks.Asked))
     owners = (
-        _owner(file) for file in askers if _may_launch(file, _WITH_OWN_REPORT) and not vendor_of_file(file)
+        _owner(file) for file in askers if _may_launch(file, KNOWN_PACKAGES) and not vendor_of_file(file)
     )
     yield from (Idle(owner) for owner in owners if owner not in at_work)
 

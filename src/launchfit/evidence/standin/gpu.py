@@ -6,8 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 from math import prod
+from pathlib import Path, PurePath
 from typing import NamedTuple, assert_never
 
+from launchfit.evidence.python.guest.libraries import HOOKED_PACKAGES
 from launchfit.evidence.python.guest.protocol import GuestSettings
 from launchfit.evidence.standin import device
 from launchfit.evidence.standin import messages as asks
@@ -116,7 +118,10 @@ class StandInGpu:
                 process.log.append(Entry(request, stack, bool(self._error(request))))
             case asks.Exhausted() | asks.Refused() | asks.Read() | asks.LibraryWork():
                 process.log.append(Entry(request, process.addresses.frames(request.frames)))
-            case asks.Asked() | asks.Lacking() | asks.Foreign() | asks.Private():
+            case asks.Asked(file):
+                process.log.append(Entry(request))
+                return _packed(HOOKED_PACKAGES.isdisjoint(PurePath(file).parts))
+            case asks.Lacking() | asks.Foreign() | asks.Private():
                 process.log.append(Entry(request))
             case _:
                 assert_never(request)
@@ -140,6 +145,10 @@ class StandInGpu:
         )
 
     def _allocate(self, process: Process, request: asks.Allocate) -> int:
+        # A process's end may not have reached its thread yet, and its forks keep its connection open.
+        for other in self.processes:
+            if other.memory and other is not process and _has_ended(other.pid):
+                self.disconnect(other)
         name = _device(process, request.device)
         in_use = self._in_use[name]
         has_failed = in_use + request.size > self.settings.memory
@@ -222,6 +231,13 @@ class StandInGpu:
             return _COOPERATIVE_TOO_LARGE
         stack = found.figures.stack or 0 if found.figures else 0
         return _INVALID_VALUE if stack > MOST_STACK and not self.settings.is_amd else 0
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] in (b"Z", b"X")
+    except OSError:
+        return True
 
 
 def _told(found: Found) -> Kernel:

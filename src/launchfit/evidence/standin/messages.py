@@ -44,7 +44,7 @@ class Properties(Message, tag="properties"):
 
 
 class Asked(Message, tag="asked"):
-    """A library has looked for a GPU."""
+    """A library has looked for a GPU. It is answered with whether it finds one."""
 
     file: str
 

@@ -9,6 +9,14 @@ _MOST_DESCRIBED = 8
 
 markers: list[Callable[[Any], None]] = []
 """Each library's way to mark one of its arrays as a kernel's output. It ignores other objects."""
+sharers: list[Callable[[Any], Any]] = []
+"""Each library's way to give NumPy the memory of one of its arrays. It returns other objects as they are."""
+
+
+def for_numpy(value: Any) -> Any:
+    for share in sharers:
+        value = share(value)
+    return value
 
 
 def mark_uncomputed(arrays: Iterable[Any]) -> None:

@@ -118,3 +118,8 @@ LIBRARIES = (
         {"_pytest.config": "pytest_hooks:install"},
     ),
 )
+
+KNOWN_PACKAGES = frozenset(package for library in LIBRARIES for package in library.packages)
+HOOKED_PACKAGES = frozenset(
+    package for library in LIBRARIES if library.hides_launches for package in library.packages
+)

@@ -101,6 +101,7 @@ def on_device(value: Any) -> Any:
 
 def giving_device_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
     def wrapped(*args: Any, **options: Any) -> Any:
+        args = tuple(map(arrays.for_numpy, args))
         return _derived(function(*args, **options), args)
 
     return wrapped

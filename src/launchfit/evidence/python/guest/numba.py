@@ -50,7 +50,7 @@ def _device() -> SimpleNamespace:
 
 def _as_typed(value: Any) -> Any:
     if type(value).__module__.startswith("torch"):
-        return value.detach().new_empty((2,) * value.ndim).numpy()
+        return value.detach().new_empty((2,) * value.ndim, device="cpu").numpy()
     return value.view(numpy.ndarray) if isinstance(value, ndarrays.DeviceArray) else value
 
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from .libraries import LIBRARIES
+from .libraries import KNOWN_PACKAGES
 from .protocol import Line, Recovery
 
-_PLUMBING = {__name__.partition(".")[0], *(package for library in LIBRARIES for package in library.packages)}
+_PLUMBING = {__name__.partition(".")[0], *KNOWN_PACKAGES}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _INSTALLED = {"site-packages", "dist-packages"}
 _LAUNCHERS = ("/bin/pytest", "/pytest/__main__.py")

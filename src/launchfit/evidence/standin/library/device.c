@@ -39,16 +39,21 @@ int make_handle(void** handle) { return *handle = new_handle(), SUCCESS; }
 int give_zero(int* value) { return *value = 0, SUCCESS; }
 int give_zero_second(void* handle, int* value) { return give_zero(value); }
 
-void note_asked(const void* caller) {
+// Says whether the caller is to see the GPU. A library that has hooks in Python must take itself to have none.
+bool note_asked(const void* caller) {
   Message message;
   begin(&message, "asked");
   add_text(&message, "file", file_holding(caller));
-  tell(&message);
+  return ask_once(&message);
 }
 
-int start(void) { return note_asked(current_call.caller), machine()->count ? SUCCESS : NO_DEVICE; }
+int start(void) { return note_asked(current_call.caller) && machine()->count ? SUCCESS : NO_DEVICE; }
 
-int device_count(int* count) { return *count = machine()->count, start(); }
+int device_count(int* count) { 
+  const int error = start();
+  return *count = error ? 0 : machine()->count, error;
+}
+
 int get_device(int* device) { return *device = current_device, SUCCESS; }
 int get_device_of_context(int* device, void* context) { return *device = context ? device_of(context) : current_device, SUCCESS; }
 int set_device(int device) { return is_device(device) ? (current_device = device, SUCCESS) : INVALID_DEVICE; }

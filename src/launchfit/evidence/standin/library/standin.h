@@ -110,7 +110,7 @@ typedef struct {
 
 extern __thread int current_device;
 const Machine* machine(void);
-void note_asked(const void* caller);
+bool note_asked(const void* caller);
 bool is_device(int device);
 int device_attribute(int* value, int attribute, int device);
 void* context_of(int device);

@@ -23,6 +23,7 @@ def _note_out_of_memory(device: int, size: int, total: int, free: int) -> None:
 def install() -> None:
     native.library.launchfit_pytorch_allocates()
     arrays.markers.append(values.note_written_by_kernel)
+    arrays.sharers.append(values.shared_with_numpy)
     torch.cuda._lazy_call(lambda: torch._C._cuda_attach_out_of_memory_observer(_note_out_of_memory))
     dispatch.install()
     reads.install()

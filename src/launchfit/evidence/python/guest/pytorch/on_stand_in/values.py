@@ -121,3 +121,19 @@ def note_written_by_kernel(value: Any) -> None:
     """It is for the kernels whose launches a library's hook takes the place of."""
     if isinstance(value, torch.Tensor) and value.is_cuda:
         library.launchfit_kernel_writes(value.data_ptr(), torch.cuda.current_stream(value.device).cuda_stream)
+
+
+def shared_with_numpy(value: Any) -> Any:
+    """It is for CuPy's hooks. What is written through the array is not seen, so the tensor is forgotten."""
+    if not (isinstance(value, torch.Tensor) and value.is_cuda):
+        return value
+    from ... import ndarrays
+
+    shared = on_host(value)
+    # The tensor on the host does not own the memory.
+    vars(shared.untyped_storage())["launchfit_owner"] = value
+    array = ndarrays.on_device(shared.numpy())
+    if not is_computed(value):
+        ndarrays.mark_uncomputed(array)
+    forget(value)
+    return array
