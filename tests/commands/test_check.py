@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -180,7 +181,8 @@ def test_ctrl_c_leaves_no_compiler_and_a_sound_cache(check, tmp_path):
     mark = f"MARK={tmp_path}"
     env = {**os.environ, "MARK": str(tmp_path)}
     command = [sys.executable, "-m", "launchfit", "check", "t.cu", "-t", "sm_120"]
-    child = subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True)
+    listens = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    child = subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True, preexec_fn=listens)
     while not any(map(runs_cicc, processes_with(mark))):
         assert child.poll() is None
         time.sleep(0.02)

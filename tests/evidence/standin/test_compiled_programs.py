@@ -13,7 +13,7 @@ from launchfit.evidence.compilers.clang import find_clang, find_hip
 from launchfit.evidence.standin.build import stand_in_library
 
 PROGRAMS = Path(__file__).with_name("programs")
-SHARED_RUNTIME = ("-cudart", "none", "-l:libcudart.so.13")
+SHARED_RUNTIME = ("-cudart", "shared")
 
 
 def line_of(name, program="scenes.cu"):
@@ -23,6 +23,9 @@ def line_of(name, program="scenes.cu"):
 
 
 def nvcc(folder, source, *flags):
+    # NVIDIA's wheel has the runtime only under its full name.
+    (folder / "libcudart.so").symlink_to(CUDA / "lib/libcudart.so.13")
+    flags = f"-L{folder}", *flags
     subprocess.run(
         [CUDA / "bin/nvcc", "-g", source, "-o", folder / "my program", f"-L{CUDA}/lib", *flags], check=True
     )
@@ -128,6 +131,16 @@ def test_ptx_that_the_driver_is_handed_is_compiled_for_the_target(scene):
 def test_nothing_passes_unseen(scene, name, targets, message):
     [problem] = scene(name, targets).problems
     assert message in problem.message
+
+
+@pytest.mark.parametrize("flags", [(), ("-rdc=true", "--default-stream=per-thread")])
+def test_a_managed_variable_has_its_first_value(tmp_path, flags):
+    source = "__managed__ int rows = 70000;\n__global__ void k() { ++rows; }\n"
+    source += "int main() { k<<<dim3(1, rows), 1>>>(); }"
+    (tmp_path / "k.cu").write_text(source)
+    program = nvcc(tmp_path, tmp_path / "k.cu", "-arch=sm_90", *SHARED_RUNTIME, *flags)
+    report = launchfit.dry_run([program], targets="h100")
+    assert not report.problems and found(report) == {(3, "error", "grid-dims", "sm_90")}
 
 
 def test_a_static_runtime_is_named_with_what_to_do(tmp_path, capsys):

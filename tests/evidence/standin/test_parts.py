@@ -112,11 +112,8 @@ def test_parameters_lie_where_the_compiler_says(padding):
     command = samples.NVCC, "-cubin", "-gencode=arch=compute_80,code=sm_120", "k.cu", "-o", "out"
     interface = Interface(samples.produce(*command, inputs={"k.cu": source.encode()}))
     assert [tuple(each[:2]) for each in interface.parameters("k")] == [(0, 4), (4, padding), (padding + 8, 8)]
-    assert (interface.virtual_architecture, interface.variable_size("v"), interface.variable_size("w")) == (
-        80,
-        20,
-        0,
-    )
+    assert interface.virtual_architecture == 80
+    assert (interface.variable("v"), interface.variable("w")) == ((20, b""), None)
 
 
 def test_the_types_of_parameters():

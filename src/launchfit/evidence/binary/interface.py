@@ -19,6 +19,12 @@ class Parameter(NamedTuple):
     is_read_only: bool = False
 
 
+class Variable(NamedTuple):
+    size: int
+    initial: bytes
+    """It is empty for one that starts as zeros."""
+
+
 class Interface:
     """It is read from a cubin or an AMD code object."""
 
@@ -49,16 +55,22 @@ class Interface:
                 found[ordinal] = Parameter(offset, word >> 18 if kind == _SMALL_PARAMETER else word & 0xFFFF)
         return [found[ordinal] for ordinal in sorted(found)]
 
-    def variable_size(self, symbol: str) -> int:
-        """Returns 0 where there is no such variable."""
+    def variable(self, symbol: str) -> Variable | None:
         for index, section in enumerate(self._sections):
             if section.type in (elf.SYMTAB, elf.DYNSYM):
                 symbols, names = self._table(index), self._table(section.link)
                 whole = len(symbols) - len(symbols) % elf.SYMBOL.size
-                for name_at, *_, size in elf.SYMBOL.iter_unpack(symbols[:whole]):
+                for name_at, _, _, home, address, size in elf.SYMBOL.iter_unpack(symbols[:whole]):
                     if _name_at(names, name_at) == symbol:
-                        return int(size)
-        return 0
+                        return Variable(
+                            size, self._contents(elf.section_at(self._sections, home), address, size)
+                        )
+        return None
+
+    def _contents(self, section: elf.Section, address: int, size: int) -> bytes:
+        if section.type != elf.PROGBITS:
+            return b""
+        return self._window.read(section.offset + address - section.address, size, "a variable")
 
     @cached_property
     def virtual_architecture(self) -> int:

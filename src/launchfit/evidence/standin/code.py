@@ -8,7 +8,7 @@ from typing import NamedTuple
 from launchfit.cpp.names import demangle, parameter_types
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.binary import cubin
-from launchfit.evidence.binary.interface import Interface, Parameter
+from launchfit.evidence.binary.interface import Interface, Parameter, Variable
 from launchfit.evidence.binary.jit import assemble
 from launchfit.evidence.binary.library import Image, Module
 from launchfit.evidence.binary.limits import Damaged, OverLimit
@@ -55,14 +55,14 @@ class LoadedModule:
         except (Damaged, OverLimit) as error:
             return self._unread(symbol, str(error))
 
-    def variable_size(self, symbol: str) -> int:
+    def variable(self, symbol: str) -> Variable | None:
         image = self._image
         with suppress(Damaged, OverLimit, LaunchfitError):
             if image and image.payload and not image.code.portable:
-                return self._interface(image).variable_size(symbol)
+                return self._interface(image).variable(symbol)
             if image and image.payload and isinstance(data := self._assemble(image), bytes):
-                return Interface(data).variable_size(symbol)
-        return 0
+                return Interface(data).variable(symbol)
+        return None
 
     def _unread(self, symbol: str, reason: str) -> Found:
         return Found(LoadedKernel(symbol, self._file, lacking=f"its code could not be read: {reason}"))

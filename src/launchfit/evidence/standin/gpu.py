@@ -94,7 +94,8 @@ class StandInGpu:
             case asks.KernelWanted(module, symbol):
                 return _packed(*self._figures(module, symbol))
             case asks.Variable(module, symbol):
-                return _packed(self._modules[module - 1].variable_size(symbol))
+                size, initial = self._modules[module - 1].variable(symbol) or (0, b"")
+                return _packed(size) + initial
             case asks.Judge():
                 return _packed(self._error(request))
             case asks.Blocks():

@@ -102,6 +102,8 @@ class KernelWanted(Message, tag="kernel"):
 
 
 class Variable(Message, tag="variable"):
+    """It is answered with the size, or 0 if there is none, and then with the first value's bytes."""
+
     module: int
     symbol: str
 

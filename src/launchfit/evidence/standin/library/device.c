@@ -4,6 +4,7 @@
 #include <link.h>
 
 enum { MOST_DEVICES = 64, DEEPEST_CONTEXTS = 32, UUID_BYTES = 16 };
+
 enum { ATTRIBUTE_MAJOR = 75, ATTRIBUTE_MINOR = 76, STACK_LIMIT = 0, PRINTF_LIMIT = 1, HEAP_LIMIT = 2 };
 
 __thread int current_device;
@@ -11,7 +12,8 @@ static __thread int pushed_devices[DEEPEST_CONTEXTS], pushed_count;
 static char contexts[MOST_DEVICES];
 static size_t limits[8] = {[STACK_LIMIT] = 1024, [PRINTF_LIMIT] = 1 << 20, [HEAP_LIMIT] = 8 << 20};
 
-// A launcher tells each rank of its devices through these variables, which a program may set until it starts CUDA.
+// A launcher tells each rank of its devices through these variables, which a program may set until it starts
+// CUDA.
 static Machine ask_for_machine(void) {
   const char *visible = getenv("HIP_VISIBLE_DEVICES"), *ranks = getenv("LOCAL_WORLD_SIZE");
   Message message;
@@ -31,15 +33,27 @@ const Machine* machine(void) {
 }
 
 bool is_device(int device) { return device >= 0 && device < machine()->count && device < MOST_DEVICES; }
+
 void* context_of(int device) { return &contexts[device]; }
+
 static int device_of(const void* context) { return (const char*)context - contexts; }
+
 void* new_handle(void) { return calloc(1, 64); }
 
-int make_handle(void** handle) { return *handle = new_handle(), SUCCESS; }
-int give_zero(int* value) { return *value = 0, SUCCESS; }
+int make_handle(void** handle) {
+  *handle = new_handle();
+  return SUCCESS;
+}
+
+int give_zero(int* value) {
+  *value = 0;
+  return SUCCESS;
+}
+
 int give_zero_second(void* handle, int* value) { return give_zero(value); }
 
-// Says whether the caller is to see the GPU. A library that has hooks in Python must take itself to have none.
+// Says whether the caller is to see the GPU. A library that has hooks in Python must take itself to have
+// none.
 bool note_asked(const void* caller) {
   Message message;
   begin(&message, "asked");
@@ -49,16 +63,37 @@ bool note_asked(const void* caller) {
 
 int start(void) { return note_asked(current_call.caller) && machine()->count ? SUCCESS : NO_DEVICE; }
 
-int device_count(int* count) { 
+int device_count(int* count) {
   const int error = start();
-  return *count = error ? 0 : machine()->count, error;
+  *count = error ? 0 : machine()->count;
+  return error;
 }
 
-int get_device(int* device) { return *device = current_device, SUCCESS; }
-int get_device_of_context(int* device, void* context) { return *device = context ? device_of(context) : current_device, SUCCESS; }
-int set_device(int device) { return is_device(device) ? (current_device = device, SUCCESS) : INVALID_DEVICE; }
-int device_at(int* device, int ordinal) { return *device = ordinal, is_device(ordinal) ? SUCCESS : INVALID_DEVICE; }
-int driver_version(int* version) { return *version = machine()->driver_version, SUCCESS; }
+int get_device(int* device) {
+  *device = current_device;
+  return SUCCESS;
+}
+
+int get_device_of_context(int* device, void* context) {
+  *device = context ? device_of(context) : current_device;
+  return SUCCESS;
+}
+
+int set_device(int device) {
+  if (!is_device(device)) return INVALID_DEVICE;
+  current_device = device;
+  return SUCCESS;
+}
+
+int device_at(int* device, int ordinal) {
+  *device = ordinal;
+  return is_device(ordinal) ? SUCCESS : INVALID_DEVICE;
+}
+
+int driver_version(int* version) {
+  *version = machine()->driver_version;
+  return SUCCESS;
+}
 
 static int find_runtime(struct dl_phdr_info* object, size_t size, void* major) {
   const char *name = strstr(object->dlpi_name, "libcudart"), *suffix = name ? strstr(name, ".so.") : NULL;
@@ -69,7 +104,8 @@ static int find_runtime(struct dl_phdr_info* object, size_t size, void* major) {
 int runtime_version(int* version) {
   int major = 0;
   dl_iterate_phdr(find_runtime, &major);
-  *version = current_call.family == HIP || !major ? machine()->driver_version : 1000 * major + (major == 12 ? 90 : 0);
+  *version = current_call.family == HIP || !major ? machine()->driver_version
+                                                  : 1000 * major + (major == 12 ? 90 : 0);
   return SUCCESS;
 }
 
@@ -110,7 +146,9 @@ static int copy_properties(void* output, int device, const char* layout) {
 }
 
 int properties_of_cuda_12(void* output, int device) { return copy_properties(output, device, "cuda-12"); }
+
 int properties_of_cuda_13(void* output, int device) { return copy_properties(output, device, "cuda-13"); }
+
 int properties_of_hip_6(void* output, int device) { return copy_properties(output, device, "hip-6"); }
 
 int device_name(char* name, int room, int device) {
@@ -123,7 +161,10 @@ int device_uuid(char* uuid, int device) {
   return SUCCESS;
 }
 
-int bus_id(char* text, int room, int device) { return snprintf(text, room, "0000:%02X:00.0", device + 1), SUCCESS; }
+int bus_id(char* text, int room, int device) {
+  snprintf(text, room, "0000:%02X:00.0", device + 1);
+  return SUCCESS;
+}
 
 int device_on_bus(int* device, const char* text) {
   unsigned bus = 0;
@@ -131,20 +172,54 @@ int device_on_bus(int* device, const char* text) {
   return device_at(device, bus - 1);
 }
 
-int can_access_peer(int* can, int device, int peer) { return *can = device != peer, SUCCESS; }
-int get_limit(size_t* value, unsigned limit) { return limit < COUNT(limits) ? (*value = limits[limit], SUCCESS) : INVALID_VALUE; }
-int set_limit(unsigned limit, size_t value) { return limit < COUNT(limits) ? (limits[limit] = value, SUCCESS) : INVALID_VALUE; }
-int priority_range(int* least, int* greatest) { return SET(least, 0), SET(greatest, -5), SUCCESS; }
-
-int retain_context(void** context, int device) {
-  return is_device(device) ? (*context = context_of(device), SUCCESS) : INVALID_DEVICE;
+int can_access_peer(int* can, int device, int peer) {
+  *can = device != peer;
+  return SUCCESS;
 }
 
-int context_state(int device, unsigned* flags, int* is_active) { return *flags = 0, *is_active = 1, SUCCESS; }
+int get_limit(size_t* value, unsigned limit) {
+  if (limit >= COUNT(limits)) return INVALID_VALUE;
+  *value = limits[limit];
+  return SUCCESS;
+}
+
+int set_limit(unsigned limit, size_t value) {
+  if (limit >= COUNT(limits)) return INVALID_VALUE;
+  limits[limit] = value;
+  return SUCCESS;
+}
+
+int priority_range(int* least, int* greatest) {
+  SET(least, 0);
+  SET(greatest, -5);
+  return SUCCESS;
+}
+
+int retain_context(void** context, int device) {
+  if (!is_device(device)) return INVALID_DEVICE;
+  *context = context_of(device);
+  return SUCCESS;
+}
+
+int context_state(int device, unsigned* flags, int* is_active) {
+  *flags = 0;
+  *is_active = 1;
+  return SUCCESS;
+}
+
 int get_context(void** context) { return retain_context(context, current_device); }
+
 int set_context(void* context) { return context ? set_device(device_of(context)) : SUCCESS; }
-int context_version(void* context, unsigned* version) { return *version = 3020, SUCCESS; }
-int context_id(void* context, uint64_t* id) { return *id = 1 + (context ? device_of(context) : current_device), SUCCESS; }
+
+int context_version(void* context, unsigned* version) {
+  *version = 3020;
+  return SUCCESS;
+}
+
+int context_id(void* context, uint64_t* id) {
+  *id = 1 + (context ? device_of(context) : current_device);
+  return SUCCESS;
+}
 
 int push_context(void* context) {
   pushed_devices[pushed_count++ % DEEPEST_CONTEXTS] = current_device;
@@ -172,12 +247,30 @@ int create_context_v4(void** context, void* options, unsigned flags, int device)
 // NVML's handle of a device is its context.
 enum { NVML_INVALID_ARGUMENT = 2 };
 
-int nvml_count(unsigned* count) { return *count = machine()->count, SUCCESS; }
-int nvml_device_at(int index, void** handle) { return retain_context(handle, index) ? NVML_INVALID_ARGUMENT : SUCCESS; }
-int nvml_index(void* handle, unsigned* index) { return *index = device_of(handle), SUCCESS; }
+int nvml_count(unsigned* count) {
+  *count = machine()->count;
+  return SUCCESS;
+}
+
+int nvml_device_at(int index, void** handle) {
+  return retain_context(handle, index) ? NVML_INVALID_ARGUMENT : SUCCESS;
+}
+
+int nvml_index(void* handle, unsigned* index) {
+  *index = device_of(handle);
+  return SUCCESS;
+}
+
 int nvml_name(void* handle, char* name, int room) { return device_name(name, room, device_of(handle)); }
-int nvml_capability(void* handle, int* major, int* minor) { return compute_capability(major, minor, device_of(handle)); }
-int nvml_utilization(void* handle, unsigned* rates) { return rates[0] = rates[1] = 0, SUCCESS; }
+
+int nvml_capability(void* handle, int* major, int* minor) {
+  return compute_capability(major, minor, device_of(handle));
+}
+
+int nvml_utilization(void* handle, unsigned* rates) {
+  rates[0] = rates[1] = 0;
+  return SUCCESS;
+}
 
 int nvml_device_on_bus(const char* text, void** handle) {
   int device;
@@ -186,7 +279,8 @@ int nvml_device_on_bus(const char* text, void** handle) {
 }
 
 int nvml_uuid(void* handle, char* text, int room) {
-  return snprintf(text, room, "GPU-00000000-0000-0000-0000-0000000000%02x", device_of(handle) + 1), SUCCESS;
+  snprintf(text, room, "GPU-00000000-0000-0000-0000-0000000000%02x", device_of(handle) + 1);
+  return SUCCESS;
 }
 
 int nvml_device_with_uuid(const char* text, void** handle) {
@@ -195,16 +289,26 @@ int nvml_device_with_uuid(const char* text, void** handle) {
 }
 
 int nvml_driver(char* text, int room) {
-  return snprintf(text, room, "%d.00", (int)machine()->driver_branch), SUCCESS;
+  snprintf(text, room, "%d.00", (int)machine()->driver_branch);
+  return SUCCESS;
 }
 
-int nvml_memory(void* handle, struct { size_t total, free, used; } * memory) {
+typedef struct {
+  size_t total, free, used;
+} NvmlMemory;
+
+int nvml_memory(void* handle, NvmlMemory* memory) {
   memory_figures(device_of(handle), &memory->free, &memory->total);
   memory->used = memory->total - memory->free;
   return SUCCESS;
 }
 
-int nvml_memory_v2(void* handle, struct { unsigned version; size_t total, reserved, free, used; } * memory) {
+typedef struct {
+  unsigned version;
+  size_t total, reserved, free, used;
+} NvmlMemoryV2;
+
+int nvml_memory_v2(void* handle, NvmlMemoryV2* memory) {
   memory_figures(device_of(handle), &memory->free, &memory->total);
   memory->used = memory->total - memory->free;
   memory->reserved = 0;

@@ -12,11 +12,13 @@ __thread int last_error;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 void lock(void) { pthread_mutex_lock(&mutex); }
+
 void unlock(void) { pthread_mutex_unlock(&mutex); }
 
 __attribute__((constructor)) static void guard_forks(void) { pthread_atfork(lock, unlock, unlock); }
 
 int succeed(void) { return SUCCESS; }
+
 int unsupported(void) { return current_call.family == NVML ? NVML_NOT_SUPPORTED : NOT_SUPPORTED; }
 
 int lack(void) {
@@ -58,7 +60,8 @@ int enter(Call call, Handler handler, WORDS) {
   const bool is_served = call.family == LIBRARY || (call.family == HIP) == machine()->is_amd;
   const int result = is_served || needs_no_device(call.name) ? handler(FORWARDED) : other_vendor();
   unlock();
-  if (result && (call.family == RUNTIME || call.family == HIP) && !strstr(call.name, "LastError")) last_error = result;
+  if (result && (call.family == RUNTIME || call.family == HIP) && !strstr(call.name, "LastError"))
+    last_error = result;
   errno = program_errno;
   return result;
 }
@@ -92,7 +95,8 @@ static const struct {
     {701, "cudaErrorLaunchOutOfResources", "too many resources requested for launch"},
     {720, "cudaErrorCooperativeLaunchTooLarge", "too many blocks in cooperative launch"},
     {801, "cudaErrorNotSupported", "operation not supported"},
-    {912, "cudaErrorInvalidClusterSize", "a kernel launch error has occurred due to cluster misconfiguration"},
+    {912, "cudaErrorInvalidClusterSize",
+     "a kernel launch error has occurred due to cluster misconfiguration"},
     {-1, "cudaErrorUnknown", "unknown error"},
 };
 
@@ -103,11 +107,22 @@ static size_t error_row(int number) {
 }
 
 const char* error_name(int number) { return errors[error_row(number)].name; }
-const char* error_text(int number) { return errors[error_row(number)].text; }
-int get_error_name(int number, const char** name) { return *name = error_name(number), SUCCESS; }
-int get_error_text(int number, const char** text) { return *text = error_text(number), SUCCESS; }
 
-static int by_name(const void* name, const void* export) { return strcmp(name, ((const Export*)export)->name); }
+const char* error_text(int number) { return errors[error_row(number)].text; }
+
+int get_error_name(int number, const char** name) {
+  *name = error_name(number);
+  return SUCCESS;
+}
+
+int get_error_text(int number, const char** text) {
+  *text = error_text(number);
+  return SUCCESS;
+}
+
+static int by_name(const void* name, const void* export) {
+  return strcmp(name, ((const Export*)export)->name);
+}
 
 static void* exported(const char* name) {
   const Export* found = bsearch(name, exports, export_count, sizeof *exports, by_name);
@@ -155,7 +170,9 @@ static Export aliases[64];
 static size_t alias_count;
 
 EXPORT void launchfit_serve_as(const char* alias, const char* name) {
-  if (alias_count < COUNT(aliases)) aliases[alias_count] = (Export){strdup(alias), exported(name)}, ++alias_count;
+  if (alias_count == COUNT(aliases)) return;
+  aliases[alias_count] = (Export){strdup(alias), exported(name)};
+  ++alias_count;
 }
 
 static void* served_as(const char* name) {
@@ -169,7 +186,8 @@ typedef void* (*Lookup)(void*, const char*);
 static Lookup real_dlsym(void) {
   static Lookup found;
   static const char* const versions[] = {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"};
-  for (size_t at = 0; at < COUNT(versions) && !found; ++at) found = (Lookup)dlvsym(RTLD_NEXT, "dlsym", versions[at]);
+  for (size_t at = 0; at < COUNT(versions) && !found; ++at)
+    found = (Lookup)dlvsym(RTLD_NEXT, "dlsym", versions[at]);
   return found;
 }
 
@@ -180,6 +198,10 @@ EXPORT void* dlsym(void* handle, const char* name) {
   // This must be a tail call, since RTLD_NEXT goes by the address of the caller.
   if (!ours) return real(handle, name);
   // A library may give the GPU up before it calls anything, if it misses a function.
-  if (!strcmp(name, "cuInit")) lock(), note_asked(__builtin_return_address(0)), unlock();
+  if (!strcmp(name, "cuInit")) {
+    lock();
+    note_asked(__builtin_return_address(0));
+    unlock();
+  }
   return handle == RTLD_DEFAULT || handle == RTLD_NEXT || real(handle, name) ? ours : NULL;
 }

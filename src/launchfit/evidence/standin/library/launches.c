@@ -3,9 +3,24 @@
 
 // The runtime, the driver and HIP number a kernel's attributes alike.
 enum {
-  MAX_THREADS, STATIC_SMEM, CONSTANT_BYTES, STACK, REGISTERS, PTX_VERSION, BINARY_VERSION, CACHE_MODE,
-  MAX_DYNAMIC_SMEM, CARVEOUT, NEEDS_CLUSTER, CLUSTER_X, CLUSTER_Y, CLUSTER_Z, LARGE_CLUSTERS, CLUSTER_POLICY,
+  MAX_THREADS,
+  STATIC_SMEM,
+  CONSTANT_BYTES,
+  STACK,
+  REGISTERS,
+  PTX_VERSION,
+  BINARY_VERSION,
+  CACHE_MODE,
+  MAX_DYNAMIC_SMEM,
+  CARVEOUT,
+  NEEDS_CLUSTER,
+  CLUSTER_X,
+  CLUSTER_Y,
+  CLUSTER_Z,
+  LARGE_CLUSTERS,
+  CLUSTER_POLICY,
 };
+
 enum { LAUNCH_COOPERATIVE = 2, LAUNCH_CLUSTER = 4, PACKED_PARAMETERS = 1, HIP_END = 3 };
 
 typedef struct {
@@ -18,7 +33,13 @@ typedef struct {
 
 typedef struct {
   int id;
-  union { char bytes[64]; int flag; Dim3 sides; Word alignment; } value;
+
+  union {
+    char bytes[64];
+    int flag;
+    Dim3 sides;
+    Word alignment;
+  } value;
 } LaunchAttribute;
 
 static __thread Launch pushed[16];
@@ -33,7 +54,8 @@ static void add_launch(Message* message, const Kernel* kernel, const Launch* lau
   // The runtime passes only the low half on to the driver.
   add_number(message, "dynamic_smem", (uint32_t)launch->smem);
   if (kernel->smem_opt_in >= 0) add_number(message, "smem_opt_in", kernel->smem_opt_in);
-  if (cluster.x) add_sides(message, "cluster", (Dim3){cluster.x, cluster.y ? cluster.y : 1, cluster.z ? cluster.z : 1});
+  if (cluster.x)
+    add_sides(message, "cluster", (Dim3){cluster.x, cluster.y ? cluster.y : 1, cluster.z ? cluster.z : 1});
   add_flag(message, "large_clusters", kernel->large_clusters);
   add_flag(message, "cooperative", launch->is_cooperative);
 }
@@ -46,7 +68,8 @@ static void scan_for_pointers(const char* bytes, size_t size, Graph* graph) {
   }
 }
 
-// A kernel may write through any pointer among its arguments, but for one that it takes as a pointer to const.
+// A kernel may write through any pointer among its arguments, but for one that it takes as a pointer to
+// const.
 static void forget_outputs(const Kernel* kernel, void** arguments, void** extra, Graph* graph) {
   const Figures* figures = kernel->figures;
   const char* packed = NULL;
@@ -55,14 +78,18 @@ static void forget_outputs(const Kernel* kernel, void** arguments, void** extra,
   if (figures->parameter_count < 0) kernel_writes_anywhere(graph);
   for (int64_t at = 0; at < figures->parameter_count && (arguments || packed); ++at)
     if (!figures->parameters[at].is_read_only)
-      scan_for_pointers(arguments ? arguments[at] : packed + figures->parameters[at].offset, figures->parameters[at].size, graph);
+      scan_for_pointers(arguments ? arguments[at] : packed + figures->parameters[at].offset,
+                        figures->parameters[at].size, graph);
   kernel_follows_pointers();
   host_sees_outputs |= kernel->module->has_managed_variables;
 }
 
 static int launch_in(Graph* graph, const void* handle, Launch launch, void** arguments, void** extra) {
   const Kernel* kernel = find_kernel(handle);
-  if (!kernel) return lack(), INVALID_FUNCTION;
+  if (!kernel) {
+    lack();
+    return INVALID_FUNCTION;
+  }
   Message message;
   begin(&message, "judge");
   add_launch(&message, kernel, &launch);
@@ -73,7 +100,10 @@ static int launch_in(Graph* graph, const void* handle, Launch launch, void** arg
   add_origin(&message);
   add_flag(&message, "follows_a_handled_error", has_just_failed && !last_error);
   // Whether a program got over a failure shows in what it does next, so those messages are never left out.
-  error || has_just_failed ? (void)ask(&message, NULL, 0, NULL) : tell(&message);
+  if (error || has_just_failed)
+    ask(&message, NULL, 0, NULL);
+  else
+    tell(&message);
   has_just_failed = error && origin.gets_the_error;
   if (has_just_failed) return error;
   if (graph) add_node(graph);
@@ -86,29 +116,36 @@ static int launch_now(const void* handle, Launch launch, void** arguments, void*
 }
 
 int push_configuration(Dim3 grid, Dim3 block, size_t smem, void* stream) {
-  return pushed[pushed_count++ % COUNT(pushed)] = (Launch){grid, block, smem, stream}, SUCCESS;
+  pushed[pushed_count++ % COUNT(pushed)] = (Launch){grid, block, smem, stream};
+  return SUCCESS;
 }
 
 int pop_configuration(Dim3* grid, Dim3* block, size_t* smem, void** stream) {
   const Launch launch = pushed[--pushed_count % COUNT(pushed)];
-  return *grid = launch.grid, *block = launch.block, *smem = launch.smem, *stream = launch.stream, SUCCESS;
+  *grid = launch.grid;
+  *block = launch.block;
+  *smem = launch.smem;
+  *stream = launch.stream;
+  return SUCCESS;
 }
 
 int launch_kernel(const void* handle, Dim3 grid, Dim3 block, void** arguments, size_t smem, void* stream) {
   return launch_now(handle, (Launch){grid, block, smem, stream}, arguments, NULL);
 }
 
-int launch_cooperative(const void* handle, Dim3 grid, Dim3 block, void** arguments, unsigned smem, void* stream) {
+int launch_cooperative(const void* handle, Dim3 grid, Dim3 block, void** arguments, unsigned smem,
+                       void* stream) {
   return launch_now(handle, (Launch){grid, block, smem, stream, .is_cooperative = true}, arguments, NULL);
 }
 
-int launch_function(const void* handle, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y,
-                    unsigned z, unsigned smem, void* stream, void** arguments, void** extra) {
+int launch_function(const void* handle, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x,
+                    unsigned y, unsigned z, unsigned smem, void* stream, void** arguments, void** extra) {
   return launch_now(handle, (Launch){{grid_x, grid_y, grid_z}, {x, y, z}, smem, stream}, arguments, extra);
 }
 
-int launch_function_cooperative(const void* handle, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x,
-                                unsigned y, unsigned z, unsigned smem, void* stream, void** arguments) {
+int launch_function_cooperative(const void* handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                unsigned x, unsigned y, unsigned z, unsigned smem, void* stream,
+                                void** arguments) {
   return launch_cooperative(handle, (Dim3){grid_x, grid_y, grid_z}, (Dim3){x, y, z}, arguments, smem, stream);
 }
 
@@ -134,7 +171,8 @@ int launch_configured(const Configuration* given, const void* handle, void** arg
   return launch_now(handle, configured(given), arguments, NULL);
 }
 
-int launch_function_configured(const Configuration* given, const void* handle, void** arguments, void** extra) {
+int launch_function_configured(const Configuration* given, const void* handle, void** arguments,
+                               void** extra) {
   return launch_now(handle, configured(given), arguments, extra);
 }
 
@@ -158,16 +196,22 @@ typedef struct {
 static int launch_node(Graph* graph, const void* parameters) {
   const HipKernelNode* hip = parameters;
   const KernelNode* node = parameters;
-  if (current_call.family == HIP) return launch_in(graph, hip->handle, (Launch){hip->grid, hip->block, hip->smem}, hip->arguments, hip->extra);
+  if (current_call.family == HIP)
+    return launch_in(graph, hip->handle, (Launch){hip->grid, hip->block, hip->smem}, hip->arguments,
+                     hip->extra);
   const void* handle = node->handle || current_call.family != DRIVER ? node->handle : node->library_kernel;
-  return launch_in(graph, handle, (Launch){node->grid, node->block, node->smem}, node->arguments, node->extra);
+  return launch_in(graph, handle, (Launch){node->grid, node->block, node->smem}, node->arguments,
+                   node->extra);
 }
 
 int add_kernel_node(void** node, Graph* graph, void* dependencies, size_t count, const void* parameters) {
-  return *node = graph, launch_node(graph, parameters);
+  *node = graph;
+  return launch_node(graph, parameters);
 }
 
-int change_kernel_node(Graph** executable, void* node, const void* parameters) { return launch_node(*executable, parameters); }
+int change_kernel_node(Graph** executable, void* node, const void* parameters) {
+  return launch_node(*executable, parameters);
+}
 
 // A refusal may end a C++ program before the launch that it foretells, so launchfit is told of it.
 static int refuse(const Kernel* kernel, int error, int opt_in) {
@@ -185,7 +229,9 @@ static int refuse(const Kernel* kernel, int error, int opt_in) {
 // Gives the kernel if the program may ask about it, and otherwise the error.
 static Kernel* loaded(const void* handle, int* error) {
   Kernel* kernel = find_kernel(handle);
-  *error = !kernel ? INVALID_FUNCTION : kernel->figures->error ? refuse(kernel, kernel->figures->error, 0) : SUCCESS;
+  *error = !kernel                  ? INVALID_FUNCTION
+           : kernel->figures->error ? refuse(kernel, kernel->figures->error, 0)
+                                    : SUCCESS;
   return *error ? NULL : kernel;
 }
 
@@ -196,50 +242,87 @@ int set_kernel_attribute(const void* handle, int attribute, int value) {
   switch (attribute) {
     case MAX_DYNAMIC_SMEM:
       if (value < 0) return INVALID_VALUE;
-      if (value > kernel->figures->most_dynamic_smem && refuse(kernel, INVALID_VALUE, value)) return INVALID_VALUE;
-      return kernel->smem_opt_in = value, SUCCESS;
-    case CLUSTER_X: return kernel->cluster.x = value, SUCCESS;
-    case CLUSTER_Y: return kernel->cluster.y = value, SUCCESS;
-    case CLUSTER_Z: return kernel->cluster.z = value, SUCCESS;
-    case LARGE_CLUSTERS: return kernel->large_clusters = value, SUCCESS;
-    case CARVEOUT: case CLUSTER_POLICY: return SUCCESS;
-    default: return lack();
+      if (value > kernel->figures->most_dynamic_smem && refuse(kernel, INVALID_VALUE, value))
+        return INVALID_VALUE;
+      kernel->smem_opt_in = value;
+      return SUCCESS;
+    case CLUSTER_X:
+      kernel->cluster.x = value;
+      return SUCCESS;
+    case CLUSTER_Y:
+      kernel->cluster.y = value;
+      return SUCCESS;
+    case CLUSTER_Z:
+      kernel->cluster.z = value;
+      return SUCCESS;
+    case LARGE_CLUSTERS:
+      kernel->large_clusters = value;
+      return SUCCESS;
+    case CARVEOUT:
+    case CLUSTER_POLICY:
+      return SUCCESS;
+    default:
+      return lack();
   }
 }
 
-int set_library_kernel_attribute(int attribute, int value, const void* handle) { return set_kernel_attribute(handle, attribute, value); }
+int set_library_kernel_attribute(int attribute, int value, const void* handle) {
+  return set_kernel_attribute(handle, attribute, value);
+}
 
 static int attribute_of(const Kernel* kernel, int attribute) {
   const Figures* figures = kernel->figures;
   switch (attribute) {
-    case MAX_THREADS: return figures->max_threads;
-    case STATIC_SMEM: return figures->static_smem;
-    case STACK: return figures->stack;
-    case REGISTERS: return figures->registers;
-    case PTX_VERSION: return figures->ptx_version;
-    case BINARY_VERSION: return figures->binary_version;
-    case MAX_DYNAMIC_SMEM: return kernel->smem_opt_in < 0 ? figures->default_dynamic_smem : kernel->smem_opt_in;
-    case CARVEOUT: return -1;
-    case NEEDS_CLUSTER: return figures->cluster[0] != 0;
-    case CLUSTER_X: case CLUSTER_Y: case CLUSTER_Z: return figures->cluster[attribute - CLUSTER_X];
-    case LARGE_CLUSTERS: return kernel->large_clusters;
-    default: return 0;
+    case MAX_THREADS:
+      return figures->max_threads;
+    case STATIC_SMEM:
+      return figures->static_smem;
+    case STACK:
+      return figures->stack;
+    case REGISTERS:
+      return figures->registers;
+    case PTX_VERSION:
+      return figures->ptx_version;
+    case BINARY_VERSION:
+      return figures->binary_version;
+    case MAX_DYNAMIC_SMEM:
+      return kernel->smem_opt_in < 0 ? figures->default_dynamic_smem : kernel->smem_opt_in;
+    case CARVEOUT:
+      return -1;
+    case NEEDS_CLUSTER:
+      return figures->cluster[0] != 0;
+    case CLUSTER_X:
+    case CLUSTER_Y:
+    case CLUSTER_Z:
+      return figures->cluster[attribute - CLUSTER_X];
+    case LARGE_CLUSTERS:
+      return kernel->large_clusters;
+    default:
+      return 0;
   }
 }
 
 int kernel_attribute(int* value, int attribute, const void* handle) {
   int error;
   const Kernel* kernel = loaded(handle, &error);
-  return kernel ? (*value = attribute_of(kernel, attribute), SUCCESS) : error;
+  if (kernel) *value = attribute_of(kernel, attribute);
+  return error;
 }
 
-int kernel_attributes(struct { size_t sizes[3]; int numbers[13]; } * output, const void* handle) {
-  static const int order[] = {MAX_THREADS, REGISTERS, PTX_VERSION, BINARY_VERSION, CACHE_MODE, MAX_DYNAMIC_SMEM, CARVEOUT,
-                              NEEDS_CLUSTER, CLUSTER_X, CLUSTER_Y, CLUSTER_Z, CLUSTER_POLICY, LARGE_CLUSTERS};
+typedef struct {
+  size_t sizes[3];
+  int numbers[13];
+} CudaAttributes;
+
+int kernel_attributes(CudaAttributes* output, const void* handle) {
+  static const int order[] = {MAX_THREADS,      REGISTERS,      PTX_VERSION,   BINARY_VERSION, CACHE_MODE,
+                              MAX_DYNAMIC_SMEM, CARVEOUT,       NEEDS_CLUSTER, CLUSTER_X,      CLUSTER_Y,
+                              CLUSTER_Z,        CLUSTER_POLICY, LARGE_CLUSTERS};
   int error;
   const Kernel* kernel = loaded(handle, &error);
   if (!kernel) return error;
-  for (size_t at = 0; at < COUNT(output->sizes); ++at) output->sizes[at] = attribute_of(kernel, STATIC_SMEM + at);
+  for (size_t at = 0; at < COUNT(output->sizes); ++at)
+    output->sizes[at] = attribute_of(kernel, STATIC_SMEM + at);
   for (size_t at = 0; at < COUNT(order); ++at) output->numbers[at] = attribute_of(kernel, order[at]);
   return SUCCESS;
 }
@@ -256,15 +339,25 @@ int kernel_attributes_of_hip(HipAttributes* output, const void* handle) {
   const Kernel* kernel = loaded(handle, &error);
   if (!kernel) return error;
   const Figures* figures = kernel->figures;
-  *output = (HipAttributes){figures->binary_version, 0, 0, figures->stack, attribute_of(kernel, MAX_DYNAMIC_SMEM),
-                            figures->max_threads, figures->registers, 0, figures->ptx_version, figures->static_smem};
+  *output = (HipAttributes){figures->binary_version,
+                            0,
+                            0,
+                            figures->stack,
+                            attribute_of(kernel, MAX_DYNAMIC_SMEM),
+                            figures->max_threads,
+                            figures->registers,
+                            0,
+                            figures->ptx_version,
+                            figures->static_smem};
   return SUCCESS;
 }
 
 int parameter_info(const void* handle, size_t index, size_t* offset, size_t* size) {
   const Kernel* kernel = find_kernel(handle);
   if (!kernel || (int64_t)index >= kernel->figures->parameter_count) return INVALID_VALUE;
-  return SET(offset, kernel->figures->parameters[index].offset), SET(size, kernel->figures->parameters[index].size), SUCCESS;
+  SET(offset, kernel->figures->parameters[index].offset);
+  SET(size, kernel->figures->parameters[index].size);
+  return SUCCESS;
 }
 
 static int ask_about(const char* question, int* answer, const void* handle, Launch launch) {
@@ -274,11 +367,13 @@ static int ask_about(const char* question, int* answer, const void* handle, Laun
   Message message;
   begin(&message, question);
   add_launch(&message, kernel, &launch);
-  return *answer = ask_once(&message), SUCCESS;
+  *answer = ask_once(&message);
+  return SUCCESS;
 }
 
 int blocks_per_sm(int* blocks, const void* handle, int threads, size_t smem) {
-  return threads > 0 ? ask_about("blocks", blocks, handle, (Launch){{1, 1, 1}, {threads, 1, 1}, smem}) : INVALID_VALUE;
+  return threads > 0 ? ask_about("blocks", blocks, handle, (Launch){{1, 1, 1}, {threads, 1, 1}, smem})
+                     : INVALID_VALUE;
 }
 
 int active_clusters(int* clusters, const void* handle, const Configuration* given) {
@@ -297,7 +392,9 @@ int best_block(int* grid, int* block, const void* handle, size_t (*smem_for)(int
   for (int threads = largest; threads > 0; threads = (threads - 1) / warp * warp) {
     blocks_per_sm(&blocks, handle, threads, smem_for ? smem_for(threads) : smem);
     if (blocks * threads <= most) continue;
-    most = blocks * threads, *block = threads, *grid = blocks * machine()->sms;
+    most = blocks * threads;
+    *block = threads;
+    *grid = blocks * machine()->sms;
   }
   return SUCCESS;
 }
@@ -309,9 +406,14 @@ int best_block_of_hip(int* grid, int* block, const void* handle, size_t smem, in
 // A kernel that is given the map may write through it, so it holds the address where a scan finds it.
 int encode_tensor_map(Word* map, int type, unsigned rank, Word address) {
   enum { MAP_BYTES = 128 };
+
   if (!rank || rank > 5 || address % 16) return INVALID_VALUE;
   memset(map, 0, MAP_BYTES);
-  return *map = address, SUCCESS;
+  *map = address;
+  return SUCCESS;
 }
 
-int replace_tensor_map_address(Word* map, Word address) { return *map = address, SUCCESS; }
+int replace_tensor_map_address(Word* map, Word address) {
+  *map = address;
+  return SUCCESS;
+}

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 enum { PITCH_ALIGNMENT = 512, GRANULARITY = 2 << 20 };
+
 enum { TYPE_HOST = 1, TYPE_DEVICE = 2, TYPE_MANAGED = 3 };
 
 Ranges allocations;
@@ -46,7 +47,8 @@ static void refund(int64_t ticket) {
 static void* map(size_t size) {
   const size_t slack = size >= GRANULARITY ? GRANULARITY : 0;
   if (size > SIZE_MAX / 2) return NULL;
-  char* start = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  char* start =
+      mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (start == MAP_FAILED) return NULL;
   if (!slack) return start;
   char* aligned = (char*)round_up((Word)start, GRANULARITY);
@@ -57,7 +59,8 @@ static void* map(size_t size) {
 }
 
 static void add_allocation(void* start, size_t size, Allocation allocation) {
-  add_range(&allocations, (Word)start, (Word)start + size, memcpy(malloc(sizeof allocation), &allocation, sizeof allocation));
+  add_range(&allocations, (Word)start, (Word)start + size,
+            memcpy(malloc(sizeof allocation), &allocation, sizeof allocation));
 }
 
 int allocate_kind(void** pointer, size_t size, MemoryKind kind, bool counts) {
@@ -65,14 +68,19 @@ int allocate_kind(void** pointer, size_t size, MemoryKind kind, bool counts) {
   if (!size) return SUCCESS;
   const int64_t ticket = counts ? charge(size, current_device) : 0;
   if (counts && !ticket) return OUT_OF_MEMORY;
-  if (!(*pointer = map(size))) return refund(ticket), OUT_OF_MEMORY;
+  if (!(*pointer = map(size))) {
+    refund(ticket);
+    return OUT_OF_MEMORY;
+  }
   add_allocation(*pointer, size, (Allocation){kind, current_device, true, ticket, 0});
   if (counts && (in_use += size) > most_in_use) most_in_use = in_use;
   return SUCCESS;
 }
 
 int allocate(void** pointer, size_t size) { return allocate_kind(pointer, size, ON_DEVICE, true); }
+
 int allocate_pinned(void** pointer, size_t size) { return allocate_kind(pointer, size, PINNED, false); }
+
 // Managed memory may be more than the device has.
 int allocate_managed(void** pointer, size_t size) { return allocate_kind(pointer, size, MANAGED, false); }
 
@@ -85,8 +93,13 @@ typedef struct {
   int bits[4], kind;
 } ChannelFormat;
 
-EXPORT ChannelFormat cudaCreateChannelDesc(int x, int y, int z, int w, int kind) { return (ChannelFormat){{x, y, z, w}, kind}; }
-EXPORT ChannelFormat hipCreateChannelDesc(int x, int y, int z, int w, int kind) { return (ChannelFormat){{x, y, z, w}, kind}; }
+EXPORT ChannelFormat cudaCreateChannelDesc(int x, int y, int z, int w, int kind) {
+  return (ChannelFormat){{x, y, z, w}, kind};
+}
+
+EXPORT ChannelFormat hipCreateChannelDesc(int x, int y, int z, int w, int kind) {
+  return (ChannelFormat){{x, y, z, w}, kind};
+}
 
 int allocate_array(void** array, const ChannelFormat* format, size_t width, size_t height) {
   const size_t bytes = (format->bits[0] + format->bits[1] + format->bits[2] + format->bits[3]) / 8;
@@ -94,7 +107,8 @@ int allocate_array(void** array, const ChannelFormat* format, size_t width, size
 }
 
 int pin(void* pointer, size_t size) {
-  return add_allocation(pointer, size, (Allocation){PINNED, current_device, false, 0, 0}), SUCCESS;
+  add_allocation(pointer, size, (Allocation){PINNED, current_device, false, 0, 0});
+  return SUCCESS;
 }
 
 int release(void* pointer) {
@@ -113,7 +127,10 @@ int release(void* pointer) {
   return SUCCESS;
 }
 
-int device_pointer_of(void** device, void* host) { return *device = host, SUCCESS; }
+int device_pointer_of(void** device, void* host) {
+  *device = host;
+  return SUCCESS;
+}
 
 bool is_on_device(const void* pointer) {
   const Range* range = range_holding(&allocations, (Word)pointer);
@@ -125,19 +142,29 @@ int memory_figures(int device, size_t* free, size_t* total) {
   begin(&message, "memory");
   add_number(&message, "device", device);
   const int64_t* answer = ask(&message, NULL, 0, NULL);
-  return SET(free, answer[0]), SET(total, answer[1]), SUCCESS;
+  SET(free, answer[0]);
+  SET(total, answer[1]);
+  return SUCCESS;
 }
 
 int memory_info(size_t* free, size_t* total) { return memory_figures(current_device, free, total); }
+
 int total_memory(size_t* total, int device) { return memory_figures(device, NULL, total); }
 
 int address_range(Word* start, size_t* size, Word address) {
   const Range* range = range_holding(&allocations, address);
   if (!range) return NOT_FOUND;
-  return SET(start, range->start), SET(size, range->end - range->start), SUCCESS;
+  SET(start, range->start);
+  SET(size, range->end - range->start);
+  return SUCCESS;
 }
 
-int pointer_attributes(struct { int type, device; const void *on_device, *on_host; } * output, const void* pointer) {
+typedef struct {
+  int type, device;
+  const void *on_device, *on_host;
+} PointerAttributes;
+
+int pointer_attributes(PointerAttributes* output, const void* pointer) {
   static const int types[] = {[ON_DEVICE] = TYPE_DEVICE, [PINNED] = TYPE_HOST, [MANAGED] = TYPE_MANAGED};
   const Range* range = range_holding(&allocations, (Word)pointer);
   const Allocation* allocation = range ? range->value : NULL;
@@ -149,22 +176,57 @@ int pointer_attributes(struct { int type, device; const void *on_device, *on_hos
 }
 
 int pointer_attribute(void* output, int attribute, Word address) {
-  enum { CONTEXT = 1, TYPE, ON_DEVICE_AT, ON_HOST_AT, BUFFER_ID = 7, IS_MANAGED, ORDINAL, START = 11, SIZE, MAPPED, POOL = 17 };
+  enum {
+    CONTEXT = 1,
+    TYPE,
+    ON_DEVICE_AT,
+    ON_HOST_AT,
+    BUFFER_ID = 7,
+    IS_MANAGED,
+    ORDINAL,
+    START = 11,
+    SIZE,
+    MAPPED,
+    POOL = 17
+  };
+
   const Range* range = range_holding(&allocations, address);
   if (!range) return INVALID_VALUE;
   const Allocation* allocation = range->value;
   switch (attribute) {
-    case CONTEXT: return *(void**)output = context_of(allocation->device), SUCCESS;
-    case TYPE: return *(int*)output = allocation->kind == PINNED ? TYPE_HOST : TYPE_DEVICE, SUCCESS;
-    case ON_DEVICE_AT: return *(Word*)output = address, SUCCESS;
-    case ON_HOST_AT: return *(Word*)output = allocation->kind == ON_DEVICE ? 0 : address, SUCCESS;
-    case IS_MANAGED: return *(int*)output = allocation->kind == MANAGED, SUCCESS;
-    case ORDINAL: return *(int*)output = allocation->device, SUCCESS;
-    case BUFFER_ID: case START: return *(Word*)output = range->start, SUCCESS;
-    case SIZE: return *(size_t*)output = range->end - range->start, SUCCESS;
-    case MAPPED: return *(int*)output = 1, SUCCESS;
-    case POOL: return *(void**)output = NULL, SUCCESS;
-    default: return lack();
+    case CONTEXT:
+      *(void**)output = context_of(allocation->device);
+      return SUCCESS;
+    case TYPE:
+      *(int*)output = allocation->kind == PINNED ? TYPE_HOST : TYPE_DEVICE;
+      return SUCCESS;
+    case ON_DEVICE_AT:
+      *(Word*)output = address;
+      return SUCCESS;
+    case ON_HOST_AT:
+      *(Word*)output = allocation->kind == ON_DEVICE ? 0 : address;
+      return SUCCESS;
+    case IS_MANAGED:
+      *(int*)output = allocation->kind == MANAGED;
+      return SUCCESS;
+    case ORDINAL:
+      *(int*)output = allocation->device;
+      return SUCCESS;
+    case BUFFER_ID:
+    case START:
+      *(Word*)output = range->start;
+      return SUCCESS;
+    case SIZE:
+      *(size_t*)output = range->end - range->start;
+      return SUCCESS;
+    case MAPPED:
+      *(int*)output = 1;
+      return SUCCESS;
+    case POOL:
+      *(void**)output = NULL;
+      return SUCCESS;
+    default:
+      return lack();
   }
 }
 
@@ -175,31 +237,55 @@ int several_pointer_attributes(unsigned count, const int* attributes, void** out
   return SUCCESS;
 }
 
-int default_pool(void** pool, int device) { return *pool = context_of(device), SUCCESS; }
+int default_pool(void** pool, int device) {
+  *pool = context_of(device);
+  return SUCCESS;
+}
 
 // All pools are one, and give memory back at once.
 int pool_attribute(void* pool, int attribute, void* value) {
   enum { THRESHOLD = 4, RESERVED, MOST_RESERVED, USED, MOST_USED };
-  if (attribute < THRESHOLD) return *(int*)value = 1, SUCCESS;
-  *(uint64_t*)value = attribute == THRESHOLD ? 0 : attribute == RESERVED || attribute == USED ? in_use : most_in_use;
+
+  if (attribute < THRESHOLD) {
+    *(int*)value = 1;
+    return SUCCESS;
+  }
+  *(uint64_t*)value = attribute == THRESHOLD                       ? 0
+                      : attribute == RESERVED || attribute == USED ? in_use
+                                                                   : most_in_use;
   return SUCCESS;
 }
 
-int graph_memory_attribute(int device, int attribute, uint64_t* value) { return *value = 0, SUCCESS; }
+int graph_memory_attribute(int device, int attribute, uint64_t* value) {
+  *value = 0;
+  return SUCCESS;
+}
 
 // Another process sees none of the values, so its handle needs only the size.
-int export_memory(size_t* handle, Word address) { return address_range(NULL, handle, address) ? INVALID_VALUE : SUCCESS; }
+int export_memory(size_t* handle, Word address) {
+  return address_range(NULL, handle, address) ? INVALID_VALUE : SUCCESS;
+}
 
 typedef struct {
   size_t size, unused[7];
 } SharedHandle;
 
-int import_memory(void** pointer, SharedHandle handle) { return allocate_kind(pointer, handle.size, ON_DEVICE, false); }
+int import_memory(void** pointer, SharedHandle handle) {
+  return allocate_kind(pointer, handle.size, ON_DEVICE, false);
+}
 
-int granularity(size_t* size) { return *size = GRANULARITY, SUCCESS; }
+int granularity(size_t* size) {
+  *size = GRANULARITY;
+  return SUCCESS;
+}
+
 int reserve_addresses(void** pointer, size_t size) { return allocate_kind(pointer, size, ON_DEVICE, false); }
 
-int create_physical(Physical** handle, size_t size, const struct { int type, handle_types, place, device; } * properties) {
+typedef struct {
+  int type, handle_types, place, device;
+} PhysicalProperties;
+
+int create_physical(Physical** handle, size_t size, const PhysicalProperties* properties) {
   const int64_t ticket = charge(size, is_device(properties->device) ? properties->device : current_device);
   if (!ticket) return OUT_OF_MEMORY;
   *handle = malloc(sizeof **handle);
@@ -216,11 +302,13 @@ int release_physical(Physical* handle) {
 
 int map_physical(Word address, size_t size, size_t offset, Physical* handle) {
   ++handle->references;
-  return add_range(&mappings, address, address + size, handle), SUCCESS;
+  add_range(&mappings, address, address + size, handle);
+  return SUCCESS;
 }
 
 int unmap_physical(Word address, size_t size) {
-  for (size_t at = first_ending_after(&mappings, address); at < mappings.count && mappings.items[at].start < address + size; ++at)
+  for (size_t at = first_ending_after(&mappings, address);
+       at < mappings.count && mappings.items[at].start < address + size; ++at)
     release_physical(mappings.items[at].value);
   remove_range(&mappings, address, address + size);
   forget_allocation(address, address + size);

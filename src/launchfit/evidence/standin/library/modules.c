@@ -1,4 +1,5 @@
-// Modules, kernels and device variables. launchfit is sent a module's code when one of its kernels is first used.
+// Modules, kernels and device variables. launchfit is sent a module's code when one of its kernels is first
+// used.
 #include "standin.h"
 
 #include <elf.h>
@@ -35,7 +36,8 @@ static void put(void** tree, void* item) { *(void**)tsearch(item, tree, by_key) 
 
 static uint64_t read_number(const char* at, size_t size) {
   uint64_t number = 0;
-  return memcpy(&number, at, size), number;
+  memcpy(&number, at, size);
+  return number;
 }
 
 static const char* unwrapped(const char* image) {
@@ -57,11 +59,14 @@ static size_t bundle_size(const char* image) {
 static size_t image_size(const char* image) {
   if (read_number(image, 4) == FATBIN) return 16 + read_number(image + 8, 8);
   if (!strncmp(image, "__CLANG_OFFLOAD_BUNDLE__", 24)) return bundle_size(image);
-  if (!strncmp(image, "CCOB", 4)) return read_number(image + 4, 2) < 2 ? 4 : read_number(image + 8, read_number(image + 4, 2) < 3 ? 4 : 8);
+  if (!strncmp(image, "CCOB", 4))
+    return read_number(image + 4, 2) < 2 ? 4 : read_number(image + 8, read_number(image + 4, 2) < 3 ? 4 : 8);
   if (strncmp(image, ELFMAG, SELFMAG)) return strlen(image);
   Elf64_Ehdr header;
   memcpy(&header, image, sizeof header);
-  const size_t count = header.e_shnum ? header.e_shnum : read_number(image + header.e_shoff + offsetof(Elf64_Shdr, sh_size), 8);
+  const size_t count = header.e_shnum
+                           ? header.e_shnum
+                           : read_number(image + header.e_shoff + offsetof(Elf64_Shdr, sh_size), 8);
   const size_t sections = header.e_shoff + count * header.e_shentsize;
   const size_t segments = header.e_phoff + (size_t)header.e_phnum * header.e_phentsize;
   return sections > segments ? sections : segments;
@@ -89,7 +94,8 @@ Kernel* find_kernel(const void* handle) {
   if (!entry) return NULL;
   Kernel* kernel = &entry->kernel;
   if (kernel->figures) return kernel;
-  if (!kernel->module->id) send_module(kernel->module, kernel->module->image, image_size(kernel->module->image));
+  if (!kernel->module->id)
+    send_module(kernel->module, kernel->module->image, image_size(kernel->module->image));
   Message message;
   begin(&message, "kernel");
   add_number(&message, "module", kernel->module->id);
@@ -100,7 +106,7 @@ Kernel* find_kernel(const void* handle) {
   return kernel;
 }
 
-// The compiler's code calls these when a program or a library is loaded, so they must not need launchfit.
+// The compiler's code calls these when a program or a library is loaded, in processes that may never use it.
 
 Module* register_module(const void* wrapper) {
   Module* module = calloc(1, sizeof *module);
@@ -114,7 +120,8 @@ void register_kernel(Module* module, const void* host_function, const char* unus
   unlock();
 }
 
-void register_variable(Module* module, const void* key, const char* unused, const char* symbol, int is_extern, size_t size) {
+void register_variable(Module* module, const void* key, const char* unused, const char* symbol, int is_extern,
+                       size_t size) {
   Variable* variable = malloc(sizeof *variable);
   *variable = (Variable){key, size, NULL};
   lock();
@@ -122,7 +129,8 @@ void register_variable(Module* module, const void* key, const char* unused, cons
   unlock();
 }
 
-void register_managed_of_hip(Module* module, void** pointer, const void* initial, const char* symbol, size_t size) {
+void register_managed_of_hip(Module* module, void** pointer, const void* initial, const char* symbol,
+                             size_t size) {
   lock();
   allocate_kind(pointer, size, MANAGED, false);
   if (initial) memcpy(*pointer, initial, size);
@@ -130,9 +138,26 @@ void register_managed_of_hip(Module* module, void** pointer, const void* initial
   unlock();
 }
 
-// CUDA keeps a managed variable's first value in the device code, where it is not read.
-void register_managed(Module* module, void** pointer, const char* unused, const char* symbol, int is_extern, size_t size) {
-  register_managed_of_hip(module, pointer, NULL, symbol, size);
+// Returns its size and then its first value, of which `length` counts the bytes.
+static const int64_t* ask_about_variable(Module* module, const char* symbol, size_t* length) {
+  if (!module->id) send_module(module, module->image, image_size(module->image));
+  Message message;
+  begin(&message, "variable");
+  add_number(&message, "module", module->id);
+  add_text(&message, "symbol", symbol);
+  const int64_t* answer = ask(&message, NULL, 0, length);
+  *length -= sizeof *answer;
+  return answer;
+}
+
+// CUDA keeps a managed variable's first value in the device code, so only launchfit can read it.
+void register_managed(Module* module, void** pointer, const char* unused, const char* symbol, int is_extern,
+                      size_t size) {
+  size_t length;
+  lock();
+  const int64_t* answer = ask_about_variable(module, symbol, &length);
+  unlock();
+  register_managed_of_hip(module, pointer, length == size ? answer + 1 : NULL, symbol, size);
 }
 
 int module_is_ready(void) { return 1; }
@@ -149,6 +174,7 @@ int load_module(Module** module, const char* image) {
 
 int load_module_file(Module** module, const char* path) {
   enum { FILE_NOT_FOUND = 301 };
+
   FILE* file = fopen(path, "rbe");
   if (!file) return FILE_NOT_FOUND;
   fseek(file, 0, SEEK_END);
@@ -167,11 +193,16 @@ int function_in_module(const void** function, Module* module, const char* symbol
   return find_kernel(entry)->figures->error == NOT_FOUND ? NOT_FOUND : SUCCESS;
 }
 
-int same_handle(const void** output, const void* handle) { return *output = handle, SUCCESS; }
+int same_handle(const void** output, const void* handle) {
+  *output = handle;
+  return SUCCESS;
+}
 
 int kernel_name(const char** name, const void* handle) {
   const Kernel* kernel = find_kernel(handle);
-  return kernel ? (*name = kernel->symbol, SUCCESS) : INVALID_HANDLE;
+  if (!kernel) return INVALID_HANDLE;
+  *name = kernel->symbol;
+  return SUCCESS;
 }
 
 // A kernel needs no parameter to write a variable.
@@ -182,20 +213,20 @@ int variable_address(void** address, const void* key) {
     allocate_kind(&variable->memory, variable->size, ON_DEVICE, false);
     let_any_kernel_write(variable->memory);
   }
-  return *address = variable->memory, SUCCESS;
+  *address = variable->memory;
+  return SUCCESS;
 }
 
 int variable_size(size_t* size, const void* key) {
   const Variable* variable = look_up(&variables, key);
-  return variable ? (*size = variable->size, SUCCESS) : INVALID_VALUE;
+  if (!variable) return INVALID_VALUE;
+  *size = variable->size;
+  return SUCCESS;
 }
 
 int variable_in_module(void** address, size_t* size, Module* module, const char* symbol) {
-  Message message;
-  begin(&message, "variable");
-  add_number(&message, "module", module->id);
-  add_text(&message, "symbol", symbol);
-  const int64_t bytes = ask_once(&message);
+  size_t length;
+  const int64_t bytes = *ask_about_variable(module, symbol, &length);
   if (!bytes) return NOT_FOUND;
   SET(size, bytes);
   if (address && !allocate_kind(address, bytes, ON_DEVICE, false)) let_any_kernel_write(*address);
@@ -218,7 +249,10 @@ typedef struct {
   size_t size;
 } Link;
 
-int create_link(unsigned count, void* options, void* values, Link** link) { return *link = new_handle(), SUCCESS; }
+int create_link(unsigned count, void* options, void* values, Link** link) {
+  *link = new_handle();
+  return SUCCESS;
+}
 
 int add_to_link(Link* link, int kind, const void* data, size_t size) {
   if (link->image) return lack();
@@ -226,4 +260,8 @@ int add_to_link(Link* link, int kind, const void* data, size_t size) {
   return SUCCESS;
 }
 
-int complete_link(Link* link, void** image, size_t* size) { return *image = link->image, SET(size, link->size), SUCCESS; }
+int complete_link(Link* link, void** image, size_t* size) {
+  *image = link->image;
+  SET(size, link->size);
+  return SUCCESS;
+}

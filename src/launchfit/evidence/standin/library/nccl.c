@@ -1,4 +1,5 @@
-// NCCL. Ranks agree on sizes and choices through small collectives, so launchfit carries those out among them.
+// NCCL. Ranks agree on sizes and choices through small collectives, so launchfit carries those out among
+// them.
 #include "standin.h"
 
 #include <unistd.h>
@@ -33,18 +34,28 @@ static size_t type_bytes(int type) {
 int nccl_unique_id(UniqueId* id) {
   Message message;
   begin(&message, "group");
-  return *id = (UniqueId){*ask(&message, NULL, 0, NULL)}, SUCCESS;
+  *id = (UniqueId){*ask(&message, NULL, 0, NULL)};
+  return SUCCESS;
 }
 
 static int join(Communicator** communicator, int64_t group, int size, int rank, int device) {
   *communicator = new_handle();
-  return **communicator = (Communicator){group, size, rank, device}, SUCCESS;
+  **communicator = (Communicator){group, size, rank, device};
+  return SUCCESS;
 }
 
 // The identifier is passed by value, and is too large to be forwarded as words.
-static int nccl_join(Communicator** communicator, int size, UniqueId id, int rank) { return join(communicator, id.group, size, rank, current_device); }
-EXPORT int ncclCommInitRank(Communicator** output, int size, UniqueId id, int rank) { return nccl_join(output, size, id, rank); }
-EXPORT int ncclCommInitRankConfig(Communicator** output, int size, UniqueId id, int rank) { return nccl_join(output, size, id, rank); }
+static int nccl_join(Communicator** communicator, int size, UniqueId id, int rank) {
+  return join(communicator, id.group, size, rank, current_device);
+}
+
+EXPORT int ncclCommInitRank(Communicator** output, int size, UniqueId id, int rank) {
+  return nccl_join(output, size, id, rank);
+}
+
+EXPORT int ncclCommInitRankConfig(Communicator** output, int size, UniqueId id, int rank) {
+  return nccl_join(output, size, id, rank);
+}
 
 int nccl_join_scalably(Communicator** communicator, int size, int rank, int count, const UniqueId* ids) {
   return join(communicator, ids->group, size, rank, current_device);
@@ -53,15 +64,28 @@ int nccl_join_scalably(Communicator** communicator, int size, int rank, int coun
 int nccl_join_all(Communicator** communicators, int count, const int* devices) {
   UniqueId id;
   nccl_unique_id(&id);
-  for (int rank = 0; rank < count; ++rank) join(&communicators[rank], id.group, count, rank, devices ? devices[rank] : rank);
+  for (int rank = 0; rank < count; ++rank)
+    join(&communicators[rank], id.group, count, rank, devices ? devices[rank] : rank);
   return SUCCESS;
 }
 
-int nccl_size(const Communicator* communicator, int* size) { return *size = communicator->size, SUCCESS; }
-int nccl_rank(const Communicator* communicator, int* rank) { return *rank = communicator->rank, SUCCESS; }
-int nccl_device(const Communicator* communicator, int* device) { return *device = communicator->device, SUCCESS; }
+int nccl_size(const Communicator* communicator, int* size) {
+  *size = communicator->size;
+  return SUCCESS;
+}
 
-static int64_t post(const Communicator* communicator, const char* operation, const void* data, size_t size, int type, int reduction, int peer) {
+int nccl_rank(const Communicator* communicator, int* rank) {
+  *rank = communicator->rank;
+  return SUCCESS;
+}
+
+int nccl_device(const Communicator* communicator, int* device) {
+  *device = communicator->device;
+  return SUCCESS;
+}
+
+static int64_t post(const Communicator* communicator, const char* operation, const void* data, size_t size,
+                    int type, int reduction, int peer) {
   const bool is_given = data && size <= LARGEST_EXCHANGE && is_computed(data, size);
   Message message;
   begin(&message, "post");
@@ -76,16 +100,19 @@ static int64_t post(const Communicator* communicator, const char* operation, con
   return *ask(&message, data, is_given ? size : 0, NULL);
 }
 
-// Gives null if the result was not computed. Another thread may hold the awaited rank, so the lock is given up.
+// Gives null if the result was not computed. Another thread may hold the awaited rank, so the lock is given
+// up.
 static const void* collect(int64_t ticket, size_t size) {
   enum { WAITING = 0, UNCOMPUTED = 1 };
+
   for (;; unlock(), usleep(500), lock()) {
     Message message;
     begin(&message, "collect");
     add_number(&message, "ticket", ticket);
     size_t length;
     const int64_t* answer = ask(&message, NULL, 0, &length);
-    if (*answer != WAITING) return *answer != UNCOMPUTED && length == sizeof *answer + size ? answer + 1 : NULL;
+    if (*answer != WAITING)
+      return *answer != UNCOMPUTED && length == sizeof *answer + size ? answer + 1 : NULL;
   }
 }
 
@@ -93,24 +120,35 @@ int nccl_split(Communicator* parent, int color, int key, Communicator** child) {
   const int32_t mine[] = {color, key};
   const int64_t* place = collect(post(parent, "split", mine, sizeof mine, 0, 0, 0), 3 * sizeof *place);
   *child = NULL;
-  return color == NO_COLOR ? SUCCESS : place ? join(child, place[0], place[1], place[2], parent->device) : lack();
+  return color == NO_COLOR ? SUCCESS
+         : place           ? join(child, place[0], place[1], place[2], parent->device)
+                           : lack();
 }
 
-int nccl_begin_group(void) { return ++depth, SUCCESS; }
+int nccl_begin_group(void) {
+  ++depth;
+  return SUCCESS;
+}
 
 int nccl_end_group(void) {
   if (depth && --depth) return SUCCESS;
-  for (size_t at = 0; at < pending_count; ++at) set_bytes(pending[at].destination, collect(pending[at].ticket, pending[at].size), pending[at].size);
-  return pending_count = 0, SUCCESS;
+  for (size_t at = 0; at < pending_count; ++at)
+    set_bytes(pending[at].destination, collect(pending[at].ticket, pending[at].size), pending[at].size);
+  pending_count = 0;
+  return SUCCESS;
 }
 
 // `sent` and `received` count elements. Every rank has the same `largest`, so all skip the same exchanges.
-static int exchange(const char* operation, const void* from, size_t sent, void* to, size_t received, size_t largest, int type,
-                    int reduction, int peer, const Communicator* communicator, void* stream) {
+static int exchange(const char* operation, const void* from, size_t sent, void* to, size_t received,
+                    size_t largest, int type, int reduction, int peer, const Communicator* communicator,
+                    void* stream) {
   const size_t width = type_bytes(type);
   note_library_work("NCCL", current_call.name);
   if (capturing(stream) && received) graph_writes(capturing(stream), (Word)to);
-  if (capturing(stream) || !largest || largest * width > LARGEST_EXCHANGE) return set_bytes(to, NULL, received * width), SUCCESS;
+  if (capturing(stream) || !largest || largest * width > LARGEST_EXCHANGE) {
+    set_bytes(to, NULL, received * width);
+    return SUCCESS;
+  }
   const int64_t ticket = post(communicator, operation, from, sent * width, type, reduction, peer);
   if (received) {
     pending = realloc(pending, (pending_count + 1) * sizeof *pending);
@@ -119,20 +157,27 @@ static int exchange(const char* operation, const void* from, size_t sent, void* 
   return depth ? SUCCESS : nccl_end_group();
 }
 
-int nccl_all_reduce(const void* from, void* to, size_t count, int type, int reduction, Communicator* group, void* stream) {
+int nccl_all_reduce(const void* from, void* to, size_t count, int type, int reduction, Communicator* group,
+                    void* stream) {
   return exchange("reduce", from, count, to, count, count, type, reduction, 0, group, stream);
 }
 
-int nccl_reduce(const void* from, void* to, size_t count, int type, int reduction, int root, Communicator* group, void* stream) {
-  return exchange("reduce", from, count, to, root == group->rank ? count : 0, count, type, reduction, 0, group, stream);
+int nccl_reduce(const void* from, void* to, size_t count, int type, int reduction, int root,
+                Communicator* group, void* stream) {
+  return exchange("reduce", from, count, to, root == group->rank ? count : 0, count, type, reduction, 0,
+                  group, stream);
 }
 
-int nccl_reduce_scatter(const void* from, void* to, size_t count, int type, int reduction, Communicator* group, void* stream) {
-  return exchange("reduce-scatter", from, count * group->size, to, count, count * group->size, type, reduction, 0, group, stream);
+int nccl_reduce_scatter(const void* from, void* to, size_t count, int type, int reduction,
+                        Communicator* group, void* stream) {
+  return exchange("reduce-scatter", from, count * group->size, to, count, count * group->size, type,
+                  reduction, 0, group, stream);
 }
 
-int nccl_broadcast(const void* from, void* to, size_t count, int type, int root, Communicator* group, void* stream) {
-  return exchange("broadcast", root == group->rank ? from : NULL, count, to, count, count, type, 0, root, group, stream);
+int nccl_broadcast(const void* from, void* to, size_t count, int type, int root, Communicator* group,
+                   void* stream) {
+  return exchange("broadcast", root == group->rank ? from : NULL, count, to, count, count, type, 0, root,
+                  group, stream);
 }
 
 int nccl_broadcast_in_place(void* data, size_t count, int type, int root, Communicator* group, void* stream) {
@@ -143,12 +188,16 @@ int nccl_all_gather(const void* from, void* to, size_t count, int type, Communic
   return exchange("gather", from, count, to, count * group->size, count, type, 0, 0, group, stream);
 }
 
-int nccl_gather(const void* from, void* to, size_t count, int type, int root, Communicator* group, void* stream) {
-  return exchange("gather", from, count, to, root == group->rank ? count * group->size : 0, count, type, 0, 0, group, stream);
+int nccl_gather(const void* from, void* to, size_t count, int type, int root, Communicator* group,
+                void* stream) {
+  return exchange("gather", from, count, to, root == group->rank ? count * group->size : 0, count, type, 0, 0,
+                  group, stream);
 }
 
-int nccl_scatter(const void* from, void* to, size_t count, int type, int root, Communicator* group, void* stream) {
-  return exchange("scatter", root == group->rank ? from : NULL, count * group->size, to, count, count * group->size, type, 0, root, group, stream);
+int nccl_scatter(const void* from, void* to, size_t count, int type, int root, Communicator* group,
+                 void* stream) {
+  return exchange("scatter", root == group->rank ? from : NULL, count * group->size, to, count,
+                  count * group->size, type, 0, root, group, stream);
 }
 
 int nccl_all_to_all(const void* from, void* to, size_t count, int type, Communicator* group, void* stream) {

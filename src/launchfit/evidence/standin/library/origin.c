@@ -13,6 +13,7 @@ bool pytorch_allocates;
 __thread Origin origin;
 
 EXPORT void launchfit_observe(Observer given) { observer = given; }
+
 EXPORT void launchfit_pytorch_allocates(void) { pytorch_allocates = true; }
 
 // The observer answers through these.
@@ -81,7 +82,8 @@ static int holds_address(struct dl_phdr_info* object, size_t size, void* data) {
   Search* search = data;
   for (int at = 0; at < object->dlpi_phnum; ++at) {
     const ElfW(Phdr)* segment = &object->dlpi_phdr[at];
-    if (segment->p_type == PT_LOAD && search->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+    if (segment->p_type == PT_LOAD &&
+        search->address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz)
       search->name = object->dlpi_name;
   }
   return search->name != NULL;

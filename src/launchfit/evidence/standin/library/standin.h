@@ -31,7 +31,9 @@ enum {
   NOT_SUPPORTED = 801,
 };
 
-typedef struct { unsigned x, y, z; } Dim3;
+typedef struct {
+  unsigned x, y, z;
+} Dim3;
 
 // entry.c
 
@@ -148,8 +150,8 @@ void kernel_writes_anywhere(Graph* graph);
 void kernel_follows_pointers(void);
 void let_any_kernel_write(const void* pointer);
 int copy(void* to, const void* from, size_t size);
-int copy_rows_async(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width, size_t height,
-                    int direction, void* stream);
+int copy_rows_async(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width,
+                    size_t height, int direction, void* stream);
 int synchronize(void);
 
 // streams.c
@@ -157,7 +159,7 @@ int synchronize(void);
 Graph* capturing(void* stream);
 void* add_node(Graph* graph);
 void graph_writes(Graph* graph, Word address);
-void graph_reads_back(Graph* graph);
+void graph_copies_to(Graph* graph, void* destination);
 
 // modules.c
 
@@ -165,7 +167,9 @@ void graph_reads_back(Graph* graph);
 typedef struct {
   int64_t error, id, max_threads, static_smem, stack, registers, ptx_version, binary_version;
   int64_t default_dynamic_smem, most_dynamic_smem, cluster[3], parameter_count;
-  struct { int64_t offset, size, is_read_only; } parameters[];
+  struct {
+    int64_t offset, size, is_read_only;
+  } parameters[];
 } Figures;
 
 typedef struct {

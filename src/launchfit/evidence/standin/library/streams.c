@@ -25,7 +25,8 @@ typedef struct {
 static Stream* stream_of(void* handle) {
   static Stream legacy;
   static __thread Stream own;
-  const bool is_per_thread = (Word)handle == 2 || (!handle && current_call.name && strstr(current_call.name, "_pt"));
+  const bool is_per_thread =
+      (Word)handle == 2 || (!handle && current_call.name && strstr(current_call.name, "_pt"));
   return is_per_thread ? &own : (Word)handle < 2 ? &legacy : handle;
 }
 
@@ -40,17 +41,56 @@ int create_stream_with_priority(Stream** stream, unsigned flags, int priority) {
   return SUCCESS;
 }
 
-int create_stream_with_flags(Stream** stream, unsigned flags) { return create_stream_with_priority(stream, flags, 0); }
-int stream_priority(void* stream, int* priority) { return *priority = stream_of(stream)->priority, SUCCESS; }
-int stream_flags(void* stream, unsigned* flags) { return *flags = stream_of(stream)->flags, SUCCESS; }
-int stream_id(void* stream, uint64_t* id) { return *id = (Word)stream_of(stream), SUCCESS; }
-int stream_device(void* stream, int* device) { return *device = current_device, SUCCESS; }
-int stream_context(void* stream, void** context) { return *context = context_of(current_device), SUCCESS; }
-int stream_contexts(void* stream, void** context, void** green) { return SET(context, context_of(current_device)), SET(green, NULL), SUCCESS; }
+int create_stream_with_flags(Stream** stream, unsigned flags) {
+  return create_stream_with_priority(stream, flags, 0);
+}
 
-int destroy_handle(void* handle) { return free((Word)handle > 2 ? handle : NULL), SUCCESS; }
-int record_event(Event* event, void* stream) { return event ? (event->graph = capturing(stream), SUCCESS) : INVALID_HANDLE; }
-int elapsed_time(float* milliseconds) { return *milliseconds = MILLISECONDS, SUCCESS; }
+int stream_priority(void* stream, int* priority) {
+  *priority = stream_of(stream)->priority;
+  return SUCCESS;
+}
+
+int stream_flags(void* stream, unsigned* flags) {
+  *flags = stream_of(stream)->flags;
+  return SUCCESS;
+}
+
+int stream_id(void* stream, uint64_t* id) {
+  *id = (Word)stream_of(stream);
+  return SUCCESS;
+}
+
+int stream_device(void* stream, int* device) {
+  *device = current_device;
+  return SUCCESS;
+}
+
+int stream_context(void* stream, void** context) {
+  *context = context_of(current_device);
+  return SUCCESS;
+}
+
+int stream_contexts(void* stream, void** context, void** green) {
+  SET(context, context_of(current_device));
+  SET(green, NULL);
+  return SUCCESS;
+}
+
+int destroy_handle(void* handle) {
+  free((Word)handle > 2 ? handle : NULL);
+  return SUCCESS;
+}
+
+int record_event(Event* event, void* stream) {
+  if (!event) return INVALID_HANDLE;
+  event->graph = capturing(stream);
+  return SUCCESS;
+}
+
+int elapsed_time(float* milliseconds) {
+  *milliseconds = MILLISECONDS;
+  return SUCCESS;
+}
 
 // A stream joins a capture by waiting for one of its events.
 int wait_for_event(void* stream, Event* event) {
@@ -76,25 +116,45 @@ int call_back(void* stream, void (*function)(void*, int, void*), void* data) {
   return SUCCESS;
 }
 
-int create_graph(Graph** graph) { return *graph = calloc(1, sizeof **graph), SUCCESS; }
+int create_graph(Graph** graph) {
+  *graph = calloc(1, sizeof **graph);
+  return SUCCESS;
+}
+
 void graph_writes(Graph* graph, Word address) { add_range(&graph->written, address, address + 1, NULL); }
-void graph_reads_back(Graph* graph) { graph->reads_back = true; }
+
+void graph_copies_to(Graph* graph, void* destination) {
+  if (is_on_device(destination))
+    graph_writes(graph, (Word)destination);
+  else
+    graph->reads_back = true;
+}
 
 // Nothing can be asked of a node, so its handle is only its number.
 void* add_node(Graph* graph) { return (void*)++graph->node_count; }
-int add_plain_node(void** node, Graph* graph) { return *node = add_node(graph), SUCCESS; }
 
-int add_fill_node(void** node, Graph* graph, void* dependencies, size_t count, const Word* destination) {
-  return graph_writes(graph, *destination), add_plain_node(node, graph);
+int add_plain_node(void** node, Graph* graph) {
+  *node = add_node(graph);
+  return SUCCESS;
 }
 
-int add_copy_node(void** node, Graph* graph, void* dependencies, size_t count, void* to) {
-  is_on_device(to) ? graph_writes(graph, (Word)to) : graph_reads_back(graph);
+int add_fill_node(void** node, Graph* graph, void* dependencies, size_t count, const Word* destination) {
+  graph_writes(graph, *destination);
   return add_plain_node(node, graph);
 }
 
+int add_copy_node(void** node, Graph* graph, void* dependencies, size_t count, void* to) {
+  graph_copies_to(graph, to);
+  return add_plain_node(node, graph);
+}
+
+typedef struct {
+  Word source[8], array, position[3];
+  void* to;
+} CopyParameters;
+
 int add_general_copy_node(void** node, Graph* graph, void* dependencies, size_t count,
-                          const struct { Word source[8], array, position[3]; void* to; } * copy) {
+                          const CopyParameters* copy) {
   return add_copy_node(node, graph, dependencies, count, copy->to);
 }
 
@@ -117,13 +177,22 @@ int end_capture(void* stream, Graph** graph) {
   Graph* captured = capturing(stream);
   if (!captured) return ILLEGAL_STATE;
   captured->is_open = false;
-  return SET(graph, captured), SUCCESS;
+  SET(graph, captured);
+  return SUCCESS;
 }
 
-int is_capturing(void* stream, int* status) { return *status = capturing(stream) != NULL, SUCCESS; }
+int is_capturing(void* stream, int* status) {
+  *status = capturing(stream) != NULL;
+  return SUCCESS;
+}
 
-int capture_info_with_edges(void* stream, int* status, uint64_t* id, Graph** graph, void** nodes, void** edges, size_t* count) {
-  SET(id, (Word)capturing(stream)), SET(graph, capturing(stream)), SET(nodes, NULL), SET(edges, NULL), SET(count, 0);
+int capture_info_with_edges(void* stream, int* status, uint64_t* id, Graph** graph, void** nodes,
+                            void** edges, size_t* count) {
+  SET(id, (Word)capturing(stream));
+  SET(graph, capturing(stream));
+  SET(nodes, NULL);
+  SET(edges, NULL);
+  SET(count, 0);
   return is_capturing(stream, status);
 }
 
@@ -131,26 +200,41 @@ int capture_info(void* stream, int* status, uint64_t* id, Graph** graph, void** 
   return capture_info_with_edges(stream, status, id, graph, nodes, NULL, count);
 }
 
-int capture_id(void* stream, int* status, uint64_t* id) { return capture_info(stream, status, id, NULL, NULL, NULL); }
+int capture_id(void* stream, int* status, uint64_t* id) {
+  return capture_info(stream, status, id, NULL, NULL, NULL);
+}
 
 int exchange_capture_mode(int* mode) {
   static __thread int current;
   const int former = current;
   current = *mode;
-  return *mode = former, SUCCESS;
+  *mode = former;
+  return SUCCESS;
 }
 
 // An executable graph points to its graph, which is therefore never freed.
-int instantiate(Graph*** executable, Graph* graph) { return *executable = new_handle(), **executable = graph, SUCCESS; }
-int update_executable(Graph** executable, Graph* graph, int* result) { return *executable = graph, SET(result, 0), SUCCESS; }
-int update_executable_of_hip(Graph** executable, Graph* graph, void* node, int* result) { return update_executable(executable, graph, result); }
+int instantiate(Graph*** executable, Graph* graph) {
+  *executable = new_handle();
+  **executable = graph;
+  return SUCCESS;
+}
+
+int update_executable(Graph** executable, Graph* graph, int* result) {
+  *executable = graph;
+  SET(result, 0);
+  return SUCCESS;
+}
+
+int update_executable_of_hip(Graph** executable, Graph* graph, void* node, int* result) {
+  return update_executable(executable, graph, result);
+}
 
 int launch_graph(Graph** executable, void* stream) {
   const Graph* graph = *executable;
   origin.is_in_operator = false;
-  for (size_t at = 0; at < graph->written.count; ++at) kernel_writes(graph->written.items[at].start, capturing(stream));
+  for (size_t at = 0; at < graph->written.count; ++at)
+    kernel_writes(graph->written.items[at].start, capturing(stream));
   kernel_follows_pointers();
   host_sees_outputs |= graph->reads_back;
   return SUCCESS;
 }
-

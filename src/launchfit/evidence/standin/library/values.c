@@ -1,7 +1,8 @@
 // Which bytes of device memory hold their true values. No kernel runs, so whatever one may write does not.
 #include "standin.h"
 
-// Larger copies are skipped. So are all but tiny ones once much is kept, as when a model is uploaded in pieces.
+// Larger copies are skipped. So are all but tiny ones once much is kept, as when a model is uploaded in
+// pieces.
 enum { LARGEST_COPY = 4 << 20, TINY_COPY = 64 << 10, MOST_KEPT = 256 << 20 };
 
 static Ranges computed;
@@ -58,7 +59,8 @@ void kernel_writes(Word address, Graph* graph) {
 void kernel_writes_anywhere(Graph* graph) {
   if (origin.is_in_operator) return;
   for (size_t at = 0; at < allocations.count; ++at)
-    if (((Allocation*)allocations.items[at].value)->kind == ON_DEVICE) kernel_writes(allocations.items[at].start, graph);
+    if (((Allocation*)allocations.items[at].value)->kind == ON_DEVICE)
+      kernel_writes(allocations.items[at].start, graph);
   computed.count = 0;
 }
 
@@ -100,8 +102,10 @@ void release_filled(size_t size) { kept -= size; }
 // A null source stands for bytes that were not computed.
 void set_bytes(void* destination, const void* source, size_t size) {
   if (!size) return;
-  if (!is_on_device(destination))
-    source ? (void)memmove(destination, source, size) : note_uncomputed_read(destination, size);
+  if (!is_on_device(destination) && source)
+    memmove(destination, source, size);
+  else if (!is_on_device(destination))
+    note_uncomputed_read(destination, size);
   else if (!source)
     forget_bytes((Word)destination, (Word)destination + size);
   else if (keep(destination, size))
@@ -114,7 +118,7 @@ int copy_async(void* to, const void* from, size_t size, int direction, void* str
   if (!to || !from) return INVALID_VALUE;
   if (graph) {
     add_node(graph);
-    is_on_device(to) ? graph_writes(graph, (Word)to) : graph_reads_back(graph);
+    graph_copies_to(graph, to);
     return SUCCESS;
   }
   const bool is_true = is_computed(from, size);
@@ -124,22 +128,34 @@ int copy_async(void* to, const void* from, size_t size, int direction, void* str
   return SUCCESS;
 }
 
-int copy(void* to, const void* from, size_t size) { return synchronize(), copy_async(to, from, size, 0, NULL); }
-int copy_on_stream(void* to, const void* from, size_t size, void* stream) { return copy_async(to, from, size, 0, stream); }
-int copy_peer(void* to, Word target, const void* from, Word source, size_t size) { return copy(to, from, size); }
+int copy(void* to, const void* from, size_t size) {
+  synchronize();
+  return copy_async(to, from, size, 0, NULL);
+}
+
+int copy_on_stream(void* to, const void* from, size_t size, void* stream) {
+  return copy_async(to, from, size, 0, stream);
+}
+
+int copy_peer(void* to, Word target, const void* from, Word source, size_t size) {
+  return copy(to, from, size);
+}
 
 int copy_peer_async(void* to, Word target, const void* from, Word source, size_t size, void* stream) {
   return copy_async(to, from, size, 0, stream);
 }
 
-int copy_rows_async(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width, size_t height,
-                    int direction, void* stream) {
+int copy_rows_async(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width,
+                    size_t height, int direction, void* stream) {
   if (!width || !height) return SUCCESS;
   if (width > to_pitch || width > from_pitch) return INVALID_VALUE;
   if (capturing(stream)) return copy_async(to, from, width, direction, stream);
   bool is_true = width * height <= LARGEST_COPY || !(is_on_device(to) || is_on_device(from));
   for (size_t row = 0; row < height && is_true; ++row) is_true = is_computed(from + row * from_pitch, width);
-  if (!is_true) return set_bytes(to, NULL, is_on_device(to) ? (height - 1) * to_pitch + width : width), SUCCESS;
+  if (!is_true) {
+    set_bytes(to, NULL, is_on_device(to) ? (height - 1) * to_pitch + width : width);
+    return SUCCESS;
+  }
   for (size_t row = 0; row < height; ++row) set_bytes(to + row * to_pitch, from + row * from_pitch, width);
   return SUCCESS;
 }
@@ -150,25 +166,46 @@ int copy_rows(char* to, size_t to_pitch, const char* from, size_t from_pitch, si
 
 static int fill(char* to, uint32_t value, size_t width, size_t count, void* stream) {
   Graph* graph = capturing(stream);
-  if (graph) return add_node(graph), graph_writes(graph, (Word)to), SUCCESS;
+  if (graph) {
+    add_node(graph);
+    graph_writes(graph, (Word)to);
+    return SUCCESS;
+  }
   if (count && !to) return INVALID_VALUE;
   if (!count || (is_on_device(to) && !keep(to, width * count))) return SUCCESS;
-  if (width == 1) return memset(to, value, count), SUCCESS;
+  if (width == 1) {
+    memset(to, value, count);
+    return SUCCESS;
+  }
   for (size_t at = 0; at < count; ++at) memcpy(to + at * width, &value, width);
   return SUCCESS;
 }
 
 int fill_8(void* to, int value, size_t count) { return fill(to, value, 1, count, NULL); }
+
 int fill_16(void* to, int value, size_t count) { return fill(to, value, 2, count, NULL); }
+
 int fill_32(void* to, int value, size_t count) { return fill(to, value, 4, count, NULL); }
-int fill_8_async(void* to, int value, size_t count, void* stream) { return fill(to, value, 1, count, stream); }
-int fill_16_async(void* to, int value, size_t count, void* stream) { return fill(to, value, 2, count, stream); }
-int fill_32_async(void* to, int value, size_t count, void* stream) { return fill(to, value, 4, count, stream); }
+
+int fill_8_async(void* to, int value, size_t count, void* stream) {
+  return fill(to, value, 1, count, stream);
+}
+
+int fill_16_async(void* to, int value, size_t count, void* stream) {
+  return fill(to, value, 2, count, stream);
+}
+
+int fill_32_async(void* to, int value, size_t count, void* stream) {
+  return fill(to, value, 4, count, stream);
+}
+
 int write_32(void* stream, void* to, int value) { return fill(to, value, 4, 1, stream); }
 
 int fill_rows_async(char* to, size_t pitch, int value, size_t width, size_t height, void* stream) {
-  if (height && pitch * height > LARGEST_COPY && is_on_device(to) && !capturing(stream))
-    return set_bytes(to, NULL, (height - 1) * pitch + width), SUCCESS;
+  if (height && pitch * height > LARGEST_COPY && is_on_device(to) && !capturing(stream)) {
+    set_bytes(to, NULL, (height - 1) * pitch + width);
+    return SUCCESS;
+  }
   for (size_t row = 0; row < height; ++row) fill(to + row * pitch, value, 1, width, stream);
   return SUCCESS;
 }
@@ -197,7 +234,10 @@ EXPORT bool launchfit_is_computed(const void* pointer, size_t size) {
 
 EXPORT void launchfit_set_computed(Word start, size_t size, bool is_true) {
   lock();
-  is_true ? join_range(&computed, start, start + size) : forget_bytes(start, start + size);
+  if (is_true)
+    join_range(&computed, start, start + size);
+  else
+    forget_bytes(start, start + size);
   unlock();
 }
 
