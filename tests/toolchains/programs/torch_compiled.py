@@ -11,6 +11,12 @@ def double(values):
     tl.store(at, tl.load(at) * 2)
 
 
+@triton.jit
+def round_to_fp8(values):
+    at = values + tl.arange(0, 128)
+    tl.store(at, tl.load(at).to(tl.float8e4nv).to(tl.float32))
+
+
 def step(values, rows):
     values = values[rows].softmax(-1)
     double[(4,)](values)
@@ -23,5 +29,5 @@ for _ in range(3):
     graphed(values, rows)  # graphed
 if rows.tolist() != [0, 1, 2, 3]:
     raise ValueError("an input lost its values")
-torch.compile(lambda x: x.to(torch.float8_e4m3fn))(values)  # fp8
+torch.compile(lambda x: round_to_fp8[(1,)](x))(values)  # fp8
 values.sin()  # after it

@@ -49,7 +49,11 @@ def _given_up(tuner: Any, source: Any, options: dict[str, Any]) -> Any:
 
     class GivenUp(HookedKernel):
         def described(self, launch: Launched) -> Launched:
-            return replace(launch, library="Inductor", operator="torch.compile", definition=None)
+            # The lines of generated code mean nothing to the user.
+            refusal = launch.refusal and replace(launch.refusal, line=None)
+            return replace(
+                launch, library="Inductor", operator="torch.compile", definition=None, refusal=refusal
+            )
 
         def cure(self) -> str | None:
             return _flex_cure(self)
