@@ -19,7 +19,6 @@ from .schema import Operator
 _KEY = torch._C.DispatchKey
 _BELOW = torch._C._dispatch_keyset_full_after(_KEY.BackendSelect)
 _FOR_EVERY_DEVICE = ("aten::copy_", "aten::_linalg_check_errors")
-_WRAPS_A_NUMBER_ON_THE_GPU = "tensor.device().is_cpu()"
 _TOUCH_NO_VALUES = {
     *(
         "as_strided",
@@ -57,17 +56,13 @@ def _go_on(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _launch(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
-    try:
+    if not operator.wraps_a_number_on_the_gpu:
         return _go_on(operator, keys, args, kwargs)
-    except RuntimeError as error:
-        if _WRAPS_A_NUMBER_ON_THE_GPU not in str(error):
-            raise
-    # Such a tensor cannot come to Python, as in `2 ** x`. So the operators that this one calls are let
-    # through, and those that make tensors get their device from the thread.
-    with (
-        torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_KEY.BackendSelect)),
-        torch._C._IncludeDispatchKeyGuard(_KEY.CUDA),
-    ):
+    # Such a tensor cannot come to Python. So the operators that this one calls are let through, and those
+    # that make tensors get their device from the thread. Only this guard takes a device's key out again.
+    included = torch._C._dispatch_tls_local_include_set().add(_KEY.CUDA)
+    excluded = torch._C._dispatch_tls_local_exclude_set().add(_KEY.BackendSelect)
+    with torch._C._ForceDispatchKeyGuard(included, excluded):
         return _go_on(operator, keys, args, kwargs)
 
 

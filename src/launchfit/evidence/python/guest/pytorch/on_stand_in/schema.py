@@ -14,6 +14,7 @@ _OVERWRITE = {
 # Their schemas do not say that they update the running statistics.
 _UPDATE_STATISTICS = {"native_batch_norm", "cudnn_batch_norm", "batch_norm_gather_stats_with_counts"}
 _READ_THEIR_LENGTH = {"nonzero", "_unique", "_unique2", "unique_consecutive"}
+_WRAP_A_NUMBER = {"pow", "isin", "searchsorted", "bucketize"}
 _NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -27,6 +28,10 @@ class Operator:
         self.written |= {"running_mean", "running_var"} if self.name in _UPDATE_STATISTICS else set()
         self.only_written = {each.name for each in arguments if each.is_out}
         self.only_written |= {"self"} if self.name in _OVERWRITE else set()
+        self.wraps_a_number_on_the_gpu = self.name in _WRAP_A_NUMBER and overload._overloadname.startswith(
+            "Scalar"
+        )
+        """If so, it makes a special kind of tensor of its first number, as in `2 ** x`."""
         self.reads_its_length = self.name in _READ_THEIR_LENGTH
         """If so, it reads one number back from the GPU: the length of its first result."""
         self.tells_of_values = not {
