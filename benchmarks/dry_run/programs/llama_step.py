@@ -36,7 +36,7 @@ def train(size, *options):
         optimizer.step()
         optimizer.zero_grad()
         print(f"loss {loss.item():.3f}")
-    print("peak", torch.cuda.max_memory_reserved())
+    print("peak", torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved())
 
 
 if __name__ == "__main__":
