@@ -1,5 +1,6 @@
 """What training scripts use, on the stand-in. None of it is at fault, or decides by a kernel's output."""
 
+import gc
 import io
 
 import torch
@@ -42,6 +43,14 @@ square = torch.randn(1024, 1024, device="cuda")
     torch.fft.rfft2(square),
 )  # libraries
 torch.eye(8, device="cuda").to_sparse_csr() @ square[:8]
+
+# No tensor may wait for the collector, or the peak would be too high.
+gc.collect()
+gc.disable()
+held = torch.cuda.memory_allocated()
+torch.autograd.grad((heads * heads + heads).sum(), heads)
+assert torch.cuda.memory_allocated() == held
+gc.enable()
 
 start, end, side = torch.cuda.Event(True), torch.cuda.Event(True), torch.cuda.Stream()
 with torch.cuda.stream(side):

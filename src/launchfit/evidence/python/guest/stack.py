@@ -37,9 +37,10 @@ def _waiting_for_backward(outermost: FrameType) -> FrameType | None:
     """PyTorch runs a backward pass on a thread of its own, while the thread that asked for it waits."""
     if outermost.f_code.co_name in _ENTRY_POINTS:
         return None
-    waiting = (
+    # A generator would hold this very frame, and that cycle would keep the operator's tensors alive.
+    waiting = [
         frame for frame in sys._current_frames().values() if frame.f_code.co_name == "_engine_run_backward"
-    )
+    ]
     return next((frame for frame in waiting if _outermost(frame).f_code.co_name in _ENTRY_POINTS), None)
 
 
