@@ -17,7 +17,7 @@ from launchfit.cli import options
 from launchfit.cli.deliver import Delivery
 from launchfit.commands.check.plan import Inputs
 from launchfit.commands.check.request import CheckRequest, Depth, GivenSizes, Listener, Progress
-from launchfit.commands.check.run import report_of
+from launchfit.commands.check.run import build_of, report_of
 from launchfit.commands.check.sources import Source, Sources, anchored, gather_sources
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.environment import VARIABLES
@@ -62,15 +62,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
     """What to compile, how, and for which GPUs."""
-    parser.usage = "%(prog)s [options] [FILE...] [-p BUILD_DIR] [-- COMPILER_FLAG...]"
+    parser.usage = "%(prog)s [options] [FILE...] [-p BUILD_DIR | --package DIR] [-- COMPILER_FLAG...]"
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="CUDA or HIP source; with -p, a part of the build"
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="CUDA or HIP source; with -p or --package, a part of the build",
     )
     parser.add_argument(
         "-p",
         "--project",
         metavar="BUILD_DIR",
         help="take the files and their flags from this compile_commands.json or build.ninja, or its folder",
+    )
+    parser.add_argument(
+        "--package", metavar="DIR", help="take them from this Python package's setup.py or pyproject.toml"
+    )
+    parser.add_argument(
+        "--python", metavar="PATH", help="the Python that has what the package's build needs, such as PyTorch"
     )
     options.add_targets(parser)
     options.add_blocks(parser)
@@ -158,9 +167,15 @@ def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = F
     keys = settings.keys
     args.fail_on = vars(args).get("fail_on") or keys.fail_on or "error"
     args.baseline = vars(args).get("baseline") or settings.path(keys.baseline)
-    build, names = args.project or settings.path(keys.build), args.files or settings.files()
+    names, targets = args.files or settings.files(), args.targets or settings.targets()
+    project, package = args.project, args.package
+    if project is None and package is None:
+        project, package = settings.path(keys.build), settings.path(keys.package)
+    build = build_of(project, package, args.python, targets, progress)
     if not (names or build):
-        raise LaunchfitError("name a source file, as in `launchfit check kernels.cu`, or a build with -p")
+        raise LaunchfitError(
+            "name a source file, as in `launchfit check kernels.cu`, a build with -p, or a --package"
+        )
 
     def flags(written: Sequence[str], typed: Sequence[str]) -> tuple[str, ...]:
         return (*anchored(written, settings.folder), *(anchored(typed, Path.cwd()) if build else typed))
@@ -170,11 +185,12 @@ def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = F
     problems = [each for each in listed.problems if not settings.excludes(each.file)]
     excluded = len(listed.found) + len(listed.problems) - len(sources) - len(problems)
     host_files = [each for each in listed.host if not settings.excludes(each.file)]
-    targets = args.targets or settings.targets()
+    left_out = [*(each.path for each in listed.found), *(each.file for each in listed.host)]
     inputs = Inputs(
         sources=[replace(each, compiler=each.compiler or args.compiler) for each in sources],
         host_files=host_files,
         is_whole=listed.is_whole and not excluded and host_files == listed.host,
+        left_out=[*listed.left_out, *filter(settings.excludes, left_out)],
         problems=problems,
         notices=[*listed.notices, *([f"files excluded by {settings.file}: {excluded}"] if excluded else [])],
         compiler=args.compiler,

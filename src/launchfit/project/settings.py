@@ -31,6 +31,7 @@ _LISTS = ("files", "targets", "exclude")
 class Keys(Struct, frozen=True, rename="kebab"):
     format: int = SETTINGS_FORMAT
     build: Text | None = None
+    package: Text | None = None
     files: tuple[Text, ...] = ()
     exclude: tuple[Text, ...] = ()
     targets: tuple[Text, ...] = ()

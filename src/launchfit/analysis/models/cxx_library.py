@@ -5,6 +5,7 @@ import re
 from launchfit.analysis.models.c_library import Model
 from launchfit.analysis.models.effects import (
     describe_call,
+    has_result_slot,
     overwrite_pointee,
     pointer_arguments,
     result_of,
@@ -42,7 +43,7 @@ def model_for(name: str) -> Model | None:
 
 
 def _output(machine: Machine, call: Call) -> Value:
-    if call.callee and " sret(" in call.callee.signature:
+    if has_result_slot(call):
         overwrite_pointee(machine, call, call.arguments[0], None)
     return result_of(call, Origin.UNREAD)
 
@@ -50,7 +51,7 @@ def _output(machine: Machine, call: Call) -> Value:
 def _self_contained(machine: Machine, call: Call) -> Value:
     """It writes only to its object, its result and its mutable arguments, and keeps what it is given."""
     memory, addresses = machine.memory, pointer_arguments(call)
-    own = 1 if call.callee and " sret(" in call.callee.signature else 0
+    own = int(has_result_slot(call))
     if call.name.startswith("_ZN") and not call.name.startswith("_ZNK"):
         own += 1
     written = addresses if changes_parameters(call.name) else addresses[:own]

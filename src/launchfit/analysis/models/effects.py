@@ -9,7 +9,7 @@ from launchfit.analysis.symbolic.machine import Machine
 from launchfit.analysis.symbolic.memory import pointees
 from launchfit.analysis.symbolic.naming import member
 from launchfit.analysis.symbolic.spelling import spelt
-from launchfit.analysis.symbolic.terms import Origin, Symbol, Value
+from launchfit.analysis.symbolic.terms import Origin, Role, Symbol, Value
 from launchfit.cpp.names import bare_name, demangle
 
 _PREFIX = re.compile(r"^__isoc\d+_")
@@ -29,6 +29,11 @@ def result_of(call: Call, origin: Origin, name: str = "") -> Value:
     cause = "" if origin == Origin.INPUT else not_read(call)
     result = Symbol(origin, intervals.window(kind.bits or 64, signed=True), name=name, cause=cause)
     return terms.truth(result) if kind.bits == 1 else result
+
+
+def has_result_slot(call: Call) -> bool:
+    """Says whether its first argument is where it builds its result."""
+    return bool(call.callee and " sret(" in call.callee.signature)
 
 
 def pointer_arguments(call: Call) -> list[Value]:
@@ -53,7 +58,12 @@ def describe_call(machine: Machine, call: Call, most_arguments: int = 4) -> str:
 
 
 def overwrite_pointee(
-    machine: Machine, call: Call, address: Value, size: int | None, origin: Origin = Origin.UNREAD
+    machine: Machine,
+    call: Call,
+    address: Value,
+    size: int | None,
+    origin: Origin = Origin.UNREAD,
+    role: Role = Role.PLAIN,
 ) -> None:
     """With no size, the call may write anything from there to the object's end."""
     cause = "" if origin == Origin.INPUT else f"`{callee_name(call)}` writes it"
@@ -65,7 +75,7 @@ def overwrite_pointee(
         exact = size is not None and isinstance(place.offset, int)
         length = size if exact and size else cells.ENDLESS - first
         # Only as a part of a larger unknown does it get its name and width when it is read.
-        unknown = cells.part(Symbol(origin, cause=cause), length + 1, 0, length)
+        unknown = cells.part(Symbol(origin, cause=cause, role=role), length + 1, 0, length)
         assert isinstance(unknown, Symbol)
         unknown.whole[0].location = machine.memory.location  # type: ignore[index]
         machine.memory.overwrite(call.state, place.target, first, length, unknown)
@@ -79,6 +89,14 @@ def give_to_unread_code(machine: Machine, call: Call, *, only_reads: bool = Fals
             if target.is_global:
                 overwrite_pointee(machine, call, target.at(), None)
     machine.memory.havoc(call.state, not_read(call))
+
+
+def written_at_any_time(machine: Machine, call: Call) -> Value:
+    """It keeps what it is given, for the GPU or another thread to write."""
+    for target in machine.memory.reachable(call.state, call.arguments[has_result_slot(call) :]):
+        target.is_wild |= not target.is_constant
+    give_to_unread_code(machine, call)
+    return status_code()
 
 
 def status_code() -> Symbol:

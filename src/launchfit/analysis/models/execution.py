@@ -17,11 +17,12 @@ from launchfit.analysis.symbolic.objects import Epoch, MemoryObject
 from launchfit.analysis.symbolic.paths import State
 from launchfit.analysis.symbolic.program import LinkedProgram
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Value
-from launchfit.cpp.names import demangle, short_name
+from launchfit.cpp.names import demangle, parameter_types, short_name
 
 _MOST_HELPER_STEPS = 20_000
 _MOST_INITIALISER_STEPS = 100_000
 _MOST_WRITER_STEPS = 10_000
+_HIDDEN = ("%this", "%agg.result")
 
 
 @dataclass(eq=False)
@@ -145,28 +146,32 @@ class Executor:
 
 
 def _arguments(function: IrFunction, origin: Origin) -> list[Value]:
-    signature = demangle(function.name).removesuffix(" const")
-    declared = signature[len(short_name(signature)) + 1 : -1].split(", ")
-    own = [each for each in function.parameters if each.name not in ("%this", "%agg.result")]
+    declared = parameter_types(demangle(function.name).removesuffix(" const"))
+    # A small struct comes in several registers.
+    own = dict.fromkeys(source_name(each.name) for each in function.parameters if each.name not in _HIDDEN)
     types = dict(zip(own, declared, strict=True)) if len(own) == len(declared) else {}
     cause = "" if origin == Origin.INPUT else "unread code calls the function"
     found: list[Value] = []
     for parameter in function.parameters:
         name, kind = parameter
-        is_signed = types.get(parameter) != "unsigned int"
+        is_signed = types.get(source_name(name)) != "unsigned int"
         value = Symbol(origin, intervals.window(kind.bits or 64, signed=is_signed), cause=cause)
         value.settled = True
         if ".coerce" in name:  # part of a struct, which is named when it is read
             found.append(cells.part(value, kind.size + 1, 0, kind.size))
             continue
         value.name = source_name(name)
-        if kind is POINTER and (reference := _referent(function, value, len(found))):
+        if kind is POINTER and (
+            reference := _referent(function, value, len(found), types.get(value.name, "*"))
+        ):
             reference.name = value.name
         found.append(terms.truth(value) if kind.bits == 1 else value)
     return found
 
 
-def _referent(function: IrFunction, pointer: Symbol, position: int) -> MemoryObject | None:
-    """A reference is spelt as the thing itself."""
-    is_reference = position in function.dereferenceable or f"%{pointer.name}" in function.by_value
+def _referent(function: IrFunction, pointer: Symbol, position: int, declared: str) -> MemoryObject | None:
+    """A reference, or a class that is passed by value, is spelt as the thing itself."""
+    is_reference = (
+        position in function.dereferenceable or f"%{pointer.name}" in function.by_value or "*" not in declared
+    )
     return objects.spot(pointer).target if is_reference and pointer.name != "this" else None

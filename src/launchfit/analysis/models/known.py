@@ -8,6 +8,7 @@ from launchfit.analysis.models import c_library, cxx_library, transfers
 from launchfit.analysis.models.c_library import Model
 from launchfit.analysis.models.events import LibraryEvent
 from launchfit.analysis.models.launches import LaunchCalls, only_packs_arguments
+from launchfit.analysis.models.pytorch.library import PyTorch
 from launchfit.analysis.models.queries import BEST_BLOCK, DeviceQueries
 from launchfit.analysis.models.unread import call_unread
 from launchfit.analysis.symbolic.calls import api_name
@@ -34,6 +35,7 @@ class KnownFunctions:
         self.launches = LaunchCalls(machine)
         self._queries = DeviceQueries(machine, self.launches)
         self._handlers = self.launches.handlers | self._queries.handlers
+        self._pytorch_model = cache(PyTorch(machine, self.launches, self._queries).model_for)
         self._ordinary: set[IrFunction] = set()
         """Those that were found to have no model."""
 
@@ -59,6 +61,8 @@ class KnownFunctions:
             stack = self.launches.stack()
             machine.events += (LibraryEvent(kernel, stack) for kernel in graph.kernels_behind(name))
             return (call_unread(machine, call),)
+        if bound := self._pytorch_model(callee):
+            return (bound(call),)
         model = _model_of_any(name)
         if model is None and not callee.text and not machine.program.is_defined(name):
             model = _model_of_declared(name)

@@ -273,11 +273,17 @@ class LaunchCalls:
         return 0
 
     def _get_device(self, call: Call) -> Value:
-        self._machine.memory.store(call.state, call.arguments[0], 4, self._read(call, self._device))
+        self._machine.memory.store(call.state, call.arguments[0], 4, self.current_device(call))
         return 0
 
+    def current_device(self, call: Call) -> Value:
+        return self._read(call, self._device)
+
+    def set_device(self, call: Call, device: Value) -> None:
+        self._machine.memory.store(call.state, self._device, 4, device)
+
     def _set_device(self, call: Call) -> Value:
-        self._machine.memory.store(call.state, self._device, 4, call.arguments[0])
+        self.set_device(call, call.arguments[0])
         return status_code()
 
     def _reset(self, call: Call) -> Value:

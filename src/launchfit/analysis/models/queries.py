@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrModule
@@ -11,11 +12,13 @@ from launchfit.analysis.models.prelude import LAYOUT, layout_rows
 from launchfit.analysis.symbolic import cells, objects, terms
 from launchfit.analysis.symbolic.frames import Call
 from launchfit.analysis.symbolic.machine import Machine
+from launchfit.analysis.symbolic.memory import INDEXED
 from launchfit.analysis.symbolic.objects import MemoryObject
 from launchfit.analysis.symbolic.terms import Origin, Symbol, Term, Value
 
 BEST_BLOCK = re.compile(r"_ZL?\d+(?:cuda|hip)OccupancyMaxPotentialBlockSize(VariableSMem)?(?:WithFlags)?I")
 _PROPERTIES = re.compile(r"%struct\.(cudaDeviceProp|hipDeviceProp_t\w*)$")
+_PROPERTIES_IN_TEXT = re.compile(r"getelementptr [^%]*%struct\.(cuda|hip)DeviceProp")
 _COUNTS = (1, 2**31 - 1)
 
 
@@ -27,8 +30,9 @@ class DeviceQueries:
             number: name for (group, name), number in self._layout.items() if group == "attribute"
         }
         self._properties = self._answers("device", None)
-        self._starts: dict[MemoryObject, int] = {}
-        """Where a struct of device properties lies in an object that was not seen to be filled."""
+        self.properties_object = MemoryObject(initial=self._properties, is_constant=True)
+        self._offsets: dict[Value, int] = {}
+        """The addresses that the code takes to lie in a struct of device properties."""
         self.handlers: dict[str, Callable[[Call], Value]] = {
             "GetDeviceProperties": self._get_properties,
             "GetDeviceCount": self._get_count,
@@ -39,29 +43,35 @@ class DeviceQueries:
         }
 
     def addressed(self, instruction: Instruction, base: Value) -> None:
-        if instruction.source_type.name.endswith(("Prop", "_t", "R0600")) and _PROPERTIES.match(
-            instruction.source_type.name
-        ):
-            for _, place in objects.spots(base) or ():
-                if isinstance(place.offset, int):
-                    self._starts[place.target] = place.offset
+        if not isinstance(base, Term):
+            return
+        if _is_properties(instruction):
+            self._offsets[base] = 0
+        if base in self._offsets and len(instruction.operands) == 1:
+            field = objects.advance(base, instruction.numbers[0])
+            self._offsets[field] = self._offsets[base] + instruction.numbers[0]
 
     def loaded(self, address: Value, value: Value, size: int) -> Value:
-        """Device properties that unread code filled in, as PyTorch does, hold the same answers."""
-        if not (isinstance(address, Term) and address.op in ("pointer", "symbol")):
+        """Device properties that an earlier call or unread code filled in hold the same answers."""
+        offset, is_global = self._offsets.get(address), False
+        if isinstance(address, Term) and address.op == "pointer" and address.args[0].is_global:
+            target, at = address.args[:2]
+            is_global = True
+            if isinstance(at, int) and _PROPERTIES.match(self._machine.variables.types.get(target, "")):
+                offset = at
+        if offset is None or not 0 <= offset <= self._layout["struct", "device"] - size:
             return value
-        target, offset = objects.spot(address)[:2]
-        if _PROPERTIES.match(self._machine.variables.types.get(target, "")):
-            self._starts[target] = 0
-        if target not in self._starts or not isinstance(offset, int):
+        modules = {self._machine.program.home, self._machine.frames[-1].function.module}
+        if any(offset in _fields_set_in(module) for module in modules):
             return value
-        inside = 0 <= offset - self._starts[target] <= self._layout["struct", "device"] - size
-        is_ours = isinstance(value, Term) and value.origin == Origin.OPAQUE and not target.is_global
-        return (
-            cells.read(self._properties, offset - self._starts[target], size)
-            if inside and not is_ours
-            else value
-        )
+
+        def answer(arm: Value) -> Value:
+            if not isinstance(arm, Symbol):
+                return arm
+            is_ours = arm.origin == Origin.OPAQUE and not is_global and arm.cause != INDEXED
+            return arm if is_ours else cells.read(self._properties, offset, size)
+
+        return terms.on_arms(value, answer)
 
     def _answers(self, group: str, kernel: str | None) -> cells.Cells:
         rest = Symbol(Origin.DEVICE, cause=f"it depends on a {group} property that is not known")
@@ -124,6 +134,26 @@ class DeviceQueries:
             call, 0, 4, terms.arithmetic("mul", terms.ask("multiProcessorCount"), terms.integer(blocks))
         )
         return self._give(call, 1, 4, best)
+
+
+def _is_properties(address: Instruction) -> bool:
+    name = address.source_type.name
+    return name.endswith(("Prop", "_t", "R0600")) and bool(_PROPERTIES.match(name))
+
+
+@cache
+def _fields_set_in(module: IrModule) -> set[int]:
+    """Returns the offsets of the device properties to which the code gives values of its own."""
+    found = set()
+    for function in module.functions.values():
+        if "DeviceProp" in function.text and _PROPERTIES_IN_TEXT.search(function.text):
+            offsets: dict[object, int] = {}
+            for step, _ in (each for block in module.blocks(function).values() for each in block):
+                if step.op == "getelementptr" and (_is_properties(step) or step.operands[0] in offsets):
+                    offsets[step.result] = offsets.get(step.operands[0], 0) + step.numbers[0]
+                elif step.op == "store" and step.operands[1] in offsets:
+                    found.add(offsets[step.operands[1]])
+    return found
 
 
 def _read_layout(module: IrModule) -> dict[tuple[str, str], int]:

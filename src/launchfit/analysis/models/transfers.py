@@ -4,17 +4,18 @@ import re
 
 from launchfit.analysis.models.c_library import Model
 from launchfit.analysis.models.effects import (
-    give_to_unread_code,
+    has_result_slot,
     overwrite_pointee,
     pointer_arguments,
     result_of,
     status_code,
+    written_at_any_time,
 )
 from launchfit.analysis.symbolic.calls import api_name
 from launchfit.analysis.symbolic.frames import Call
 from launchfit.analysis.symbolic.machine import Machine
 from launchfit.analysis.symbolic.memory import pointees
-from launchfit.analysis.symbolic.terms import Origin, Value
+from launchfit.analysis.symbolic.terms import Origin, Role, Value
 
 _LIBRARY = re.compile(
     r"(?:(?:cu|hip|roc)(?:blas(?:Lt)?|dnn|rand|fft|sparse|solver(?:Dn)?)|nccl)_?([A-Za-z]\w*)$"
@@ -40,7 +41,7 @@ def model_for(name: str) -> Model | None:
     if name.startswith("__") and action.startswith(("Register", "Unregister")):
         return lambda machine, call: result_of(call, Origin.UNREAD)  # the compiler's own bookkeeping
     if _CALLS_BACK.search(action):
-        return _later
+        return written_at_any_time
     if _WRITES_NOTHING.search(action):
         return _wait
     if action.startswith(("Memcpy", "Memset")):
@@ -56,14 +57,6 @@ def _wait(machine: Machine, call: Call) -> Value:
     return status_code() if call.instruction.type.bits else result_of(call, Origin.UNREAD)
 
 
-def _later(machine: Machine, call: Call) -> Value:
-    """What it is given may be written at any time from now on."""
-    for target in machine.memory.reachable(call.state, call.arguments):
-        target.is_wild |= not target.is_constant
-    give_to_unread_code(machine, call)
-    return status_code()
-
-
 def _copy(machine: Machine, call: Call) -> Value:
     destination, size = call.arguments[0], call.arguments[2:3]
     is_plain = api_name(call.name) in ("Memcpy", "MemcpyAsync", "MemcpyFromSymbol", "MemcpyFromSymbolAsync")
@@ -75,13 +68,13 @@ def _copy(machine: Machine, call: Call) -> Value:
     # The GPU's memory is the host's too if it is managed, which matters once the host has looked at it.
     if not is_to_device or any(not target.is_wild for target in pointees(destination)):
         known = size[0] if is_plain and isinstance(size[0], int) and size[0] > 0 else None
-        overwrite_pointee(machine, call, destination, known)
+        overwrite_pointee(machine, call, destination, known, role=Role.PLAIN if is_to_device else Role.TALLY)
     return _wait(machine, call)
 
 
 def _create(machine: Machine, call: Call) -> Value:
     outputs = 2 if "Pitch" in call.name else 1
-    if call.callee and " sret(" in call.callee.signature:
+    if has_result_slot(call):
         return _fill(machine, call)
     for address in pointer_arguments(call)[:outputs]:
         overwrite_pointee(machine, call, address, 8)

@@ -7,7 +7,7 @@ from typing import Literal
 from launchfit.analysis.solve.ranges import Constraint, Ranges, window_of
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import INFINITE, WRAPS, Range
-from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
+from launchfit.analysis.symbolic.terms import Integer, Origin, Role, Symbol, Term, Value
 
 Assumption = Literal["not-empty", "no-overflow", "no-alias", "one-gpu"]
 
@@ -34,14 +34,22 @@ def with_counts(ranges: Ranges, value: Integer, allowed: frozenset[Assumption]) 
     low = 1 if "not-empty" in allowed else 0 if "no-overflow" in allowed else -INFINITE
     high = LARGEST_COUNT if "no-overflow" in allowed else INFINITE
     wanted = []
-    for count in counts_in(value):
+    for count in (*counts_in(value), *_other_extents(ranges)):
+        least = min(low, 0) if count.role == Role.TALLY else low
         if count.bounds[1] >= _NO_REAL_LIMIT:
-            wanted.append(Constraint(count, low, high, is_guard=False))
-        elif low == 1 and isinstance(some := terms.truth(count), Term):
+            wanted.append(Constraint(count, least, high, is_guard=False))
+        elif least == 1 and isinstance(some := terms.truth(count), Term):
             wanted.append(Constraint(some, is_guard=False))  # a short one may use its top bit
     if "not-empty" in allowed:
         wanted += (Constraint(is_null, 0, 0, is_guard=False) for is_null in _empty_operands(value))
     return _with_each(ranges, wanted) if allowed else ranges
+
+
+def _other_extents(ranges: Ranges) -> list[Symbol]:
+    """A tensor that is not empty has no size of 0, so a limit on its count is one on each size."""
+    products = (each.term for each in ranges.constraints if not (each.is_guard or each.place))
+    unknowns = terms.symbols_of(*(term for term in products if term.op == "eq"))
+    return sorted((each for each in unknowns if each.role == Role.EXTENT), key=lambda each: each.serial)
 
 
 def _empty_operands(value: Integer) -> list[Term]:

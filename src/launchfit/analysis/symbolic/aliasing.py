@@ -14,15 +14,16 @@ class AliasWatch:
         self._written: defaultdict[tuple[int, str], set[MemoryObject]] = defaultdict(set)
         """By the scalar type that was stored, since C++ lets no other read it."""
 
-    def stored(self, address: Value, kind: Type) -> None:
-        self._written[kind.bits, kind.name].update(filter(_may_alias, pointees(address)))
+    def stored(self, address: Value, kind: Type, as_kind: str = "") -> None:
+        """`as_kind` names what a model keeps, which no code of the program's reads."""
+        self._written[kind.bits, as_kind or kind.name].update(filter(_may_alias, pointees(address)))
 
     def copied_to(self, address: Value) -> None:
         for kind in ((32, ""), (64, ""), (0, "ptr")):
             self._written[kind].update(filter(_may_alias, pointees(address)))
 
-    def loaded(self, address: Value, kind: Type) -> None:
-        if not self.relied_on and (written := self._written.get((kind.bits, kind.name))):
+    def loaded(self, address: Value, kind: Type, as_kind: str = "") -> None:
+        if not self.relied_on and (written := self._written.get((kind.bits, as_kind or kind.name))):
             self.relied_on = any(
                 other is not target and not (other.is_distinct and target.is_distinct)
                 for target in filter(_may_alias, pointees(address))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from launchfit.analysis.ir.module import IrFunction, IrModule
+from launchfit.analysis.symbolic.bindings import Bindings
 from launchfit.cpp.names import demangle, is_of_tuned_library
 from launchfit.graph import reachable
 
@@ -71,9 +72,14 @@ class CallGraph:
         return set(reachable(ends, self.users))
 
     def users(self, name: str) -> set[str]:
-        """A kernel's stub does not count."""
-        users = self.module.users.get(self.module.canonical(name), ())
+        """A kernel's stub does not count, and nor does the code that binds a function for Python."""
+        name = self.module.canonical(name)
+        users = (user for user in self.module.users.get(name, ()) if not self.bindings.only_binds(user, name))
         return {user for user in users if user not in self.kernels and _NVCC_WRAPPER not in user}
+
+    @cached_property
+    def bindings(self) -> Bindings:
+        return Bindings(self.module)
 
     def names_kernel(self, function: IrFunction, kernel: str | None) -> bool:
         return function.module is self.module and not function.mentions.isdisjoint(

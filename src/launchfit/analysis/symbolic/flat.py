@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import Range
-from launchfit.analysis.symbolic.terms import Origin, Symbol, Term, Value
+from launchfit.analysis.symbolic.terms import Origin, Role, Symbol, Term, Value
 from launchfit.place import Place
 
 T = TypeVar("T")
@@ -30,6 +30,7 @@ class FlatSymbol(NamedTuple):
     cause: str
     place: Place | None
     is_address: bool
+    role: Role
 
 
 class FlatTerms(Struct, frozen=True, cache_hash=True, array_like=True):
@@ -51,7 +52,9 @@ class Flattening:
     def __init__(self, symbols: frozenset[Symbol], values: Sequence[Value]) -> None:
         ordered = sorted(symbols, key=lambda each: each.serial)
         self._numbers: dict[Term, tuple[int]] = {symbol: (at,) for at, symbol in enumerate(ordered)}
-        flat = (FlatSymbol(s.origin, s.bounds, s.name, s.cause, s.place, bool(s.pointee)) for s in ordered)
+        flat = (
+            FlatSymbol(s.origin, s.bounds, s.name, s.cause, s.place, bool(s.pointee), s.role) for s in ordered
+        )
         self.flat = _numbered(values, self._numbers, tuple(flat))
 
     def more(self, value: Value) -> FlatTerms:
@@ -83,7 +86,7 @@ def _numbered(
 def restored(flat: FlatTerms) -> list[Value]:
     """The same values, of new unknowns."""
     made: list[Term] = [
-        Symbol(each.origin, each.bounds, name=each.name, cause=each.cause, location=each)
+        Symbol(each.origin, each.bounds, name=each.name, cause=each.cause, location=each, role=each.role)
         for each in flat.symbols
     ]
 

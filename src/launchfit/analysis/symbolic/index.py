@@ -22,6 +22,8 @@ class ModuleIndex(Struct, frozen=True):
     """Those of `defines` that lead to a launch."""
     setters: tuple[str, ...] = ()
     """Those that lead to a kernel's setting."""
+    binds: tuple[str, ...] = ()
+    """The functions of other files that it hands to Python."""
 
 
 def index_of(module: IrModule) -> ModuleIndex:
@@ -44,6 +46,7 @@ def index_of(module: IrModule) -> ModuleIndex:
         defines=(*exported, *(each.name for each in shared if each.defined)),
         launchers=tuple(name for name in exported if graph.launches(functions[name])),
         setters=tuple(name for name in exported if functions[name].name in graph.setting),
+        binds=tuple(name for name in declared if name in graph.bindings.bound),
         weakly_defines=tuple(name for name, each in functions.items() if each.is_replaceable),
         needs=(*declared, *(each.name for each in shared if not each.defined)),
         changes=tuple(

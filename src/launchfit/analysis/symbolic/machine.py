@@ -190,7 +190,11 @@ class Machine:
             elif op == "store":
                 if operands[1] in registers:
                     stored = values[operands[1]] = get(operands[0])
-                    if isinstance(stored, Symbol) and stored.whole and label != frame.flow.entry:
+                    if (
+                        isinstance(stored, Symbol)
+                        and (stored.role or stored.whole)
+                        and label != frame.flow.entry
+                    ):
                         self.namer.note_register(operands[1], stored)
                 else:
                     self._store(instruction, get(operands[1]), get(operands[0]), state)
@@ -248,10 +252,9 @@ class Machine:
             value = self.memory.load(state, address, kind.size)
             self.aliasing.loaded(address, kind)
             self._nulls.read_through(address, state)
-        if isinstance(value, Symbol) and value.whole:
+        if isinstance(value, Symbol) and (value.whole or value.role):
             self.namer.note_load(address, value)
-            return self.models.loaded(address, value, kind.size)
-        return value
+        return self.models.loaded(address, value, kind.size) if isinstance(value, Term) else value
 
     def _store(self, instruction: Instruction, address: Value, value: Value, state: State) -> None:
         if place := objects.private_place(address):

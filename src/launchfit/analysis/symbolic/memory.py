@@ -11,7 +11,7 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Val
 
 _LONGEST_TABLE = 64
 _ALIASED = "a store through another pointer may have changed it"
-_INDEXED = "it is an element at an index that is not known"
+INDEXED = "it is an element at an index that is not known"
 
 
 class Memory:
@@ -67,7 +67,7 @@ class Memory:
                 element.whole = ((values[0].whole or values)[0], 0)  # type: ignore[assignment]
             else:
                 self.expose(state, values)
-                element = terms.opaque(_INDEXED, 8 * min(size, 16))
+                element = terms.opaque(INDEXED, 8 * min(size, 16))
             self._elements[key] = content, element
         return self._elements[key][1]
 
@@ -87,7 +87,7 @@ class Memory:
             else:
                 first, end = max(place.first, -ENDLESS), min(place.last + size, ENDLESS)
                 self.expose(state, [value])
-                self.overwrite(state, place.target, first, end - first, terms.opaque(_INDEXED))
+                self.overwrite(state, place.target, first, end - first, terms.opaque(INDEXED))
 
     def overwrite(self, state: State, target: MemoryObject, offset: int, size: int, unknown: Symbol) -> None:
         """Some bytes may or may not have been written, so what they pointed to is no longer tracked."""

@@ -45,6 +45,11 @@ class Namer:
         target: MemoryObject = address.args[0]
         return target.name if address.args[1] == 0 else self._outermost.get(address, "")
 
+    def member_at(self, address: Value) -> str:
+        """As `thing_at`, but a struct's first member goes by its own name."""
+        name = self._innermost.get(address) if isinstance(address, Term) else None
+        return self.thing_at(address) if name is None else name
+
     def note_address(self, frame: Frame, step: Instruction, operands: list[Value], address: Value) -> None:
         """After a getelementptr."""
         if not (isinstance(address, Term) and step.result and _has_name(address)):
@@ -84,7 +89,9 @@ class Namer:
 
     def note_register(self, local: str, value: Symbol) -> None:
         """An input with no name goes by that of the local that is set to it."""
-        if not (value.name or local.startswith(_TEMPORARIES)) and value.origin <= Origin.INPUT:
+        if not (value.name or local.startswith(_TEMPORARIES)) and (
+            value.origin <= Origin.INPUT or value.role
+        ):
             value.name = source_name(local)
 
     def note_transfer(self, destination: Value, source: Value) -> None:
@@ -99,9 +106,9 @@ class Namer:
     def note_load(self, address: Value, value: Symbol) -> None:
         # A local number that unread code has set is no input: a limit on it would only repeat the GPU's.
         is_local = any(not each.is_global and each.size <= 8 for each in pointees(address))
-        if not value.name and value.origin <= (Origin.INPUT if is_local else Origin.HISTORY):
-            name = self._innermost.get(address) if isinstance(address, Term) else None
-            name = self.thing_at(address) if name is None else name
+        is_input = value.role or value.origin <= (Origin.INPUT if is_local else Origin.HISTORY)
+        if is_input and not value.name:
+            name = self.member_at(address)
             value.name = name[1:-1] if name.startswith("(*") and name.endswith(")") else name
 
 

@@ -69,10 +69,10 @@ class MemoryObject:
     def content_in(self, epoch: Epoch) -> Cells:
         """What an exposed object holds until code that is read writes to it."""
         if epoch not in self._contents:
-            self._contents[epoch] = self.fill(epoch) if self.fill else self._unknown(epoch)
+            self._contents[epoch] = self.fill(epoch) if self.fill else self.unknown_in(epoch)
         return self._contents[epoch]
 
-    def _unknown(self, epoch: Epoch) -> Cells:
+    def unknown_in(self, epoch: Epoch) -> Cells:
         source = self.pointer if self.pointer and self.pointer.cause else epoch
         is_changed = epoch.kind == "later" and self.is_touched
         origin = max(self.origin, Origin.UNREAD) if is_changed else self.origin

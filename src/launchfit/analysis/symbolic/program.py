@@ -39,6 +39,9 @@ class Linkage(Protocol):
     def is_setter(self, symbol: str) -> bool:
         """Whether its definition leads to a kernel's setting."""
 
+    def is_bound(self, symbol: str) -> bool:
+        """Whether another file hands it to Python."""
+
     def load(self, file: str) -> IrModule | None:
         """The same module each time; None if too much is loaded already."""
 
@@ -115,6 +118,8 @@ class LinkedProgram:
 
     def is_open(self, function: IrFunction) -> bool:
         """Whether code outside the files given is taken to call it: nothing else explains its export."""
+        if self.is_bound(function):
+            return True
         if not function.exported:
             return False
         if not self._linkage.is_whole:
@@ -122,6 +127,10 @@ class LinkedProgram:
         if any(self._linkage.users(name) for name in self._names(function)):
             return False
         return not (self.has_main and self.graph(function.module).users(function.name) - {function.name})
+
+    def is_bound(self, function: IrFunction) -> bool:
+        is_bound_here = function.name in self.graph(function.module).bindings.bound
+        return is_bound_here or (function.exported and self._linkage.is_bound(function.name))
 
     def _serves_unread_code(self, function: IrFunction) -> bool:
         """An inline function is in a header, and so in every file that includes it."""

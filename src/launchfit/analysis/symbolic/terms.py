@@ -29,6 +29,14 @@ class Origin(IntEnum):
     OPAQUE = 6  # a value that the analysis does not model
 
 
+class Role(IntEnum):
+    """What kind of count an unknown is, which decides what a proof may assume of it."""
+
+    PLAIN = 0
+    EXTENT = 1  # a tensor's size, which is not taken to fit 32 bits
+    TALLY = 2  # a count that the GPU has made, which may be 0
+
+
 _OPAQUE, _STATUS = Origin.OPAQUE, Origin.STATUS  # an enum's members are slow to look up
 _serials = itertools.count()
 _symbol_sets: "dict[frozenset[Symbol], frozenset[Symbol]]" = {}
@@ -92,7 +100,7 @@ class Term:
 class Symbol(Term):
     """An unknown."""
 
-    __slots__ = ("cause", "location", "name", "parts", "pointee", "settled", "whole")
+    __slots__ = ("cause", "location", "name", "parts", "pointee", "role", "settled", "whole")
 
     def __init__(
         self,
@@ -102,9 +110,10 @@ class Symbol(Term):
         name: str = "",
         cause: str = "",
         location: Placed | None = None,
+        role: Role = Role.PLAIN,
     ) -> None:
         super().__init__("symbol", ())
-        self.origin, self.bounds, self.location = origin, within, location
+        self.origin, self.bounds, self.location, self.role = origin, within, location, role
         self.name = name
         """As the source would spell it, if it is a value at the edge of what was read."""
         self.cause = cause
@@ -129,7 +138,12 @@ class Symbol(Term):
     def sibling(self, within: Range | None = None) -> "Symbol":
         """Another unknown of the same kind."""
         return Symbol(
-            self.origin, within or self.bounds, name=self.name, cause=self.cause, location=self.location
+            self.origin,
+            within or self.bounds,
+            name=self.name,
+            cause=self.cause,
+            location=self.location,
+            role=self.role,
         )
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from launchfit.commands.check.affected import affected
 from launchfit.commands.check.plan import Inputs
@@ -109,54 +109,55 @@ def _linked(
     remarks: Remarks,
     *,
     is_read: bool,
-) -> dict[tuple[str, bool], HostPrograms]:
+) -> dict["_Program", HostPrograms]:
     """A unit's own problem is met again, and told, when its launches are read."""
     keys: dict[Unit, str | None] = dict.fromkeys(units)
-    plain: dict[str, str] = {}
-    is_whole = inputs.is_whole and {unit.file for unit in units} == {each.path for each in inputs.sources}
+    plain: dict[HostFile, str] = {}
+    planned = {unit.file for unit in units}
+    failed = [(each.module, each.path) for each in inputs.sources if each.path not in planned]
     if units and is_read:
-        parsing = _counted("parsing host code", _key_of_ir, len(units), progress)
-        keys |= {
-            unit: key
-            for unit, key in zip(units, runner.each(parsing, units), strict=True)
-            if isinstance(key, str)
-        }
         folders = [
             f"{root}include" for root in units[0].toolchain.system if Path(root, "include/cuda.h").is_file()
         ]
 
-        def parse(file: HostFile) -> str:
-            return plain_ir(file, folders, units[0].tools)
+        def parse(file: Unit | HostFile) -> str:
+            if isinstance(file, HostFile):
+                return plain_ir(file, folders, units[0].tools)
+            return host_ir(file, {}).key
 
-        files = inputs.host_files
-        for file, key in zip(
-            files,
-            runner.each(_counted("parsing plain files", parse, len(files), progress), files),
-            strict=True,
-        ):
+        files: list[Unit | HostFile] = [*units, *inputs.host_files]
+        parsed = runner.each(_counted("parsing host code", parse, len(files), progress), files)
+        for file, key in zip(files, parsed, strict=True):
             if isinstance(key, Problem):
-                is_whole = False
-                remarks.problems.append(Problem(file.file, f"its functions were not read: {key.message}"))
+                failed.append((file.module, file.file))
+                if isinstance(file, HostFile):
+                    remarks.problems.append(Problem(file.file, f"its functions were not read: {key.message}"))
+            elif isinstance(file, HostFile):
+                plain[file] = key
             else:
-                plain[file.file] = key
+                keys[file] = key
     return {
         kind: HostPrograms(
             {unit: keys[unit] for unit in units if _program_of(unit) == kind},
-            plain,
+            {file.file: key for file, key in plain.items() if file.module == kind.module},
             given.host,
-            is_whole=is_whole,
+            is_whole=inputs.is_whole,
+            failed=[file for module, file in failed if module == kind.module],
         )
         for kind in set(map(_program_of, units))
     }
 
 
-def _program_of(unit: Unit) -> tuple[str, bool]:
-    """Only the files of one vendor, built in one way, are linked together."""
-    return unit.vendor, unit.variant.is_rebuild
+class _Program(NamedTuple):
+    """Only the files of one extension and one vendor, built in one way, are linked together."""
+
+    module: str
+    vendor: str
+    is_rebuild: bool
 
 
-def _key_of_ir(unit: Unit) -> str:
-    return host_ir(unit, {}).key
+def _program_of(unit: Unit) -> _Program:
+    return _Program(unit.module, unit.vendor, unit.variant.is_rebuild)
 
 
 def _counted(

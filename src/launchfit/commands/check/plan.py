@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,6 +42,8 @@ class Inputs:
     host_files: Sequence[HostFile] = ()
     is_whole: bool = True
     """False where the build is known to have more files."""
+    left_out: Sequence[str] = ()
+    """Those of them that are known by name."""
     problems: Sequence[Problem] = ()
     """Those met while the sources were listed."""
     notices: Sequence[str] = ()
@@ -61,28 +64,38 @@ def plan(inputs: Inputs, runner: Runner, remarks: Remarks) -> list[Unit]:
     asked = select(inputs.targets) if inputs.targets else []
     units, tools = list[Unit](), Tools(runner)
     # A build may compile a file several times, into outputs that differ in nothing else.
-    distinct: dict[tuple[str, str, str | None, str, Flags], Source] = {}
+    distinct: dict[tuple[str, str, str | None, str, str, Flags], Source] = {}
     for source in inputs.sources:
         try:
             compiler = inputs.compiler or source.compiler
             vendor = _vendor(Path(source.path), source, compiler)
             flags = _flags(source, vendor, compiler, inputs)
-            distinct.setdefault((source.path, source.folder, source.compiler, vendor, flags), source)
+            distinct.setdefault(
+                (source.path, source.folder, source.compiler, source.module, vendor, flags), source
+            )
         except LaunchfitError as error:
             remarks.problems.append(Problem(source.file, str(error)))
-    whole_build = {name for *_, flags in distinct for name in architectures(flags)}
+    built: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for (*_, flags), source in distinct.items():
+        built[source.only_for].update(architectures(flags))
     for (*_, vendor, flags), source in distinct.items():
+        whole_build = built[source.only_for]
         try:
             if not source.built_for:
                 chosen = asked or [Selection(target, named=False) for target in current_targets(vendor)]
             else:
                 chosen = build_targets(vendor, asked, flags, whole_build, remarks.notices)
+            chosen = [each for each in chosen if not source.only_for or _is_among(each, source.only_for)]
             units += _units(source, vendor, chosen, whole_build, inputs, tools, remarks)
         except LaunchfitError as error:
             remarks.problems.append(Problem(source.file, str(error)))
     _compare_vendors({source.built_for for source in inputs.sources if source.built_for}, asked, remarks)
     in_use = {(unit.vendor, unit.variant.is_rebuild) for unit in units if unit.variant.judged}
     return [unit for unit in units if (unit.vendor, unit.variant.is_rebuild) in in_use]
+
+
+def _is_among(selection: Selection, names: Collection[str]) -> bool:
+    return selection.target.name in names or selection.target.base in names
 
 
 def _compare_vendors(built: set[str], asked: Sequence[Selection], remarks: Remarks) -> None:
@@ -142,6 +155,7 @@ def _units(
                 tools,
                 products=named_products(inputs.targets),
                 optional=len(vendors) > 1,
+                module=source.module,
             )
 
 

@@ -1,7 +1,7 @@
 """The stages of a check, in order."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,8 +13,8 @@ from launchfit.commands.check.last_report import LastReport
 from launchfit.commands.check.plan import Inputs, plan
 from launchfit.commands.check.problems import is_reportable, with_all_headers
 from launchfit.commands.check.report import make_report, objections_in, speller, spelt
-from launchfit.commands.check.request import CheckRequest, Depth, GivenSizes
-from launchfit.commands.check.sources import gather_sources
+from launchfit.commands.check.request import CheckRequest, Depth, GivenSizes, Progress
+from launchfit.commands.check.sources import Sources, gather_sources
 from launchfit.commands.check.targets import age_order
 from launchfit.cpp.names import matches
 from launchfit.errors import LaunchfitError
@@ -47,6 +47,8 @@ def check(
     flags: Iterable[str] = (),
     *,
     build: StrPath | None = None,
+    package: StrPath | None = None,
+    python: StrPath | None = None,
     blocks: Mapping[str, int] | None = None,
     inputs: Mapping[str, tuple[int, int]] | None = None,
     no_assume: Iterable[str] = (),
@@ -58,7 +60,8 @@ def check(
     """Find the launches in CUDA or HIP source files that fail on these targets.
 
     `flags` go to the compiler. `build` is a folder with `compile_commands.json` or `build.ninja`, which
-    `files` then narrow. `blocks` gives run-time block sizes, by a glob on the kernel's name.
+    `files` then narrow. `package` is a Python package to take the build from, which is run by `python`.
+    `blocks` gives run-time block sizes, by a glob on the kernel's name.
     `inputs` gives the least and the most of named inputs, and `no_assume` withdraws assumptions.
     `quick` leaves out the optimiser where no register count matters, and may then miss a fault.
     `kernels_only` reads no launch, and gives each kernel's largest block. A file that cannot be analysed,
@@ -68,8 +71,8 @@ def check(
     if isinstance(flags, str):
         raise LaunchfitError(f"flags are a list of words, such as ['-DNDEBUG'], not {flags!r}")
     names = [os.fspath(name) for name in ([files] if isinstance(files, str | os.PathLike) else files)]
-    sources = gather_sources(names, None if build is None else os.fspath(build), tuple(flags))
     asked = [targets] if isinstance(targets, str) else list(targets)
+    sources = gather_sources(names, build_of(build, package, python, asked), tuple(flags))
     sizes = {pattern: whole("a block size", threads, least=1) for pattern, threads in (blocks or {}).items()}
     ranges = {name: input_range(name, "..".join(map(str, ends))) for name, ends in (inputs or {}).items()}
     withdrawn = tuple(map(assumption, [no_assume] if isinstance(no_assume, str) else no_assume))
@@ -78,6 +81,7 @@ def check(
             sources=sources.found,
             host_files=sources.host,
             is_whole=sources.is_whole,
+            left_out=sources.left_out,
             problems=sources.problems,
             notices=sources.notices,
             targets=asked,
@@ -87,6 +91,25 @@ def check(
         Resources(None if jobs is None else whole("jobs", jobs, least=1)),
     )
     return report_of(request)
+
+
+def build_of(
+    build: StrPath | None,
+    package: StrPath | None,
+    python: StrPath | None,
+    targets: Sequence[str],
+    progress: Progress = lambda *_: None,
+) -> str | Sources | None:
+    if package is None:
+        if python:
+            raise LaunchfitError("--python is for the build of a --package")
+        return None if build is None else os.fspath(build)
+    if build:
+        raise LaunchfitError("name a build or a package, not both")
+    from launchfit.commands.check.package import package_sources
+
+    progress("reading the package's build", 0, 0)
+    return package_sources(os.fspath(package), os.fspath(python) if python else None, targets)
 
 
 def report_of(request: CheckRequest) -> Report:

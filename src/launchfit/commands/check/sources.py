@@ -27,6 +27,7 @@ _DEVICE_CODE = re.compile(rb"__global__|__device__|<<<|Launch\w*Kernel|\0|\.cuh?
 MOST_HOST_FILES = 1_000
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
+_BY_SETUPTOOLS = re.compile(r"/temp\.[^/]+/(.*/)?build\.ninja$")
 _LANGUAGES = {"cu": "nvidia", "cuda": "nvidia", "hip": "amd"}
 # Splitting every command of a large C++ project into words would take longer than a warm check.
 _MAY_BE_DEVICE = re.compile(r"nvcc|hipcc|-x[ =]*(cu|hip)|@|\.(cu|hip)\b|-arch=sm_|-gencode")
@@ -44,6 +45,10 @@ class Source:
     compiler: str | None = None
     built_for: str | None = None
     """The vendor, where the file comes from a build."""
+    module: str = ""
+    """The extension that it is linked into."""
+    only_for: tuple[str, ...] = ()
+    """The targets on which a package is built in this way, if it is built in others too."""
 
     @property
     def path(self) -> str:
@@ -61,11 +66,13 @@ class Sources:
     """False where some of a build's files are left out."""
     described_by: set[str] = field(default_factory=set)
     """The files that the build's commands were read from."""
+    left_out: list[str] = field(default_factory=list)
+    """The build's files that were not asked for."""
 
 
-def gather_sources(names: Sequence[str], build: str | None, flags: tuple[str, ...]) -> Sources:
+def gather_sources(names: Sequence[str], build: str | Sources | None, flags: tuple[str, ...]) -> Sources:
     """The named files, or those of a build, which the names then narrow. `flags` come after its own."""
-    for text in (*names, *flags, build or "", str(Path.cwd())):
+    for text in (*names, *flags, build if isinstance(build, str) else "", str(Path.cwd())):
         if _UNDECODED.search(text):
             raise LaunchfitError(f"{text!a} is not UTF-8, which paths and flags must be")
     if build is None:
@@ -76,7 +83,8 @@ def gather_sources(names: Sequence[str], build: str | None, flags: tuple[str, ..
         ]
         host = [HostFile(each.path, each.folder, flags) for each in plain]
         return Sources([each for each in named if each not in plain], host=host)
-    sources = _narrowed(_build_sources(build), names) if names else _build_sources(build)
+    sources = _build_sources(build) if isinstance(build, str) else build
+    sources = _narrowed(sources, names) if names else sources
     more = tuple(anchored(flags, Path.cwd()))
     sources.found = [replace(each, flags=(*each.flags, *more)) for each in sources.found]
     sources.host = [each._replace(flags=(*each.flags, *more)) for each in sources.host]
@@ -119,9 +127,23 @@ def anchored(flags: Sequence[str], start: Path) -> Iterator[str]:
 
 
 def _build_sources(build: str) -> Sources:
-    result = Sources()
     entries = read_build(build)
-    result.described_by = {entry.listed_in for entry in entries}
+    result = sources_of(entries)
+    if not (result.found or result.problems):
+        raise LaunchfitError(f"{build} compiles no CUDA or HIP file: was it configured with them on?")
+    for ninja in filter(_BY_SETUPTOOLS.search, sorted({entry.listed_in for entry in entries})):
+        made = {normal_path(entry.directory, entry.output) for entry in entries}
+        cure = "setuptools keeps the commands of a package's last extension alone; --package reads them all"
+        if other := next((each for each in Path(ninja).parent.rglob("*.o") if str(each) not in made), None):
+            result.problems.append(Problem(ninja, f"it has no command for {other.name}: {cure}"))
+            result.is_whole = False
+        else:
+            result.notices.append(cure)
+    return result
+
+
+def sources_of(entries: Sequence[Entry]) -> Sources:
+    result = Sources(described_by={entry.listed_in for entry in entries})
     for entry in entries:
         try:
             result.found += _source(entry, result.described_by)
@@ -133,8 +155,6 @@ def _build_sources(build: str) -> Sources:
         for entry in entries
         if entry.file not in seen and _compiles_device_code(entry)
     )
-    if not (result.found or result.problems):
-        raise LaunchfitError(f"{build} compiles no CUDA or HIP file: was it configured with them on?")
     seen |= {each.file for each in result.problems}
     _host_files([entry for entry in entries if entry.file not in seen], result)
     result.is_whole &= not result.problems
@@ -177,7 +197,7 @@ def _vendor(command: Command, words: Sequence[str], file: str) -> str | None:
 
 def _narrowed(sources: Sources, names: Sequence[str]) -> Sources:
     """Only these files, and those in these folders."""
-    result = Sources(described_by=sources.described_by)
+    result = Sources(described_by=sources.described_by, notices=sources.notices)
     files = [each.file for each in sources.found] + [each.file for each in sources.problems]
     real = {file: Path(file or "").resolve() for file in files}
     for name in names:
@@ -193,6 +213,8 @@ def _narrowed(sources: Sources, names: Sequence[str]) -> Sources:
         result.found += found
         result.problems += problems
         result.host += host
-    is_all = {*result.found} == {*sources.found} and {*result.host} == {*sources.host}
-    result.is_whole = sources.is_whole and is_all
+    kept = {*result.found, *result.host}
+    every: list[Source | HostFile] = [*sources.found, *sources.host]
+    result.left_out = [each.file for each in every if each not in kept]
+    result.is_whole = sources.is_whole and not result.left_out
     return result

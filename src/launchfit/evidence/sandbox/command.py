@@ -16,6 +16,17 @@ from launchfit.errors import LaunchfitError
 EVERYWHERE = "/"
 
 
+class Unguarded(LaunchfitError):
+    """The sandbox cannot be made on this machine."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"the command was not run, since its writes cannot be kept from your files here ({reason}). "
+            f"--allow-writes {EVERYWHERE} runs it all the same, and lets it change them"
+        )
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class Outcome:
     status: int
@@ -90,10 +101,7 @@ class Sandboxed:
         except FileNotFoundError:
             return Outcome(self._process.returncode or 1)
         if reason := found.get("unguarded"):
-            raise LaunchfitError(
-                f"the command was not run, since its writes cannot be kept from your files here ({reason}). "
-                f"--allow-writes {EVERYWHERE} runs it all the same, and lets it change them"
-            )
+            raise Unguarded(reason)
         if reason := found.get("unstarted"):
             raise LaunchfitError(f"cannot run {self._name}: {reason}")
         return Outcome(

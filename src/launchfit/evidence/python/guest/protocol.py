@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+BUILD_VARIABLE = "LAUNCHFIT_PACKAGE_BUILD"
 SETTINGS_VARIABLE = "LAUNCHFIT_DRY_RUN"
 WHERE_SIGNAL, WHERE_FILE = 60, "stacks"
 """On this real-time signal, a Python process writes its threads' stacks to this file among the journals."""

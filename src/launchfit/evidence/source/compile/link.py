@@ -71,7 +71,11 @@ class Linker:
             return emitted, each.runner.derive(_Linkage, _symbols, emitted.key)
 
         alike = (each for each in self._units if each.variant.is_rebuild == unit.variant.is_rebuild)
-        peers = [each for each in alike if target in each.targets and each.is_relocatable]
+        peers = [
+            each
+            for each in alike
+            if each.module == unit.module and target in each.targets and each.is_relocatable
+        ]
         code = {
             each: found for each, found in zip(peers, unit.runner.each(read, peers), strict=True) if found
         }

@@ -74,12 +74,15 @@ class Unit:
         *,
         products: NamedProducts,
         optional: bool,
+        module: str = "",
     ) -> None:
         self.file, self.folder, self.flags, self.targets = file, folder, flags, targets
         self.variant, self.products = variant, products
         self.toolchain, self.tools, self.runner = toolchain, tools, tools.runner
         self.optional = optional
         """Whether the file may be meant only for the other vendor, whose targets are asked for too."""
+        self.module = module
+        """The extension that it is linked into."""
         self.vendor = targets[0].vendor
         self.system = tuple(each for each in toolchain.system if not file.startswith(each))
         """The folders whose headers are not the user's."""

@@ -21,6 +21,7 @@ class SymbolTable(Struct, frozen=True):
     changers: dict[str, list[str]] = {}
     launchers: frozenset[str] = frozenset()
     setters: frozenset[str] = frozenset()
+    bound: frozenset[str] = frozenset()
     keys: dict[str, str] = {}
     """Of each file's IR."""
     is_whole: bool = True
@@ -91,6 +92,7 @@ def symbol_table(
         changers,
         frozenset(launchers),
         frozenset(setters),
+        frozenset(files_by(lambda index: index.binds)),
         {file: keys[file] for file in indexes},
         is_whole,
     )
@@ -106,6 +108,7 @@ class Consulted(Struct, frozen=True):
     changers: dict[str, list[str]] = {}
     launchers: dict[str, bool] = {}
     setters: dict[str, bool] = {}
+    bound: dict[str, bool] = {}
     keys: dict[str, str] = {}
 
     def still_holds(self, table: SymbolTable) -> bool:
@@ -116,11 +119,12 @@ class Consulted(Struct, frozen=True):
             and all(table.changers.get(symbol, []) == files for symbol, files in self.changers.items())
             and all((symbol in table.launchers) == launches for symbol, launches in self.launchers.items())
             and all((symbol in table.setters) == sets for symbol, sets in self.setters.items())
+            and all((symbol in table.bound) == is_bound for symbol, is_bound in self.bound.items())
             and all(table.keys.get(file) == key for file, key in self.keys.items())
         )
 
     def take_in(self, other: "Consulted") -> None:
-        for name in ("definers", "users", "changers", "launchers", "setters", "keys"):
+        for name in ("definers", "users", "changers", "launchers", "setters", "bound", "keys"):
             getattr(self, name).update(getattr(other, name))
 
 
@@ -162,6 +166,9 @@ class RecordingLinkage:
 
     def is_setter(self, symbol: str) -> bool:
         return self.consulted.setters.setdefault(symbol, symbol in self.table.setters)
+
+    def is_bound(self, symbol: str) -> bool:
+        return self.consulted.bound.setdefault(symbol, symbol in self.table.bound)
 
     def load(self, file: str) -> IrModule | None:
         if file not in self._modules and self._bytes_left > 0:

@@ -19,6 +19,8 @@ class HostFile(NamedTuple):
     """Where the compiler runs."""
     flags: tuple[str, ...] = ()
     compiler: str | None = None
+    module: str = ""
+    """The extension that it is linked into."""
 
 
 def plain_ir(source: HostFile, toolkits: Sequence[str], tools: Tools) -> str:

@@ -38,9 +38,11 @@ class HostPrograms:
         options: HostOptions,
         *,
         is_whole: bool,
+        failed: Sequence[str] = (),
     ) -> None:
         """Takes the key of each unit's IR where it has one, and of each plain file's by its path."""
-        self._options, self._is_whole = options, is_whole and all(units.values())
+        self._options, self._is_whole = options, is_whole and not failed and all(units.values())
+        self._failed = tuple(sorted(set(failed)))
         self._names: dict[Unit, str] = {}
         for unit in units:
             # A build may compile one file in several ways.

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from launchfit.analysis.models.events import ALL_THERE_IS, NOT_SET, UNCERTAIN, Dims, LaunchEvent, LaunchShape
 from launchfit.analysis.models.launches import OPT_IN_LIMIT
+from launchfit.analysis.models.pytorch.shapes import shape_facts
 from launchfit.analysis.solve.assumptions import counts_in
 from launchfit.analysis.solve.pieces import NO_REAL_LIMIT, Piece, Sighting, SizeLimits, Unknown
 from launchfit.analysis.solve.ranges import Constraint
@@ -58,7 +59,7 @@ class Approach(NamedTuple):
     minds_gpu: bool = False
 
 
-def path_facts(path: PathCondition, values: Iterable[Value]) -> Facts:
+def path_facts(path: PathCondition, values: Sequence[Value]) -> Facts:
     """Those that may bear on the values."""
     # Aborting on a refused opt-in is the fault itself, not a way to avoid it.
     checks = (
@@ -66,11 +67,13 @@ def path_facts(path: PathCondition, values: Iterable[Value]) -> Facts:
         for each in path.checks_in_use(values)
         if not (each.condition.asks and OPT_IN_LIMIT in terms.subterms(each.condition))
     )
-    return tuple(
+    tests = tuple(
         Constraint(fact.condition, 1, 1, fact.location and fact.location.place, is_guard)
         for is_guard, group in ((True, path.guards), (False, checks))
         for fact in group
     )
+    unknowns = terms.symbols_of(*values, *(each.term for each in tests))
+    return (*tests, *(Constraint(each, is_guard=False) for each in shape_facts(path, unknowns)))
 
 
 def answered_facts(facts: Facts, answers: TargetAnswers) -> Facts | None:

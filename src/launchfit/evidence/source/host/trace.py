@@ -148,9 +148,7 @@ class Tracer:
         ]
         nearest = self._nearest_exported(direct)
         queue = [each for each in launchers if each.name.startswith(_STATIC_CONSTRUCTOR)]
-        queue += (
-            each for each in launchers if each.exported and (each in nearest or self._program.is_open(each))
-        )
+        queue += (each for each in launchers if each in nearest or self._program.is_open(each))
         queue += graph.launchers(in_tables)
         origin, lowest = Origin.INPUT, dict[IrFunction, None]()
         while queue:
@@ -211,7 +209,7 @@ class Tracer:
 
     def _is_called(self, function: IrFunction) -> bool:
         """Whether the program itself is what calls it, by name."""
-        if function.exported:
+        if function.exported or self._program.is_bound(function):
             return function.name != "main" and not self._program.is_open(function)
         graph = self._program.graph(function.module)
         return bool(graph.users(function.name)) and not graph.is_passed_around(function)
@@ -263,10 +261,11 @@ class Tracer:
             functions = list(dict.fromkeys(each for low in callers for each in self._callers.get(low, ())))
 
     def _past_relays(self, callers: list[IrFunction]) -> _Callers:
-        """A private function that takes numbers tells little alone, and its callers would run it again."""
+        """A lambda, or a private function that takes numbers, tells little alone. Its callers run it too."""
 
         def beyond(function: IrFunction) -> list[IrFunction]:
-            is_relay = function.is_private and any(each.type.bits for each in function.parameters)
+            takes_numbers = function.is_private and any(each.type.bits for each in function.parameters)
+            is_relay = takes_numbers or function.name.startswith("_ZZ")
             return (is_relay and self._callers_of(function)) or []
 
         every = reachable(callers, beyond)
