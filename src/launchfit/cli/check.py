@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import sys
-import time
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,7 +17,7 @@ from launchfit.cli import options
 from launchfit.cli.deliver import Delivery
 from launchfit.commands.check.plan import Inputs
 from launchfit.commands.check.request import CheckRequest, Depth, GivenSizes, Listener, Progress
-from launchfit.commands.check.run import build_of, report_of
+from launchfit.commands.check.run import Interrupted, build_of, report_of
 from launchfit.commands.check.sources import Source, Sources, anchored, gather_sources
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.environment import VARIABLES
@@ -157,8 +157,17 @@ def run(args: argparse.Namespace) -> int:
             kernels_only=args.kernels_only,
             changes=None if args.changed is None else changes_since(args.changed),
         )
-        report = report_of(replace(request, depth=depth, listener=Listener(progress, delivery.tell)))
-    return delivery.finish(report, text=lambda each: render_check(each, full=listed))
+        try:
+            report, stop = (
+                report_of(replace(request, depth=depth, listener=Listener(progress, delivery.tell))),
+                None,
+            )
+        except Interrupted as interrupted:
+            report, stop = interrupted.report, interrupted
+    status = delivery.finish(report, text=lambda each: render_check(each, full=listed))
+    if stop:
+        raise stop
+    return status
 
 
 def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = False) -> CheckRequest:
@@ -228,10 +237,12 @@ def _described_by(
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield _progress_log()
+        with _progress_log() as log:
+            yield log
         return
     from rich import progress
     from rich.console import Console
+    from rich.markup import escape
 
     layout = (
         progress.SpinnerColumn(),
@@ -244,7 +255,7 @@ def progress_bar() -> Iterator[Progress]:
         counted, endless = bar.add_task("", visible=False), bar.add_task("starting", total=None)
 
         def show(stage: str, done: int, total: int) -> None:
-            text = _progress_text(stage, done, total)
+            text = escape(_progress_text(stage, done, total))
             bar.update(counted, description=text, completed=done, total=total, visible=bool(total))
             bar.update(endless, description=text, visible=not total)
 
@@ -252,20 +263,27 @@ def progress_bar() -> Iterator[Progress]:
 
 
 def _progress_text(stage: str, done: int, total: int) -> str:
-    return f"{stage}: {done} of {total} files" if total else stage
+    return printable(f"{stage} ({done} of {total} files done)" if total else stage)
 
 
-def _progress_log() -> Progress:
-    """For CI, which may end a job that prints nothing."""
-    last = time.monotonic()
+@contextmanager
+def _progress_log() -> Iterator[Progress]:
+    """For CI, which may end a job that prints nothing, even in one long step."""
+    text, has_ended = "starting", threading.Event()
 
-    def log(stage: str, done: int, total: int) -> None:
-        nonlocal last
-        if time.monotonic() - last > _LOG_SECONDS:
-            last = time.monotonic()
-            print(f"launchfit: {_progress_text(stage, done, total)}", file=sys.stderr)
+    def note(stage: str, done: int, total: int) -> None:
+        nonlocal text
+        text = _progress_text(stage, done, total)
 
-    return log
+    def log() -> None:
+        while not has_ended.wait(_LOG_SECONDS):
+            print(f"launchfit: {text}", file=sys.stderr)
+
+    threading.Thread(target=log, daemon=True).start()
+    try:
+        yield note
+    finally:
+        has_ended.set()
 
 
 def _input(text: str) -> tuple[str, tuple[int, int]]:

@@ -44,8 +44,9 @@ class Delivery:
 
     def tell(self, problem: Problem) -> None:
         """At once, and not again at the end."""
-        self._told.add(problem.message)
-        options.print_messages((), [problem])
+        if problem.message not in self._told:
+            self._told.add(problem.message)
+            options.print_messages((), [problem])
 
     def finish(self, report: R, **renderers: Callable[[R], str]) -> int:
         """`renderers` are the command's own formats: `text`, and any other that it added."""
@@ -76,13 +77,15 @@ class Delivery:
         elif self._args.update_baseline:
             baseline = baseline.updated(report)
             options.emit(baseline.text(), str(baseline.path))
-        new, new_unknown, gone = baseline.compare(report)
+        new, launches, new_unknown, gone = baseline.compare(report)
         notices = list(report.notices)
         if accepted := len(report.findings) - len(new):
             notices.append(f"findings accepted in {baseline.path.name}: {accepted}")
         if gone:
             notices.append(f"findings in {baseline.path.name} that no longer occur as accepted: {gone}")
-        return replace(report, findings=tuple(new), notices=tuple(notices)), new_unknown
+        return replace(
+            report, findings=tuple(new), launches=tuple(launches), notices=tuple(notices)
+        ), new_unknown
 
 
 def render(report: Report, name: str) -> str:

@@ -21,13 +21,15 @@ class Splice(NamedTuple):
     def clashes_with(self, other: "Splice") -> bool:
         if self.document is not other.document or self == other:
             return False
+        if all(each.start == each.end and each.text.endswith(";\n") for each in (self, other)):
+            return False  # whole statements can stand one after the other
         return self.start == other.start or (self.start < other.end and other.start < self.end)
 
 
 def applied(splices: Iterable[Splice]) -> dict[SourceFile, bytes]:
     """The new content of each file that changes. Equal splices count once."""
     texts: dict[SourceFile, str] = {}
-    for each in sorted(set(splices), key=lambda each: (each.document.path, -each.start)):
+    for each in sorted(set(splices), key=lambda each: (each.document.path, -each.start, each.text)):
         text = texts.get(each.document, each.document.text)
         texts[each.document] = text[: each.start] + each.written() + text[each.end :]
     return {document: encoded(text) for document, text in texts.items() if text != document.text}

@@ -35,6 +35,7 @@ class WrittenLaunch(NamedTuple):
     kernel: str | None = None
     block: str | None = None
     smem: str | None = None
+    grid: str | None = None
 
     @property
     def template_arguments(self) -> list[str]:
@@ -69,6 +70,31 @@ def threads_expressions(launch: WrittenLaunch) -> list[str]:
         known = {name: value for name, value in values.items() if value}
         expression = substituted(expression, known) if known else None
     return found
+
+
+def written_size(launch: WrittenLaunch, size: str) -> str | None:
+    """Returns the launch's own words for a side such as `grid.y`, or else for its shared memory."""
+    argument, _, axis = size.partition(".")
+    if argument not in ("grid", "block"):
+        return launch.smem if "shared" in size else None
+    if not (text := launch.grid if argument == "grid" else launch.block):
+        return None
+    if shape := _DIM3.fullmatch(text):
+        return next(iter(split_arguments(shape[1] + ")", ")")["xyz".index(axis) :]), None)
+    is_dim3 = axis != "x" or re.search(rf"\bdim3\s*&?\s*{re.escape(text)}\b", _text_before(launch))
+    return f"{operand(text)}.{axis}" if is_dim3 else text
+
+
+def names_in_scope(launch: WrittenLaunch) -> set[str]:
+    """Returns the names that its function has used up to the statement's end, which may be in scope there."""
+    return set(re.findall(r"(?<![\w.>])\w+", _text_before(launch)))
+
+
+def _text_before(launch: WrittenLaunch) -> str:
+    document = launch.document
+    bodies = (each.start for each in document.function_bodies if each.start <= launch.at < each.end)
+    start = document.after_last_statement(max(next(bodies, launch.at) - 1, 0))
+    return document.plain[start : _statement_end(document, launch.at)]
 
 
 def is_local(launch: WrittenLaunch, name: str) -> bool:
@@ -128,9 +154,10 @@ def _launches_in(
         if name is None:
             kernel = _KERNEL.search(code, max(within.start, found.start() - _REACH), found.start())
             spelt = document.words(Extent(*kernel.span(1))) if kernel else None
-            yield WrittenLaunch(document, found.start(), spelt, *arguments[1:3])
+            grid, block, smem = (*arguments, None, None, None)[:3]
+            yield WrittenLaunch(document, found.start(), spelt, block, smem, grid)
         elif is_call:
-            picked = (arguments[at] if at < len(arguments) else None for at in (0, *_CALLS[name]))
+            picked = (arguments[at] if at < len(arguments) else None for at in (0, *_CALLS[name], 1))
             yield WrittenLaunch(document, found.start(), *(text and _bare(text) for text in picked))
         else:
             macro = macros[-1]

@@ -163,6 +163,8 @@ class KernelFacts:
     sites: list[LaunchSite] = field(default_factory=list)
     is_named: bool = False
     """Whether host code that was read names it, so that with no launch it is known not to run."""
+    is_asked_about: bool = False
+    """Whether host code keeps or hands on the runtime's answer for its largest block."""
     settings: Sequence[KernelSetting] = ()
     largest_block: dict[str, int | None] = field(default_factory=dict)
     """Over its launches in all files; None where one of them has no known limit."""

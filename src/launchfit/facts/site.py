@@ -15,8 +15,8 @@ from launchfit.place import Place
 
 Assumption = Literal["not-empty", "no-overflow", "no-alias", "one-gpu"]
 ASSUMPTIONS: dict[Assumption, str] = {
-    "not-empty": "a count that comes from outside is at least 1, and so is one that a null operand makes 0",
-    "no-overflow": "arithmetic on run-time values doesn't wrap, and no count is negative or above 2^36",
+    "not-empty": "a count from outside, but for one that the GPU made, is at least 1, and no operand is null",
+    "no-overflow": "no count is negative or above 2^36, and arithmetic wraps only beyond the limits given",
     "no-alias": "two pointers from outside don't point into the same object",
     "one-gpu": "every device of the machine is the target",
 }
@@ -38,6 +38,7 @@ class Dispatch(Struct, frozen=True):
     place: Place | None = None
     likely: bool = True
     """Whether it is a fact about the GPU. The rest are what unread code gives, which may be one."""
+    is_in_a_failed_file: bool = False
 
 
 class Cause(Struct, frozen=True):
@@ -126,7 +127,11 @@ class Span(Struct, frozen=True):
     """What the witnesses had to take on trust, though it does not choose by GPU."""
     unknown: Cause | None = None
     """Why the value is not known better."""
+    is_state: bool = False
+    """Whether it is something that the program has set up, and no input."""
     growth: Growth | None = None
+    allowed_at: Place | None = None
+    """The user's test that holds its input to a constant, but not to one that is low enough."""
 
     def may_exceed(self, limit: int) -> bool:
         return self.high is None or self.high > limit
@@ -163,6 +168,15 @@ def only_value(size: Size) -> int | None:
     return values.pop() if len(values) == 1 else None
 
 
+class Wrap(Struct, frozen=True):
+    """A number on the way to a size that stops fitting 32 bits, beyond which the launch was seen to fail."""
+
+    size: str
+    """Such as `grid.x`, or `smem`."""
+    number: Span
+    most: int
+
+
 class Sizes(Struct, frozen=True, kw_only=True):
     """Everything that a launch asks for, on one target."""
 
@@ -183,6 +197,8 @@ class Sizes(Struct, frozen=True, kw_only=True):
     """Whether it is on some path."""
     grid_per_sm: int | None = None
     """For a cooperative grid that follows the GPU's number of SMs, its most blocks for each."""
+    wraps: tuple[Wrap, ...] = ()
+    """The ranges hold below these."""
     assumptions: tuple[Assumption, ...] = ()
     """Those that the ranges rest on."""
     explanation: tuple[str, ...] = ()
@@ -250,6 +266,8 @@ class LaunchSite(Struct, frozen=True, kw_only=True):
     lacking: dict[str, str] = {}
     """By target name: what the evidence leaves out, without which the launch is not proved safe."""
     observed: Observation | None = None
+    idiom: str | None = None
+    """The form of its file's own checks of inputs, for `cpp.checks.guard`."""
     library: bool = False
     """Whether it is inside CUB, Thrust or rocPRIM."""
     with_arch_macro: dict[str, Sizes] = {}
@@ -285,6 +303,8 @@ class HostKernel(Struct, frozen=True):
     """Whether its address is handed to code that was not read."""
     is_named: bool = False
     """Whether host code names it, even if on no path that a target takes."""
+    is_asked_about: bool = False
+    """Whether host code keeps or hands on the runtime's answer for its largest block."""
 
 
 class HostCode(Struct, frozen=True):

@@ -56,6 +56,10 @@ class Runner:
             self._children.stop()
             self._pool.shutdown(cancel_futures=True)
 
+    def stop(self) -> None:
+        """Ends every compiler. No job can be run after this."""
+        self._children.stop()
+
     def each(self, job: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """For jobs that keep a core busy. They may not call this in turn."""
         return list(self._pool.map(job, items))

@@ -1,6 +1,7 @@
 """`fix`: from findings to a patch of which every part is proved."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from launchfit.cpp.edits import applied
 from launchfit.cpp.source import SourceFiles, Unmendable
 from launchfit.facts.kernel import KernelFacts
 from launchfit.jobs.session import open_runner
-from launchfit.remedy import bounds, opt_in, outcome, tight_guard
+from launchfit.remedy import bounds, input_guard, opt_in, outcome, tight_guard
 from launchfit.remedy.patch import Contents, unified_diff, write_all
 from launchfit.remedy.proof import Proof, Prover
 from launchfit.remedy.proposal import Proposal, Task
@@ -170,6 +171,10 @@ def _tasks(
             yield Task(subject, own, opt_in.proposals(subject, own))
         if own := [each for each in subject.faults if tight_guard.is_mendable(each)]:
             yield Task(subject, own, tight_guard.proposals(subject, own))
+        lines = defaultdict(list)
+        for fault in filter(input_guard.is_mendable, subject.faults):
+            lines[fault.site and fault.site.place].append(fault)
+        yield from (Task(subject, own, input_guard.proposals(subject, own)) for own in lines.values())
 
 
 def _unread(inputs: Inputs, checked: Checked) -> list[str]:

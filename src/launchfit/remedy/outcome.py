@@ -24,7 +24,7 @@ _IN_A_HEADER = "it is in a header, and the bound covers only the launches in the
 
 def mend(task: Task, proposal: Proposal, proof: Proof, runner: Runner) -> Mend:
     subject = task.subject
-    changes = tuple(dict.fromkeys(_changes(task, proof)))
+    changes = tuple(dict.fromkeys(_changes(task, proof))) if proposal.changes_the_kernel else ()
     left = (each for each in proof.against(subject) if each.severity != "note")
     rules = tuple(dict.fromkeys(fault.rule for fault in task.faults))
     remaining: dict[str, dict[str, None]] = defaultdict(dict)
@@ -42,7 +42,7 @@ def mend(task: Task, proposal: Proposal, proof: Proof, runner: Runner) -> Mend:
         warnings=(
             *proposal.warnings,
             *refusals(changes, proved=subject.need.is_known and not subject.need.given),
-            *_spills(subject, proof, runner),
+            *(_spills(subject, proof, runner) if proposal.changes_the_kernel else ()),
             *(f"even so, it {says} on {', '.join(targets)}" for says, targets in remaining.items()),
         ),
         changes=changes,

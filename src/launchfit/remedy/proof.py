@@ -21,7 +21,7 @@ from launchfit.rules.rule import Objection
 
 CompiledFiles = dict[tuple[str, str], list[CompiledFile]]
 """By the user's source file and the target's name."""
-_Key = tuple[str, str, str, str]
+_Key = tuple[str, str, str, str, tuple[object, ...]]
 
 _NOTE = SEVERITIES.index("note")
 
@@ -183,7 +183,14 @@ def _keyed(objections: Iterable[Objection], mirror: Mirror | None) -> dict[_Key,
     for each in sorted(objections, key=_rank, reverse=True):
         file = each.kernel.place.file if each.kernel.place else ""
         real = os.path.realpath(mirror.real(file) if mirror else file)
-        found[each.rule, each.kernel.name, each.target.name, real] = each
+        limits = tuple((limit.input, limit.least is None) for limit in each.limits if each.is_only_a_limit)
+        # A kernel's other launches may have a limit of the same name, and lines move, so they go by order.
+        order = (
+            (sorted(site.place for site in each.kernel.sites).index(each.site.place),)
+            if limits and each.site
+            else ()
+        )
+        found[each.rule, each.kernel.name, each.target.name, real, (*limits, *order)] = each
     return found
 
 

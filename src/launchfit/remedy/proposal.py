@@ -16,6 +16,7 @@ class Proposal:
     warnings: tuple[str, ...] = ()
     sizes_bound: bool = False
     """Whether the bound must come out at the largest block."""
+    changes_the_kernel: bool = True
     must_not_spill: bool = False
     """Whether new spills rule it out, since a later proposal may avoid them."""
 

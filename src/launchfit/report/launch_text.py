@@ -6,7 +6,7 @@ from launchfit.cpp.names import short_name
 from launchfit.report.columns import columns
 from launchfit.report.escape import as_text
 from launchfit.report.phrases import and_more, counted, location, target_list
-from launchfit.results.report import Obstacle, Report
+from launchfit.results.report import Condition, Obstacle, Report
 
 _MOST_ROWS = 10
 _MOST_PLACES = 3
@@ -14,19 +14,29 @@ _MOST_EXPLAINED = 3
 
 
 def render_conditions(report: Report, *, everything: bool = False) -> str:
-    """The limits on inputs, the lowest first. Those from below come last."""
-    found = [(condition, launch) for launch in report.launches for condition in launch.conditions]
-    found.sort(key=lambda pair: (pair[0].most is None, pair[0].most or -(pair[0].least or 0)))
-    # A line's instantiations may have the same limit on different targets.
-    targets: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
-    for each, launch in found:
-        targets[location(launch.file, launch.line), each.text, each.beyond].update(each.targets)
-    rows = [[place, text, beyond + _where(names, report)] for (place, text, beyond), names in targets.items()]
-    if not rows:
+    """One row for each line and input, the lowest first. Limits from below come last."""
+    groups: defaultdict[tuple[str, str, bool], list[Condition]] = defaultdict(list)
+    for launch in report.launches:
+        for each in (each for each in launch.conditions if not each.accepted):
+            groups[location(launch.file, launch.line), each.input, each.most is None].append(each)
+    ranked = sorted(groups.items(), key=lambda group: min(map(_tightness, group[1])))
+    if not ranked:
         return ""
-    shown = rows if everything or len(rows) <= _MOST_ROWS + 1 else rows[:_MOST_ROWS]
-    lines = [f"  {line}" for line in columns(shown, "<<<")]
-    return as_text(("limits on inputs:", *lines, *_rest(len(rows) - len(shown)), ""))
+    shown = ranked if everything or len(ranked) <= _MOST_ROWS + 1 else ranked[:_MOST_ROWS]
+    rows, guards = [], []
+    for (place, *_), conditions in shown:
+        lowest = min(conditions, key=_tightness)
+        targets = {name for each in conditions if each.text == lowest.text for name in each.targets}
+        rows.append([place, lowest.text, lowest.beyond + _where(targets, report)])
+        guards.append(lowest.guard)
+    lines = []
+    for row, guard in zip(columns(rows, "<<<"), guards, strict=True):
+        lines += [f"  {row}", f"    {guard}"] if guard else [f"  {row}"]
+    return as_text(("limits on inputs:", *lines, *_rest(len(ranked) - len(shown)), ""))
+
+
+def _tightness(condition: Condition) -> tuple[bool, int]:
+    return condition.most is None, condition.most or -(condition.least or 0)
 
 
 def _where(names: set[str], report: Report) -> str:

@@ -36,7 +36,7 @@ def render_markdown(report: Report) -> str:
     if limits := render_conditions(report).partition("\n")[2]:
         parts.append(_folded("limits on inputs", limits))
     if unknown := render_unknown(report).partition("\n")[2]:
-        parts.append(_folded(counted(report.summary.unknown, "unknown launch"), unknown))
+        parts.append(_folded("unknown launches", unknown))
     if report.notices:
         parts.append(_folded(counted(len(report.notices), "notice"), "\n".join(report.notices)))
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -11,8 +11,11 @@ from launchfit.cpp.source import source_lines
 from launchfit.facts.provenance import Problem
 from launchfit.report.escape import as_text
 from launchfit.report.phrases import and_more, clip, counted, location
+from launchfit.results.dry_run import DryRun
 from launchfit.results.finding import SEVERITIES, Finding
-from launchfit.results.report import Report
+from launchfit.results.inspection import Inspection
+from launchfit.results.replay import Replay
+from launchfit.results.report import LaunchRecord, Report
 
 _OPENERS = re.compile(r"<<<|\bhipLaunchKernelGGL\s*\(")
 _ENUM_CAST = re.compile(r"\([\w:]+\)(?=-?\d)")
@@ -29,16 +32,28 @@ def render_summary(report: Report) -> str:
     levels = Counter(finding.severity for finding in report.findings)
     found = ", ".join(counted(levels[level], level) for level in SEVERITIES if levels[level])
     nothing = "incomplete" if report.problems else "no findings"
-    summary = report.summary
-    total = summary.safe + summary.fails + summary.unknown
-    verdicts = f"{summary.safe:,} proved safe, {summary.fails:,} failing, {summary.unknown:,} unknown"
-    if summary.conditional:
-        verdicts += f" ({summary.conditional:,} of them safe within a limit on an input)"
-    if summary.library:
-        verdicts += f"; {summary.library:,} more are inside libraries"
+    every = [each for each in report.launches if not (each.library and each.outcome == "unknown")]
+    # Only in source are a template's instantiations known to share their line.
+    is_source = not isinstance(report, Inspection | Replay | DryRun)
+    standings = _by_line(every) if is_source else [each.standing for each in every]
+    counts, total = Counter(standings), len(standings)
+    limited = f"{counts['limited']:,} within a limit, " if counts["limited"] else ""
+    verdicts = (
+        f"{counts['safe']:,} proved safe, {limited}{counts['fails']:,} failing, {counts['unknown']:,} unknown"
+    )
+    if total < len(every):
+        verdicts += f" (counted by line, of {len(every):,} instantiations)"
+    if report.summary.library:
+        verdicts += f"; {report.summary.library:,} more are inside libraries"
     targets = f"targets: {', '.join(report.targets) or 'none'}{with_compilers(report)}"
     lines = [f"{found or nothing}; {counted(total, 'launch')}: {verdicts}", targets]
     return as_text([*lines, what_is_lacking(report.problems)] if report.problems else lines)
+
+
+def _by_line(launches: Iterable[LaunchRecord]) -> list[str]:
+    """Returns the worst standing of each."""
+    ranked = sorted(launches, key=lambda each: ("safe", "limited", "unknown", "fails").index(each.standing))
+    return list({(each.file, each.line or each.kernel): each.standing for each in ranked}.values())
 
 
 def render_assumptions(report: Report) -> str:

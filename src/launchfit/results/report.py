@@ -63,6 +63,10 @@ class Condition(Struct, frozen=True):
     text: str
     beyond: str
     """What goes wrong past it."""
+    guard: str = ""
+    """A check that refuses what lies past it, to paste where the input has this name."""
+    accepted: bool = False
+    """Whether the baseline holds it."""
 
 
 class Obstacle(Struct, frozen=True):
@@ -98,6 +102,10 @@ class LaunchRecord(Struct, frozen=True, kw_only=True):
     def is_conditional(self) -> bool:
         """Whether it is unknown, but safe within its conditions."""
         return self.outcome == "unknown" and bool(self.conditions) and not self.obstacles
+
+    @property
+    def standing(self) -> Literal["safe", "limited", "unknown", "fails"]:
+        return "limited" if self.is_conditional else self.outcome
 
     @property
     def outcome(self) -> Outcome:

@@ -8,6 +8,8 @@ from launchfit.facts.site import Growth, Span
 from launchfit.rules.rule import InputLimit, Objection
 
 WORKS_ONLY = "launches only within a limit on its input"
+_HUGE_INPUT, _HUGE_GRID = 1 << 30, (1 << 22) - 1
+"""A limit from these on is far above the sizes that a GPU's users meet."""
 
 
 class _Edge(NamedTuple):
@@ -26,7 +28,9 @@ def from_above(spans: Iterable[Span], limit: int) -> tuple[InputLimit, ...]:
     ]
     found = _tightest(edges, min) if len(edges) == len(failing) else {}
     is_useful = all(most >= 1 for most in found.values())
-    return tuple(InputLimit(name, most=most) for name, most in found.items()) if is_useful else ()
+    uneven = {edge.input for edge in edges if edge.value != found.get(edge.input)}
+    limits = (InputLimit(name, most=most, is_even=name not in uneven) for name, most in found.items())
+    return tuple(limits) if is_useful else ()
 
 
 def from_below(short: Sequence[Span], least: int) -> tuple[InputLimit, ...]:
@@ -63,11 +67,23 @@ def attach(objection: Objection, limits: tuple[InputLimit, ...], beyond: str) ->
     return objection
 
 
+def without_needless_wraps(objections: Sequence[Objection]) -> list[Objection]:
+    """They are those of one launch. An input that is held lower by another limit never gets that far."""
+    lowest: dict[tuple[str, str], tuple[int, Objection]] = {}
+    for each in sorted(objections, key=lambda each: each.wraps):
+        for limit in each.limits:
+            key = each.target.name, limit.input
+            if limit.most is not None and (key not in lowest or limit.most < lowest[key][0]):
+                lowest[key] = limit.most, each
+    needed = {each for _, each in lowest.values()}
+    return [each for each in objections if not each.wraps or each in needed]
+
+
 def raise_uneven(objections: Iterable[Objection]) -> None:
     """Of one launch. A limit that differs between GPUs is one that testing on the roomiest will miss."""
     groups = defaultdict(list)
     for each in objections:
-        if each.is_only_a_limit and not each.is_gated:
+        if each.is_only_a_limit and not (each.is_gated or each.wraps):
             groups[
                 each.rule, each.argument, tuple((limit.input, limit.least) for limit in each.limits)
             ].append(each)
@@ -77,7 +93,9 @@ def raise_uneven(objections: Iterable[Objection]) -> None:
             most = min(limit.most or 0 for limit in each.limits)
             lowest[each.target.name] = min(lowest.get(each.target.name, most), most)
         for each in group:
-            if lowest[each.target.name] < max(lowest.values()):
+            blocks = each.excess[1] if each.excess and each.argument == "grid" else 0
+            is_in_use = lowest[each.target.name] < _HUGE_INPUT and blocks < _HUGE_GRID
+            if is_in_use and lowest[each.target.name] < max(lowest.values()):
                 each.severity = "warning"
                 each.notes += (
                     f"on {max(lowest, key=lowest.__getitem__)} the limit is {max(lowest.values()):,}",

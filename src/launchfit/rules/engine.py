@@ -39,7 +39,7 @@ def judge_kernel(kernel: KernelFacts) -> Judgement:
             if (sizes := site.sizes.get(target.name))
             for each in _against(Attempt(kernel, site, sizes, target, kernel.builds.get(target.name)), rules)
         ]
-        conditions.raise_uneven(own)
+        conditions.raise_uneven(own := conditions.without_needless_wraps(own))
         launches.append(JudgedLaunch(launch_record(kernel, site, [*general, *own]), own))
     every = [*general, *(each for launch in launches for each in launch.objections)]
     return Judgement([each for each in every if each.severity], launches)

@@ -114,6 +114,7 @@ def objection(
         related=tuple(related),
         weight=found.value,
         excess=(span, found.limit),
+        size=what,
         witness=span.witness,
         cause=span.unknown or span.unproved,
         input=span.growth.input if span.growth else None,
@@ -121,7 +122,21 @@ def objection(
     )
     if severity and (doubt := observed.doubt(attempt, limit)):
         result.doubt_it(doubt)
-    return conditions.attach(result, found.limits, beyond)
+    conditions.attach(result, found.limits, beyond)
+    if result.is_only_a_limit and (check := span.allowed_at) and not (span.dispatch and span.dispatch.likely):
+        result.severity = "warning"
+        result.related = (Related(check.file, check.line, "this lets larger inputs through"), *result.related)
+    return result
+
+
+def against_wraps(limit: Limit, attempt: Attempt, argument: Argument) -> Iterator[Objection]:
+    for wrap in (each for each in attempt.sizes.wraps if each.size.startswith(argument)):
+        if limits := conditions.from_above([wrap.number], wrap.most):
+            what = "the dynamic shared memory" if argument == "smem" else wrap.size
+            found = Excess("run-time", wrap.number, wrap.most)
+            result = objection(limit, attempt, found, argument, what, "", "", "work the size out in 64 bits")
+            result.wraps = True
+            yield conditions.attach(result, limits, f"above that {what} wraps in 32 bits")
 
 
 def whatever_the_launch(rule: str, attempt: Attempt) -> Iterator[Objection]:

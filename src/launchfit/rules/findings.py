@@ -44,7 +44,9 @@ def faults(objections: Iterable[Objection]) -> Iterable[list[Objection]]:
         # Only in source are a template's instantiations known to share the line at fault.
         subject = template_name(name) if Evidence.SOURCE in each.kernel.provides else name
         fault = each.subject or (subject, place and (place.file, place.line))
-        groups[each.rule, each.severity, fault].append(each)
+        groups[
+            each.rule, each.severity, fault, each.size if each.size.startswith(("grid.", "block.")) else ""
+        ].append(each)
     return groups.values()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from launchfit.cpp.checks import guard
 from launchfit.cpp.names import bare_name
 from launchfit.facts.kernel import KernelFacts
 from launchfit.facts.site import REBUILT, SKETCHED, LaunchSite, highest
@@ -32,7 +33,14 @@ def launch_record(kernel: KernelFacts, site: LaunchSite, objections: list[Object
         assumptions=tuple(sorted({each for name in proved for each in _assumptions(kernel, site, name)})),
         conditions=_folded(
             Condition(
-                each.rule, (each.target.name,), limit.input, limit.most, limit.least, limit.text, each.beyond
+                each.rule,
+                (each.target.name,),
+                limit.input,
+                limit.most,
+                limit.least,
+                limit.text,
+                each.beyond,
+                guard(site.idiom, limit.input, limit.most, limit.least),
             )
             for each in doubts
             for limit in each.limits
@@ -67,7 +75,11 @@ def _obstacle(objection: Objection) -> Obstacle:
     elif objection.argument == "block" and objection.kernel.name:
         setting = f"--block {bare_name(objection.kernel.name)}=N"
     else:
-        setting = "--launches RUN" if objection.argument or (site and site.unread and site.kernel) else None
+        setting = (
+            "launchfit dry-run -- COMMAND"
+            if objection.argument or (site and site.unread and site.kernel)
+            else None
+        )
     place = cause and cause.place
     is_source = site and not site.observed
     text = cause.text if cause and not objection.severity else objection.reason

@@ -35,6 +35,8 @@ class InputLimit(NamedTuple):
     input: str
     most: int | None = None
     least: int | None = None
+    is_even: bool = True
+    """Whether every way to the launch has this same one."""
 
     @property
     def text(self) -> str:
@@ -81,6 +83,10 @@ class Objection:
     """Inputs at which it holds."""
     cause: Cause | None = None
     """Where knowledge of the size was lost."""
+    size: str = ""
+    """The one that it is about, as in "grid.y"."""
+    wraps: bool = False
+    """Whether it is about a number on the way to that size, which stops fitting 32 bits."""
     input: str | None = None
     """The one that the size grows with."""
     limits: tuple[InputLimit, ...] = ()

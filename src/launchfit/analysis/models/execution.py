@@ -16,12 +16,13 @@ from launchfit.analysis.symbolic.naming import source_name
 from launchfit.analysis.symbolic.objects import Epoch, MemoryObject
 from launchfit.analysis.symbolic.paths import State
 from launchfit.analysis.symbolic.program import LinkedProgram
-from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Value
+from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 from launchfit.cpp.names import demangle, parameter_types, short_name
 
 _MOST_HELPER_STEPS = 20_000
 _MOST_INITIALISER_STEPS = 100_000
 _MOST_WRITER_STEPS = 10_000
+_OF_THE_LARGEST_BLOCK = ("maxThreadsPerBlock", "numRegs", "best block")
 _HIDDEN = ("%this", "%agg.result")
 
 
@@ -35,6 +36,8 @@ class EntryRun:
     events: list[object] = field(default_factory=list)
     entered: set[IrFunction] = field(default_factory=set)
     skipped: set[IrFunction] = field(default_factory=set)
+    tells_of: set[str] = field(default_factory=set)
+    """The kernels whose largest block it returns, or leaves where other code can read it."""
     steps: int = 0
     failure: str | None = None
 
@@ -94,6 +97,7 @@ class Executor:
         try:
             if end := machine.start(function, arguments, State(epoch, epoch)):
                 machine.memory.expose(end, end.carried)
+                run.tells_of = _kernels_told_of(end)
         except (IrError, RecursionError) as error:
             run.failure = f"{short_name(demangle(function.name))} could not be followed: {error}"
         else:
@@ -143,6 +147,13 @@ class Executor:
                 guard.is_exposed = True
         summary.writes = [event for event in machine.events if isinstance(event, Write)]
         return summary
+
+
+def _kernels_told_of(end: State) -> set[str]:
+    kept = (value for target, held in end.memory.items() if target.is_exposed for _, value in held.values())
+    answers = (each for each in (*end.carried, *kept) if isinstance(each, Term) and each.asks)
+    asks = (each.args for each in terms.subterms(*answers) if each.op == "ask")
+    return {kernel for question, kernel, *_ in asks if kernel and question in _OF_THE_LARGEST_BLOCK}
 
 
 def _arguments(function: IrFunction, origin: Origin) -> list[Value]:

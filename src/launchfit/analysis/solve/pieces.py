@@ -23,6 +23,7 @@ PieceKind = Literal["constant", "checked", "run-time", "unclear"]
 NO_REAL_LIMIT = 1 << 24
 """Above every limit that a GPU sets on a block, a grid's y and z, or shared memory."""
 _LARGEST_SIDE = 2**32 - 1
+_END_OF_INT = 2**31 - 2**16
 _MOST_BISECTIONS = 20
 _MOST_WITNESSES = 40
 _FEW_CONSTANTS, _MOST_EXTREMES = 16, 4
@@ -85,6 +86,8 @@ class Piece(NamedTuple):
     checked_at: Place | None = None
     slope: Slope | None = None
     gap: Unknown | None = None
+    allowed_at: Place | None = None
+    """A test there holds it to a constant that is still too high."""
 
 
 class SizeLimits(NamedTuple):
@@ -193,6 +196,7 @@ class Measurer:
             checked_at=next(filter(None, places), None),
             slope=_slope(ranges, follows),
             gap=Unknown.of(_blamed(unknowns, case)),
+            allowed_at=_allowed_at(ranges, follows.driver, value) if follows and kind == "run-time" else None,
         )
 
     def _seen(self, ranges: Ranges, low: int, high: int) -> Witness | Literal["impossible", "undecided"]:
@@ -250,6 +254,19 @@ def harmless_piece(ranges: Ranges, value: Term) -> Piece:
     if low == high:
         return Piece(low, high, "constant")
     return Piece(low, high, "checked", slope=_slope(ranges, growth.dependence(ranges, value)))
+
+
+def _allowed_at(ranges: Ranges, driver: Term, value: Term) -> Place | None:
+    """A test against the end of a type says nothing of the sizes that the code is meant for."""
+    own = {each for each in growth.active_terms(ranges, value) if each.symbols >= driver.symbols}
+    for fact in (each for each in ranges.constraints if each.place):
+        for test in fact.term.args if fact.term.op == "all" else (fact.term,):
+            holds, test = (False, test.args[0]) if test.op == "not" else (True, test)
+            if test.op == "le":
+                small, large = test.args if holds else test.args[::-1]
+                if isinstance(large, int) and large < _END_OF_INT and ranges.resolved(small) in own:
+                    return fact.place
+    return None
 
 
 def _slope(ranges: Ranges, follows: Dependence | None) -> Slope | None:

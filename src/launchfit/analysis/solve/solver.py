@@ -27,6 +27,7 @@ from launchfit.analysis.solve.pieces import (
 from launchfit.analysis.solve.ranges import Constraint, Contradiction, Ranges, TooHard
 from launchfit.analysis.solve.relevance import groups_of, is_short
 from launchfit.analysis.solve.smt import Smt
+from launchfit.analysis.solve.wraps import Wrap, may_wrap, wraps
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.flat import Flattening, Memo
 from launchfit.analysis.symbolic.intervals import INFINITE, Range
@@ -144,6 +145,19 @@ class Solver:
         if _top(solution := self._solution(value, near, demand)) <= demand.ceiling:
             self._below_a_ceiling[key] = solution
         return solution
+
+    def wraps(self, value: Integer, facts: tuple[Constraint, ...], demand: SizeLimits) -> tuple[Wrap, ...]:
+        """Returns the limits within which `no-overflow` holds for a size, if real inputs can pass them."""
+        if isinstance(value, int) or self.budget.is_spent or not may_wrap(value):
+            return ()
+
+        def work(start: Start, smt: Smt) -> tuple[Wrap, ...]:
+            with suppress(TooHard, Contradiction):
+                if isinstance(start, Ranges):
+                    return wraps(smt, with_counts(start, value, self._stages[-1]), value, demand)
+            return ()
+
+        return self._answer(tuple[Wrap, ...], work, value, self.bearing_on(value, facts), demand)
 
     def _harmless_by_intervals(
         self, value: Term, near: tuple[Constraint, ...], demand: SizeLimits

@@ -124,9 +124,13 @@ class LinkedProgram:
             return False
         if not self._linkage.is_whole:
             return True
-        if any(self._linkage.users(name) for name in self._names(function)):
+        if self.has_callers_elsewhere(function):
             return False
         return not (self.has_main and self.graph(function.module).users(function.name) - {function.name})
+
+    def has_callers_elsewhere(self, function: IrFunction) -> bool:
+        is_needed = function.exported and any(self._linkage.users(name) for name in self._names(function))
+        return is_needed and not self.is_bound(function)
 
     def is_bound(self, function: IrFunction) -> bool:
         is_bound_here = function.name in self.graph(function.module).bindings.bound

@@ -4,17 +4,18 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import count
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple, TypeVar
 
 from launchfit.commands.check.affected import affected
 from launchfit.commands.check.plan import Inputs
-from launchfit.commands.check.request import Depth, GivenSizes, Progress
+from launchfit.commands.check.problems import NOT_ASKED, does_not_compile
+from launchfit.commands.check.request import Depth, GivenSizes, Listener
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.run.sizes_seen import Recordings
 from launchfit.evidence.source.compile.link import Linker
-from launchfit.evidence.source.compile.target_code import Exact
+from launchfit.evidence.source.compile.target_code import Exact, compile_for
 from launchfit.evidence.source.compile.unit import Unit
 from launchfit.evidence.source.host.ir import host_ir
 from launchfit.evidence.source.host.launches import Launches
@@ -32,7 +33,15 @@ R = TypeVar("R")
 File = TypeVar("File", bound=Unit | HostFile)
 Judged = dict[Compilation, list[Judgement]]
 
-NOT_ASKED = "--kernels-only was given"
+Outcome = tuple[Compilation, list[Judgement]] | Problem
+
+_MOST_NAMED = 2
+
+
+class Gathered(NamedTuple):
+    judged: Judged
+    unfinished: list[str]
+    """The files that the user's interrupt left unchecked."""
 
 
 def gather(
@@ -41,19 +50,42 @@ def gather(
     given: GivenSizes,
     depth: Depth,
     runner: Runner,
-    progress: Progress,
+    listener: Listener,
     remarks: Remarks,
-) -> Judged:
-    """All launches are read first, since any file may launch another's kernels."""
+) -> Gathered:
+    results: dict[Unit, Outcome] = {}
+    wanted = [unit for unit in units if unit.variant.judged]
+    try:
+        wanted, judge = _with_launches_read(units, inputs, given, depth, runner, listener, remarks)
+        compiling = _counted("compiling", judge, len(wanted), listener)
+        runner.each_file(lambda unit: results.setdefault(unit, compiling(unit)), wanted)
+    except KeyboardInterrupt:
+        runner.stop()
+    finished = [results[unit] for unit in wanted if unit in results]
+    remarks.problems += (each for each in finished if isinstance(each, Problem))
+    judged = dict(each for each in finished if not isinstance(each, Problem))
+    return Gathered(judged, [unit.file for unit in wanted if unit not in results])
+
+
+def _with_launches_read(
+    units: Sequence[Unit],
+    inputs: Inputs,
+    given: GivenSizes,
+    depth: Depth,
+    runner: Runner,
+    listener: Listener,
+    remarks: Remarks,
+) -> tuple[list[Unit], Callable[[Unit], Outcome]]:
+    """Returns the files to judge, and what judges one. Any file may launch another's kernels."""
     recordings = Recordings(given.recordings)
     hosts = dict.fromkeys(units, HostCode(unread=NOT_ASKED))
-    programs = _linked(units, inputs, given, runner, progress, remarks, is_read=not depth.kernels_only)
+    programs = _linked(units, inputs, given, runner, listener, remarks, is_read=not depth.kernels_only)
     if not depth.kernels_only:
 
         def read(unit: Unit) -> HostCode:
             return programs[_program_of(unit)].read(unit)
 
-        reading = _counted("reading launches", read, len(units), progress)
+        reading = _counted("reading the launches of", read, len(units), listener)
         hosts = {
             unit: HostCode(unread=host.message) if isinstance(host, Problem) else host
             for unit, host in zip(units, runner.each(reading, units), strict=True)
@@ -77,8 +109,10 @@ def gather(
         trials=[rule.trial for rule in rules if rule.trial],
     )
 
-    def compile_one(unit: Unit) -> tuple[Compilation, list[Judgement]]:
+    def judge(unit: Unit) -> Outcome:
         compilation = compile_file(unit, hosts[unit], launches[unit], linker, needs)
+        if not compilation.compiles_somewhere and not unit.optional:
+            listener.problem(does_not_compile(unit, next(iter(compilation.failures.values()))))
         # A rule may ask for more compiles, so this too is part of the file's task.
         return compilation, [judge_kernel(kernel) for kernel in compilation.kernels.values()]
 
@@ -88,9 +122,7 @@ def gather(
         plain = [each.file for each in inputs.host_files]
         kept = set(affected(hosts, plain, inputs.described_by, depth.changes, remarks))
         wanted = [unit for unit in wanted if unit in kept]
-    results = runner.each_file(_counted("compiling", compile_one, len(wanted), progress), wanted)
-    remarks.problems += (each for each in results if isinstance(each, Problem))
-    return dict(each for each in results if not isinstance(each, Problem))
+    return wanted, judge
 
 
 def _read_every_text(unit: Unit) -> None:
@@ -105,7 +137,7 @@ def _linked(
     inputs: Inputs,
     given: GivenSizes,
     runner: Runner,
-    progress: Progress,
+    listener: Listener,
     remarks: Remarks,
     *,
     is_read: bool,
@@ -121,17 +153,24 @@ def _linked(
         ]
 
         def parse(file: Unit | HostFile) -> str:
-            if isinstance(file, HostFile):
-                return plain_ir(file, folders, units[0].tools)
-            return host_ir(file, {}).key
+            try:
+                return (
+                    plain_ir(file, folders, units[0].tools)
+                    if isinstance(file, HostFile)
+                    else host_ir(file, {}).key
+                )
+            except LaunchfitError as error:
+                if problem := _at_once(file, error):
+                    listener.problem(problem)
+                raise
 
         files: list[Unit | HostFile] = [*units, *inputs.host_files]
-        parsed = runner.each(_counted("parsing host code", parse, len(files), progress), files)
+        parsed = runner.each(_counted("parsing", parse, len(files), listener), files)
         for file, key in zip(files, parsed, strict=True):
             if isinstance(key, Problem):
                 failed.append((file.module, file.file))
                 if isinstance(file, HostFile):
-                    remarks.problems.append(Problem(file.file, f"its functions were not read: {key.message}"))
+                    remarks.problems.append(_unread(file, key.message))
             elif isinstance(file, HostFile):
                 plain[file] = key
             else:
@@ -148,6 +187,18 @@ def _linked(
     }
 
 
+def _unread(file: HostFile, message: str) -> Problem:
+    return Problem(file.file, f"its functions were not read: {message}")
+
+
+def _at_once(file: Unit | HostFile, error: LaunchfitError) -> Problem | None:
+    """Host code that cannot be parsed is mostly a compile error, which would else be met much later."""
+    if isinstance(file, HostFile):
+        return _unread(file, str(error))
+    failure = None if file.optional else compile_for(file, file.targets[0]).failure
+    return does_not_compile(file, failure) if failure else None
+
+
 class _Program(NamedTuple):
     """Only the files of one extension and one vendor, built in one way, are linked together."""
 
@@ -161,13 +212,18 @@ def _program_of(unit: Unit) -> _Program:
 
 
 def _counted(
-    stage: str, work: Callable[[File], R], total: int, progress: Progress
+    stage: str, work: Callable[[File], R], total: int, listener: Listener
 ) -> Callable[[File], R | Problem]:
     """Not even a fault of launchfit's own in one file may cost the hours spent on the others."""
-    done = count(1)
-    progress(stage, 0, total)
+    running: list[str] = []
+    done, lock = 0, Lock()
 
     def guarded(unit: File) -> R | Problem:
+        nonlocal done
+        name = Path(unit.file).name
+        with lock:
+            running.append(name)
+            listener.progress(f"{stage} {_some(running)}", done, total)
         try:
             return work(unit)
         except Stopped:
@@ -175,9 +231,17 @@ def _counted(
         except Exception as error:
             return Problem(unit.file, _cause(error))
         finally:
-            progress(stage, next(done), total)
+            with lock:
+                running.remove(name)
+                done += 1
+                listener.progress(f"{stage} {_some(running)}".rstrip(), done, total)
 
     return guarded
+
+
+def _some(names: Sequence[str]) -> str:
+    """The first have run longest."""
+    return ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
 
 
 def _cause(error: Exception) -> str:

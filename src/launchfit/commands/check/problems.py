@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from threading import Lock
 
-from launchfit.commands.check.gather import NOT_ASKED
 from launchfit.commands.check.plan import LANGUAGES
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.source.compile import diagnostics
-from launchfit.evidence.source.compile.unit import Unit
+from launchfit.evidence.source.compile.unit import Failure, Unit
 from launchfit.evidence.source.kernel_facts import Compilation
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.jobs.runner import Runner
 from launchfit.rules.findings import Show
+
+NOT_ASKED = "--kernels-only was given"
 
 _OTHER_VENDOR = {
     "amd": ("cuda", "cub", "thrust/", "nv/", "mma.h", "cooperative_groups"),
@@ -25,7 +25,6 @@ def with_all_headers(
     units: Sequence[Unit], runner: Runner, tell: Callable[[Problem], None], remarks: Remarks
 ) -> list[Unit]:
     """Preprocesses every file before any is compiled, and tells of a missing header as soon as it is met."""
-    told, lock = set[str](), Lock()
 
     def vet(unit: Unit) -> Problem | None:
         header = _missing_header(unit)
@@ -38,10 +37,7 @@ def with_all_headers(
         )
         language = LANGUAGES[unit.vendor]
         problem = Problem(unit.file, f"it does not compile as {language}: {header} was not found{cure}")
-        with lock:
-            if problem.message not in told:
-                told.add(problem.message)
-                tell(problem)
+        tell(problem)
         return problem
 
     problems = runner.each(vet, units)
@@ -78,9 +74,8 @@ def is_reportable(compilation: Compilation, sound: Sequence[Unit], show: Show, r
             remarks.problems.append(Problem(unit.file, message, launches_unread=True))
         remarks.notices += (f"{show(unit.file)}: {caveat}" for caveat in host.caveats)
         return True
-    messages, language = next(iter(compilation.failures.values())).messages, LANGUAGES[unit.vendor]
-    header = diagnostics.missing_header(messages) or ""
-    foreign = _is_foreign(unit.vendor, header) or (unit.vendor == "amd" and "'cuda" in messages)
+    failure, language = next(iter(compilation.failures.values())), LANGUAGES[unit.vendor]
+    header, foreign = diagnostics.missing_header(failure.messages), _is_the_other_vendors(unit, failure)
     if not (header or foreign) and any(other.file == unit.file for other in sound):
         return True
     if foreign and unit.optional and any(other.vendor == unit.vendor for other in sound):
@@ -88,10 +83,19 @@ def is_reportable(compilation: Compilation, sound: Sequence[Unit], show: Show, r
             f"{show(unit.file)} is not {language} source, so it is checked only for the other vendor"
         )
         return False
-    advice = _HIPIFY if foreign and unit.vendor == "amd" else ""
-    excerpt = diagnostics.excerpt(messages)
-    remarks.problems.append(Problem(unit.file, f"it does not compile as {language}:\n{excerpt}{advice}"))
+    remarks.problems.append(does_not_compile(unit, failure))
     return False
+
+
+def does_not_compile(unit: Unit, failure: Failure) -> Problem:
+    advice = _HIPIFY if unit.vendor == "amd" and _is_the_other_vendors(unit, failure) else ""
+    excerpt = diagnostics.excerpt(failure.messages)
+    return Problem(unit.file, f"it does not compile as {LANGUAGES[unit.vendor]}:\n{excerpt}{advice}")
+
+
+def _is_the_other_vendors(unit: Unit, failure: Failure) -> bool:
+    header = diagnostics.missing_header(failure.messages) or ""
+    return _is_foreign(unit.vendor, header) or (unit.vendor == "amd" and "'cuda" in failure.messages)
 
 
 def by_cause(problems: Iterable[Problem]) -> list[Problem]:

@@ -7,6 +7,7 @@ from functools import cache
 
 from msgspec import structs
 
+from launchfit.commands.check.causes import with_true_causes
 from launchfit.commands.check.gather import gather
 from launchfit.commands.check.given import assumption, match_options
 from launchfit.commands.check.last_report import LastReport
@@ -39,6 +40,14 @@ class Checked:
     objections: list[Objection]
     """What the findings were folded from, with the facts behind each."""
     compilations: list[Compilation]
+
+
+class Interrupted(KeyboardInterrupt):
+    """The user has stopped a check. Its report has the files that were finished."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__()
+        self.report = report
 
 
 def check(
@@ -145,17 +154,22 @@ def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: 
         unit.tools.preprocess.keeps_paths = request.depth.changes is not None
     # Of several patterns that fit a kernel, the last wins.
     standing = {glob: size for glob, size in settings.keys.blocks.items() if glob not in given.blocks}
-    units = with_all_headers(units, runner, lambda each: listener.problem(spelt(each, show)), remarks)
+    listener = replace(listener, problem=lambda each: request.listener.problem(spelt(each, show)))
+    units = with_all_headers(units, runner, listener.problem, remarks)
     ranges = {name: input_range(name, text) for name, text in settings.keys.inputs.items()}
     host = structs.replace(given.host, inputs=ranges | given.host.inputs)
     sizes = replace(given, blocks={**standing, **given.blocks}, host=host)
-    judged = gather(units, inputs, sizes, request.depth, runner, listener.progress, remarks)
-    runner.each_file(add_lines, wanting_lines(objections_in(judged, settings)))
+    judged, unfinished = gather(units, inputs, sizes, request.depth, runner, listener, remarks)
+    remarks.problems += (
+        Problem(file, "the run was interrupted before it was checked") for file in unfinished
+    )
+    if not unfinished:
+        runner.each_file(add_lines, wanting_lines(objections_in(judged, settings)))
     sound = [each.unit for each in judged if each.compiles_somewhere]
     judged = {each: own for each, own in judged.items() if is_reportable(each, sound, show, remarks)}
     names = {name for each in judged for name in each.kernels}
     # What a pattern or an input is meant for may be among the files that --changed leaves out.
-    has_all = bool(judged) and not request.depth.changes
+    has_all = bool(judged) and not (request.depth.changes or unfinished)
     for pattern in (*given.blocks, *standing):
         if not has_all or any(matches(pattern, name) for name in names):
             continue
@@ -177,4 +191,7 @@ def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: 
     targets = list(dict.fromkeys(target for each in judged for target in each.unit.targets))
     order = [target.name for target in (targets if inputs.targets else sorted(targets, key=age_order))]
     report = make_report(judged, order, settings, show, remarks, full=request.depth.full)
+    report = with_true_causes(report, inputs, show)
+    if unfinished:
+        raise Interrupted(report)
     return Checked(report, objections_in(judged, settings), list(judged))

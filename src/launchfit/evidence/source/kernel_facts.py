@@ -1,5 +1,6 @@
 """Compiles one file's device code as exactly as the rules need, and joins its kernels to their launches."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from launchfit.cpp.guards import minds_the_gpu
 from launchfit.cpp.records import Declaration
 from launchfit.evidence.source.compile import diagnostics
 from launchfit.evidence.source.compile.link import Linker
@@ -25,6 +27,7 @@ from launchfit.facts.site import UNREAD, HostCode, HostKernel, LaunchSite, large
 from launchfit.place import Place
 from launchfit.targets import Target
 
+_DEVICE_CODE = re.compile(r"__(global|device|constant|managed)__|launch_bounds")
 _MOST_ERRORS = 200
 _MOST_OTHERS_TRIED = 3
 
@@ -84,11 +87,27 @@ def _device_code(unit: Unit, host: HostCode, launches: Launches, needs: Needs) -
                 return None
         return code
 
+    if _is_host_code_alone(unit, host):
+        texts = zip(unit.targets, unit.runner.each(unit.text, unit.targets), strict=True)
+        return {
+            target: TargetCode(Exact.ALL, failure=text)
+            if isinstance(text, Failure)
+            else TargetCode(Exact.ALL, text)
+            for target, text in texts
+        }
     # One target mostly tells whether the others are worth sketching.
     if needs.exact in sketch.EXACT_FOR and sketches(unit.targets[:1]) and (code := sketches(unit.targets)):
         return code
     compiled = unit.runner.each(lambda target: compile_for(unit, target), unit.targets)
     return dict(zip(unit.targets, compiled, strict=True))
+
+
+def _is_host_code_alone(unit: Unit, host: HostCode) -> bool:
+    """The front end has accepted it and found no kernel, and its text is the same for every GPU."""
+    if host.unread or host.kernels or host.sites or unit.is_relocatable:
+        return False
+    files = map(unit.tools.source_file, unit.own_files)
+    return not any(minds_the_gpu(file) or _DEVICE_CODE.search(file.code) for file in files)
 
 
 def _answers_matter(kernel: KernelFacts, build: Build) -> bool:
@@ -194,6 +213,7 @@ class _Kernels:
             hosted = self._hosted.get(kernel.name)
             kernel.sites += map(launches.completed, self._unseen(kernel, hosted))
             kernel.is_named = bool(hosted and hosted.is_named)
+            kernel.is_asked_about = bool(hosted and hosted.is_asked_about)
             kernel.settings = [setting for setting in host.settings if setting.kernel == kernel.name]
             kernel.largest_block = largest_blocks([*kernel.sites, *launches.elsewhere(kernel.name, unit)])
 

@@ -48,6 +48,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
                 NAME, attempt, found, "block", f"block.{axis}", f"along {axis}", reason, help
             )
     yield from against_zero(NAME, attempt, "block", sizes.block)
+    yield from excess.against_wraps(NAME, attempt, "block")
 
 
 RULE = Rule(name=NAME, manual=__doc__, needs=Evidence.LAUNCHES, rank=4, against_launch=against_launch)

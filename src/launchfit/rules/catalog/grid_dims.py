@@ -67,10 +67,18 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
             result = excess.objection(
                 NAME, attempt, found, "grid", f"grid.{axis}", f"blocks along {axis}", reason, help
             )
-            if result.is_only_a_limit and at and only_value(sizes.grid[0]) and target.vendor == "nvidia":
+            is_hidden = found.span.dispatch and found.span.dispatch.is_in_a_failed_file
+            if (
+                result.is_only_a_limit
+                and at
+                and only_value(sizes.grid[0])
+                and target.vendor == "nvidia"
+                and not is_hidden
+            ):
                 result.severity, result.help = "warning", f"grid.x is a constant: swap it with grid.{axis}"
             yield result
     yield from against_zero(NAME, attempt, "grid", sizes.grid)
+    yield from excess.against_wraps(NAME, attempt, "grid")
     required = attempt.build and attempt.build.code.required_cluster
     if cluster := sizes.cluster or (required and constant3(required)):
         yield from _against_cluster(attempt, cluster)

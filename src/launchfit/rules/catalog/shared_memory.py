@@ -129,6 +129,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     roomiest = _most_of_any_gpu(target.vendor) - static
     yield from excess.whatever_the_launch(NAME, attempt)
     yield from against_less(NAME, attempt, "smem", "the dynamic shared memory", sizes.smem, 0)
+    yield from excess.against_wraps(NAME, attempt, "smem")
 
     def against(found: excess.Excess, reason: str, help: str, needed: int | None = None) -> Objection:
         if needed and needed <= roomiest and found.level == "proved" and found.span.exported:

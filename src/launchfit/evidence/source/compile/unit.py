@@ -7,6 +7,7 @@ from threading import Lock
 
 from msgspec import Struct, structs
 
+from launchfit.cpp.checks import idioms
 from launchfit.cpp.declarations import declarations
 from launchfit.cpp.guards import Guards, minds_the_gpu
 from launchfit.cpp.names import demangle
@@ -57,6 +58,7 @@ class Tools:
         self.runner = runner
         self.preprocess = Preprocessor(runner.store)
         self.source_file = cache(SourceFile)
+        self.idioms = cache(lambda file: idioms(self.source_file(file)))
 
 
 class Unit:
@@ -127,6 +129,10 @@ class Unit:
         """The user's files that any text so far was made from."""
         with self._lock:
             return sorted(file for file in self._files if not file.startswith(self.system))
+
+    def includes(self, header: str) -> bool:
+        with self._lock:
+            return any(file.endswith(f"/{header}") for file in self._files)
 
     @cached_property
     def minds_the_gpu(self) -> bool:

@@ -13,9 +13,9 @@ from launchfit.evidence.compilers import cudafe
 from launchfit.evidence.compilers.toolchain import HostRecipe
 from launchfit.evidence.source.compile import diagnostics
 from launchfit.evidence.source.compile.unit import Unit
+from launchfit.evidence.source.host import macro_lines
 from launchfit.facts.provenance import Compiler
 from launchfit.jobs.runner import Made
-from launchfit.jobs.steps import Step
 from launchfit.place import Place
 
 Macros = Mapping[str, str | None]
@@ -89,16 +89,20 @@ def _sparing_device_code(unit: Unit, recipe: HostRecipe, macros: Macros) -> str:
 
 def _compiled(unit: Unit, recipe: HostRecipe, macros: Macros, spared: Collection[Place]) -> str:
     runner = unit.runner
-    text, defines = _gathered(unit, recipe.gather, macros, spared)
+    text, defines = _gathered(unit, recipe, macros, spared)
     if not (recipe.cudafe and recipe.runtime_header):
         return _output(runner.make(recipe.emit.plus(*defines), text, unit.folder))
     include = runner.store.files({"runtime.h": cudafe.RUNTIME_HEADER}) / "runtime.h"
     header = unit.tools.preprocess(recipe.runtime_header, str(include), unit.folder)
     if header.text is None:
         raise _Unparsed(header.messages)
-    plain = _output(runner.make(recipe.cudafe, runner.rewrite(cudafe.prepared, text), unit.folder))
+    plain = _output(runner.make(recipe.cudafe, runner.rewrite(_for_the_front_end, text), unit.folder))
     whole = runner.rewrite(cudafe.self_contained, plain, runner.store.load(header.text))
     return _output(runner.make(recipe.emit, whole, unit.folder))
+
+
+def _for_the_front_end(preprocessed: bytes) -> bytes:
+    return cudafe.prepared(macro_lines.with_line_markers(preprocessed))
 
 
 def _output(made: Made) -> str:
@@ -107,7 +111,9 @@ def _output(made: Made) -> str:
     return made.output
 
 
-def _gathered(unit: Unit, step: Step, macros: Macros, spared: Collection[Place]) -> tuple[str, list[str]]:
+def _gathered(
+    unit: Unit, recipe: HostRecipe, macros: Macros, spared: Collection[Place]
+) -> tuple[str, list[str]]:
     """The text, and the flags that define the macros in it, but for the `spared` directives."""
     seen, renamed, used = set[str](), dict[str, bytes](), set[str]()
 
@@ -121,19 +127,24 @@ def _gathered(unit: Unit, step: Step, macros: Macros, spared: Collection[Place])
             used.update(names)
             if lines := {each.line for each in spared if each.file == file}:
                 changed = _restored(changed, lines)
+            if recipe.cudafe:
+                changed = _marked(changed)
             if changed != data:
                 renamed[file] = changed
         return len(renamed) > before
 
-    has_more(unit.own_files if macros else ())
+    has_more(unit.own_files)
     while True:
         defines = [f"-D{_RENAMED}{name}={macros[name]}" for name in sorted(used) if macros[name] is not None]
         overlay = ["-ivfsoverlay", _overlay(unit, renamed)] if renamed else []
-        gathered = unit.tools.preprocess(step.plus(*overlay, *defines), unit.file, unit.folder)
+        gathered = unit.tools.preprocess(recipe.gather.plus(*overlay, *defines), unit.file, unit.folder)
         if gathered.text is None:
             raise _Unparsed(gathered.messages)
-        if not (macros and has_more(gathered.files)):
+        if not has_more(gathered.files):
             return gathered.text, defines
+
+
+_marked = lru_cache(maxsize=512)(macro_lines.marked)
 
 
 @lru_cache(maxsize=512)

@@ -30,6 +30,8 @@ class HostQuestion(Struct, frozen=True, kw_only=True):
     """By target name, the fewest and the most SMs of the products that were named."""
     system: tuple[str, ...] = ()
     """The folders whose headers are not the user's."""
+    failed: tuple[str, ...] = ()
+    """The names of the program's files that do not compile."""
     options: HostOptions = HostOptions()
 
 

@@ -1,13 +1,16 @@
 """The host code of all the files of a run, linked into programs."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import chain
+from pathlib import Path
 from threading import Lock
 
 from msgspec.structs import replace
 
 from launchfit.analysis.ir.module import IrModule
 from launchfit.analysis.symbolic.index import ModuleIndex, index_of
+from launchfit.cpp import checks
 from launchfit.cpp.launch_place import launch_place
 from launchfit.cpp.names import bare_name, demangle
 from launchfit.errors import LaunchfitError
@@ -42,7 +45,7 @@ class HostPrograms:
     ) -> None:
         """Takes the key of each unit's IR where it has one, and of each plain file's by its path."""
         self._options, self._is_whole = options, is_whole and not failed and all(units.values())
-        self._failed = tuple(sorted(set(failed)))
+        self._failed = tuple(sorted({Path(file).name for file in failed}))
         self._names: dict[Unit, str] = {}
         for unit in units:
             # A build may compile one file in several ways.
@@ -103,6 +106,7 @@ class HostPrograms:
             },
             sms={target.name: span for target in unit.targets if (span := sms_of(unit.products, target))},
             system=unit.system,
+            failed=self._failed,
             options=self._options,
         )
         try:
@@ -110,7 +114,10 @@ class HostPrograms:
             code = analysed(unit.runner, name, ir.key, table, question)
         except LaunchfitError as error:
             return HostCode(unread=str(error))
-        sites = tuple(replace(site, place=_with_column(unit, site)) for site in code.sites)
+        idiom = cache(partial(_idiom, unit))
+        sites = tuple(
+            replace(site, place=_with_column(unit, site), idiom=idiom(site.place.file)) for site in code.sites
+        )
         kernels = tuple(
             replace(each, escapes=True) if each.name in self._used_by_plain_files else each
             for each in code.kernels
@@ -124,6 +131,17 @@ class HostPrograms:
             consulted=tuple(self._files.get(each, each) for each in code.consulted),
             offered=(*code.offered, *self._indexes.get(name, ModuleIndex()).defines),
         )
+
+
+def _idiom(unit: Unit, file: str) -> str | None:
+    """It is the launch's own file's, else PyTorch's, else that of another of the user's files."""
+
+    def of(files: Iterable[str]) -> Iterator[str]:
+        return (form for each in files for form in unit.tools.idioms(each) if form != checks.ASSERT)
+
+    pytorchs = (form for header, form in checks.PYTORCHS.items() if unit.includes(header))
+    asserts = checks.ASSERT in unit.tools.idioms(file) and "NDEBUG" not in " ".join(unit.flags.kept)
+    return next(chain(of([file]), pytorchs, of(unit.own_files)), checks.ASSERT if asserts else None)
 
 
 def _with_column(unit: Unit, site: LaunchSite) -> Place:

@@ -107,6 +107,7 @@ class _SiteReader:
                 stub.exported,
                 name in traced.escaped,
                 self._graph.is_named(name),
+                name in traced.told_of,
             )
             for symbol, name in self._graph.kernels.items()
             if (stub := self._program.home.functions.get(symbol))
@@ -179,8 +180,16 @@ class _SiteReader:
     def _on_each_target(self, context: Context, whereabouts: _Whereabouts) -> dict[str, Sizes]:
         event, options = context.event, self._question.options
         assert isinstance(event, LaunchEvent)
+        failed = ", ".join(self._question.failed)
+        # Only a file that does not compile makes such a function one that any code may call.
+        is_the_programs = bool(failed) and self._program.has_callers_elsewhere(context.entry)
         approach = Approach(
-            whereabouts.callers, context.entry.name != "main", context.has_unread_callers, event.minds_gpu
+            whereabouts.callers,
+            context.entry.name != "main",
+            context.has_unread_callers or is_the_programs,
+            event.minds_gpu,
+            failed,
+            self._question.system,
         )
         lines = {(each.file, each.line) for each in (whereabouts.place, *whereabouts.wrappers)}
         solved: dict[object, Sizes | None] = {}

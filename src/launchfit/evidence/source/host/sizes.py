@@ -1,6 +1,6 @@
 """One way to reach a launch, on one target, as the sizes that the rules judge."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ from launchfit.facts.site import (
     Size3,
     Sizes,
     Span,
+    Wrap,
     highest,
     longest_side,
     without_witness,
@@ -57,6 +58,9 @@ class Approach(NamedTuple):
     exported: bool = False
     has_unread_callers: bool = False
     minds_gpu: bool = False
+    failed: str = ""
+    """The files of the program that do not compile, whose code may be what is not known."""
+    system: tuple[str, ...] = ()
 
 
 def path_facts(path: PathCondition, values: Sequence[Value]) -> Facts:
@@ -152,6 +156,7 @@ class SizeReader:
         doubt = _likeliest(_dispatch(guess, approach) for guess in guesses)
         if approach.has_unread_callers and not doubt:
             doubt = Dispatch("callers that were not followed", likely=False)
+        doubt = doubt and _for_want_of_a_file(approach, doubt)
         return replace(sizes, dispatch=doubt, assumptions=tuple(sorted(used)))
 
     def _problem_of(self, shape: LaunchShape, facts: Facts) -> _Problem | None:
@@ -226,7 +231,21 @@ class _Measure:
         )
         if not all((*sizes.block, *sizes.grid, sizes.smem)):
             return None
+        if "no-overflow" in self.assumptions:
+            every = (
+                *zip(("grid.x", "grid.y", "grid.z"), shape.grid, limits, strict=True),
+                *zip(("block.x", "block.y", "block.z"), shape.block, target.max_block_dims, strict=True),
+                ("smem", shape.smem, target.max_smem_per_block),
+            )
+            sizes = replace(sizes, wraps=tuple(wrap for each in every for wrap in self._wraps(*each)))
         return sizes if sizes.cluster and all(sizes.cluster) else replace(sizes, cluster=None)
+
+    def _wraps(self, size: str, value: Integer, ceiling: int) -> Iterator[Wrap]:
+        demand = SizeLimits(int(size != "smem"), ceiling, ceiling)
+        for slope, most, beyond in self._solver.wraps(value, self._facts, demand):
+            growth = Growth(slope.name, *slope.within, slope.stages)
+            number = Span(1, None, "run-time", most + 1, callers=self._approach.callers, growth=growth)
+            yield Wrap(size, replace(number, witness=beyond.inputs), most)
 
     def size(self, value: Integer, demand: SizeLimits, *conditions: Integer) -> Size:
         """On the paths where the conditions hold."""
@@ -266,7 +285,8 @@ class _Measure:
             return replace(span, reached=span.low) if kind == "constant" else span
         seen = [*filter(None, (top, bottom)), *ways]
         gaps = [gap for each in seen for gap in (each.guess, each.veto) if gap]
-        guesses = (_dispatch(each.guess, approach) for each in seen if each.guess)
+        dispatch = _likeliest(_dispatch(each.guess, approach) for each in seen if each.guess)
+        allowed_at = piece.allowed_at
         return replace(
             span,
             reached=top and _storable(top.value),
@@ -274,12 +294,16 @@ class _Measure:
             witness=_inputs(top, ways),
             empty_witness=_inputs(bottom, ways),
             checked_at=None if piece.checked_at == _GIVEN else piece.checked_at,
-            dispatch=_likeliest(guesses),
+            dispatch=_for_want_of_a_file(approach, dispatch) if gaps or doubt else dispatch,
             unproved=_cause(gaps[0]) if gaps else doubt if top or bottom else _NO_WITNESS,
             unknown=_cause(piece.gap) if piece.gap and kind != "constant" else None,
+            is_state=bool(piece.gap and piece.gap.origin > Origin.TURN),
             callers=approach.callers,
             exported=approach.exported,
             given=is_given,
+            allowed_at=None
+            if not allowed_at or allowed_at.file.startswith(approach.system) or allowed_at == _GIVEN
+            else allowed_at,
         )
 
 
@@ -313,6 +337,12 @@ def _dispatch(guess: Unknown, approach: Approach) -> Dispatch | None:
         return None
     label = guess.name or f"a value that is not known ({guess.cause})"
     return Dispatch(label, guess.place, likely=guess.origin == Origin.DEVICE)
+
+
+def _for_want_of_a_file(approach: Approach, doubt: Dispatch | None) -> Dispatch | None:
+    """What a file that does not compile has left in doubt is no reason to warn of another."""
+    blamed = Dispatch(f"the code of {approach.failed} that was not read", is_in_a_failed_file=True)
+    return blamed if approach.failed else doubt
 
 
 def _likeliest(doubts: Iterable[Dispatch | None]) -> Dispatch | None:
@@ -385,6 +415,11 @@ def union(several: Sequence[Sizes]) -> Sizes:
         large_clusters=agreed({sizes.large_clusters for sizes in several}),
         cooperative=any(sizes.cooperative for sizes in several),
         grid_per_sm=None if None in per_sm else max(filter(None, per_sm), default=None),
+        wraps=tuple(
+            {
+                (each.size, each.number.growth, each.most): each for sizes in several for each in sizes.wraps
+            }.values()
+        ),
         assumptions=tuple(sorted({each for sizes in several for each in sizes.assumptions})),
         explanation=tuple(dict.fromkeys(line for sizes in several for line in sizes.explanation)),
         dispatch=min(

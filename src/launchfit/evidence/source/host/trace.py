@@ -58,6 +58,8 @@ class Trace:
     unread: list[EntryRun] = field(default_factory=list)
     escaped: set[str] = field(default_factory=set)
     """The kernels that unread code may launch."""
+    told_of: set[str] = field(default_factory=set)
+    """Those whose largest block some function hands to the rest of the program."""
 
 
 class Tracer:
@@ -78,6 +80,7 @@ class Tracer:
         result = Trace()
         lowest = self._run_lowest(result)
         self._run_callers(list(lowest))
+        result.told_of = {kernel for run in self._runs.values() for kernel in run.tells_of}
         # A caller that was cut short has made its settings from values that it had lost.
         used = dict.fromkeys((*lowest, *(each for callers in self._callers.values() for each in callers)))
         apply_earlier_settings(

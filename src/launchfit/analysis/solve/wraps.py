@@ -1,0 +1,99 @@
+"""Finds where a size stops fitting 32 bits on its way to a launch, for inputs that are in real use."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from launchfit.analysis.solve import growth
+from launchfit.analysis.solve.assumptions import LARGEST_COUNT, counts_in, without_overflow
+from launchfit.analysis.solve.pieces import Sighting, SizeLimits, Slope
+from launchfit.analysis.solve.ranges import Constraint, Ranges, window_of
+from launchfit.analysis.solve.smt import Smt
+from launchfit.analysis.solve.witness import Witness, find_witness
+from launchfit.analysis.symbolic import terms
+from launchfit.analysis.symbolic.intervals import WRAPS
+from launchfit.analysis.symbolic.terms import Origin, Role, Symbol, Term
+
+_MOST_CASTS = 8
+_LONGEST_SIZE = 200
+_NEAR = 1 << 16
+_PLAIN_COUNT = 1 << 28
+"""`no-overflow` keeps one 32-bit input this far from its type's end, so that it can be rounded and scaled."""
+
+
+class Wrap(NamedTuple):
+    slope: Slope
+    """It gives the number that is cast."""
+    most: int
+    beyond: Sighting
+    """Just past the most, these inputs make the launch fail."""
+
+
+def wraps(smt: Smt, ranges: Ranges, value: Term, demand: SizeLimits) -> tuple[Wrap, ...]:
+    """`ranges` have the assumptions on counts, and none on casts."""
+    exact = without_overflow(ranges, value)
+    # A side of a grid or a block is an `unsigned`.
+    size = terms.unsigned(value, 32) if demand.floor > 0 else terms.signed(value, 64)
+    works = terms.all_of((terms.compare("le", demand.floor, size), terms.compare("le", size, demand.ceiling)))
+    found: list[Wrap] = []
+    covered: dict[Term, str] = {}
+    for cast in islice(_casts_in_doubt(ranges, value), _MOST_CASTS):
+        operand, most = cast.args[0], window_of(cast)[1]
+        follows = growth.dependence(exact, operand)
+        if not (follows and isinstance(works, Term)) or covered.get(cast, follows.name) != follows.name:
+            continue
+        past = ranges.given(*_just_past(operand, most), Constraint(works, 0, 0, is_guard=False))
+        if past and isinstance(witness := find_witness(smt, past, value, *value.bounds), Witness):
+            found.append(Wrap(Slope(follows.name, (1, 1 << 62), follows.stages), most, Sighting.of(witness)))
+            covered |= dict.fromkeys(_no_larger(operand), follows.name)
+    return tuple(found)
+
+
+def may_wrap(value: Term) -> bool:
+    return value.weight <= _LONGEST_SIZE and any(map(_is_in_reach, terms.subterms(value)))
+
+
+def _casts_in_doubt(ranges: Ranges, value: Term) -> Iterator[Term]:
+    """Yields the outermost first."""
+    for cast in filter(_is_in_reach, terms.subterms(value)):
+        if ranges.of(cast.args[0])[1] > window_of(cast)[1]:
+            yield cast
+
+
+def _is_in_reach(cast: Term) -> bool:
+    """Says whether it is a 32-bit reading of a wider input, or of a product."""
+    if cast.op not in WRAPS or cast.args[1] != 32:
+        return False
+    counts = counts_in(cast.args[0])
+    if not counts or not all(each.origin == Origin.INPUT or each.role for each in counts):
+        return False
+    if any(each.role == Role.EXTENT or each.bounds[1] > LARGEST_COUNT for each in counts):
+        return True
+
+    def highest(part: terms.Value) -> tuple[int, int]:
+        if not isinstance(part, Term) or terms.is_condition(part):
+            return terms.bounds(part)
+        if isinstance(part, Symbol):
+            return min(1, part.bounds[1]), min(part.bounds[1], _PLAIN_COUNT // len(counts))
+        return highest(part.args[0]) if part.op in WRAPS else terms.combined(part.op, part.args, highest)
+
+    return highest(cast.args[0])[1] > window_of(cast)[1]
+
+
+def _just_past(operand: Term, most: int) -> list[Constraint]:
+    """The casts inside it hold their numbers, so that this one is the first to wrap."""
+    inner = (each for each in terms.subterms(operand) if each.op in WRAPS and each.args[1] == 32)
+    fitting = [Constraint(each.args[0], 0, window_of(each)[1], is_guard=False) for each in inner]
+    return [*reversed(fitting), Constraint(operand, most + 1, most + _NEAR, is_guard=False)]
+
+
+def _no_larger(operand: Term) -> Iterator[Term]:
+    """Yields the parts that are no larger than the whole, for a limit on which they need none."""
+    stack = [operand]
+    while stack:
+        yield (part := stack.pop())
+        is_growing = part.op in ("add", "mul") and all(
+            not isinstance(each, int) or each > 0 for each in part.args
+        )
+        if is_growing or part.op in WRAPS:
+            stack += (each for each in part.args if isinstance(each, Term))
