@@ -1,6 +1,7 @@
 """Finds where a size stops fitting 32 bits on its way to a launch, for inputs that are in real use."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,8 +12,8 @@ from launchfit.analysis.solve.ranges import Constraint, Ranges, window_of
 from launchfit.analysis.solve.smt import Smt
 from launchfit.analysis.solve.witness import Witness, find_witness
 from launchfit.analysis.symbolic import terms
-from launchfit.analysis.symbolic.intervals import WRAPS
-from launchfit.analysis.symbolic.terms import Origin, Role, Symbol, Term
+from launchfit.analysis.symbolic.intervals import FOLDS, WRAPS, Range
+from launchfit.analysis.symbolic.terms import Origin, Role, Symbol, Term, Value
 
 _MOST_CASTS = 8
 _LONGEST_SIZE = 200
@@ -36,16 +37,19 @@ def wraps(smt: Smt, ranges: Ranges, value: Term, demand: SizeLimits) -> tuple[Wr
     size = terms.unsigned(value, 32) if demand.floor > 0 else terms.signed(value, 64)
     works = terms.all_of((terms.compare("le", demand.floor, size), terms.compare("le", size, demand.ceiling)))
     found: list[Wrap] = []
-    covered: dict[Term, str] = {}
+    covered: dict[Term, Wrap] = {}
     for cast in islice(_casts_in_doubt(ranges, value), _MOST_CASTS):
-        operand, most = cast.args[0], window_of(cast)[1]
-        follows = growth.dependence(exact, operand)
-        if not (follows and isinstance(works, Term)) or covered.get(cast, follows.name) != follows.name:
+        number, most = _unwrapped(cast), window_of(cast)[1]
+        follows = isinstance(number, Term) and growth.dependence(exact, number)
+        if not (follows and isinstance(works, Term) and isinstance(number, Term)):
             continue
-        past = ranges.given(*_just_past(operand, most), Constraint(works, 0, 0, is_guard=False))
-        if past and isinstance(witness := find_witness(smt, past, value, *value.bounds), Witness):
+        if (outer := covered.get(number)) and outer.most <= most and outer.slope.name != follows.name:
+            continue
+        just_past = Constraint(number, most + 1, most + _NEAR, is_guard=False)
+        past = ranges.given(just_past, Constraint(works, 0, 0, is_guard=False))
+        if past and isinstance(witness := find_witness(smt, past, number, *just_past[1:3]), Witness):
             found.append(Wrap(Slope(follows.name, (1, 1 << 62), follows.stages), most, Sighting.of(witness)))
-            covered |= dict.fromkeys(_no_larger(operand), follows.name)
+            covered |= dict.fromkeys(_no_larger(number), found[-1])
     return tuple(found)
 
 
@@ -56,7 +60,7 @@ def may_wrap(value: Term) -> bool:
 def _casts_in_doubt(ranges: Ranges, value: Term) -> Iterator[Term]:
     """Yields the outermost first."""
     for cast in filter(_is_in_reach, terms.subterms(value)):
-        if ranges.of(cast.args[0])[1] > window_of(cast)[1]:
+        if ranges.of(_unwrapped(cast))[1] > window_of(cast)[1]:
             yield cast
 
 
@@ -70,21 +74,27 @@ def _is_in_reach(cast: Term) -> bool:
     if any(each.role == Role.EXTENT or each.bounds[1] > LARGEST_COUNT for each in counts):
         return True
 
-    def highest(part: terms.Value) -> tuple[int, int]:
+    number = _unwrapped(cast)
+    modest = {count: min(count.bounds[1], _PLAIN_COUNT // len(counts)) for count in counts}
+
+    def within(part: Value) -> Range:
         if not isinstance(part, Term) or terms.is_condition(part):
             return terms.bounds(part)
         if isinstance(part, Symbol):
-            return min(1, part.bounds[1]), min(part.bounds[1], _PLAIN_COUNT // len(counts))
-        return highest(part.args[0]) if part.op in WRAPS else terms.combined(part.op, part.args, highest)
+            return (1, modest[part]) if part in modest else part.bounds
+        return terms.combined(part.op, part.args, within)
 
-    return highest(cast.args[0])[1] > window_of(cast)[1]
+    return within(number)[1] > window_of(cast)[1]
 
 
-def _just_past(operand: Term, most: int) -> list[Constraint]:
-    """The casts inside it hold their numbers, so that this one is the first to wrap."""
-    inner = (each for each in terms.subterms(operand) if each.op in WRAPS and each.args[1] == 32)
-    fitting = [Constraint(each.args[0], 0, window_of(each)[1], is_guard=False) for each in inner]
-    return [*reversed(fitting), Constraint(operand, most + 1, most + _NEAR, is_guard=False)]
+@cache
+def _unwrapped(value: Value) -> Value:
+    """Returns the number that the code means, which no 32-bit type has cut."""
+    if not isinstance(value, Term) or value.op not in (*WRAPS, *FOLDS, "if"):
+        return value
+    if value.op in WRAPS and value.args[1] >= 32:
+        return _unwrapped(value.args[0])
+    return terms.rebuilt(value.op, list(map(_unwrapped, value.args)))
 
 
 def _no_larger(operand: Term) -> Iterator[Term]:

@@ -6,8 +6,8 @@ of registers, and each GPU's compiler takes another number, so a launch that wor
 It is an error where the block size is a constant, one of several, or a clamp. It is a warning where a
 checked range fails in its upper part, or where a run-time size has a lower ceiling on some targets than on
 others. One ceiling below 1,024 on all targets is a note. So is a drop to a size that other
-instantiations at the same line keep to on every target, and one in a stored setting where the program asks the
-runtime for this kernel's largest block.
+instantiations at the same line keep to on every target, and one in a stored setting where the program asks
+the runtime for this kernel's largest block.
 
 From source, an error or a warning also names the lines where most registers are live.
 
