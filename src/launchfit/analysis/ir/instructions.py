@@ -39,7 +39,7 @@ class Instruction:
     numbers: tuple[int, ...] = ()
     """Case values, or an offset followed by a stride and a length for each index."""
     word: str = ""
-    """A comparison's predicate, or `nsw`."""
+    """A comparison's predicate, an atomic operation, `nsw`, or the `filter` of a landing pad."""
     argument_types: tuple[Type, ...] = ()
 
     @property
@@ -101,7 +101,20 @@ def _load(instruction: Instruction, cursor: Cursor) -> None:
 
 def _exchange(instruction: Instruction, cursor: Cursor) -> None:
     """The type is that of the value in memory."""
+    while cursor.peek() not in ("ptr", ""):
+        if (word := cursor.take()) != "volatile":
+            instruction.word = word
     instruction.type = _values(instruction, cursor, 3 if instruction.op == "cmpxchg" else 2)[1]
+
+
+def _landing_pad(instruction: Instruction, cursor: Cursor) -> None:
+    """The operands are the types that it catches."""
+    instruction.type = cursor.type()
+    while word := cursor.peek() and cursor.take():
+        if word == "catch":
+            instruction.operands += (cursor.typed_value()[1],)
+        elif word == "filter":
+            instruction.word = word
 
 
 def _store(instruction: Instruction, cursor: Cursor) -> None:
@@ -209,6 +222,7 @@ _READERS = {
     "fneg": _one_value,
     "atomicrmw": _exchange,
     "cmpxchg": _exchange,
+    "landingpad": _landing_pad,
     "phi": _phi,
     "br": _branch,
     "indirectbr": _labels,

@@ -12,7 +12,10 @@ from launchfit.analysis.ir.syntax import Address, Operand
 
 _LOCAL = re.compile(r'%(?:"[^"]*"|[-\w.$]+)')
 _DERIVING = ("getelementptr", "phi", "select", "bitcast", "addrspacecast")
-_ONLY_READS = re.compile(r"_ZNKSt|__cxa_(thread_)?atexit|__cxa_guard_abort|(f?printf|puts|strn?cmp|strlen)$")
+_ONLY_READS = re.compile(r"__cxa_(thread_)?atexit|__cxa_guard_abort|(f?printf|puts|strn?cmp|strlen)$")
+_CONST_MEMBER = re.compile(r"_ZNKSt(?!8function|\d+_Bind|\d+reference_wrapper|\d+_Mem_fn)")
+"""Those that call the program's code are left out."""
+_CONST_CONTAINER = re.compile(r"_ZNKSt(6vector|3map|13unordered_map)I")
 _KEEPS_NOTHING = re.compile(r"llvm\.|__cxa_guard|pthread_(once|mutex)|(cuda|hip|cu)[A-Z]|mem(set|cpy)$")
 
 
@@ -21,6 +24,8 @@ class Effect(Flag):
     WRITES = auto()
     ESCAPES = auto()
     RETURNS = auto()
+    OPENS = auto()
+    """It loads from the object, as a container's members do that give access to the elements."""
 
 
 @dataclass
@@ -29,6 +34,8 @@ class VariableUses:
     """The functions that name it, or get it as a result, and may then write to it."""
     initialisers: set[IrFunction] = field(default_factory=set)
     """Those that do so only under its guard, as a function's static is initialised."""
+    openers: set[IrFunction] = field(default_factory=set)
+    """Those that, outside its initialiser, reach into it other than by the library's `const` members."""
     escapes: bool = False
     returned_by: set[str] = field(default_factory=set)
     """The functions that hand it to other files."""
@@ -53,12 +60,14 @@ class AddressUses:
                 if (function := module.functions.get(user)) is None:
                     uses.escapes = True
                     continue
-                effect = self._in_user(function, source, function.lines)
+                effect = later = self._in_user(function, source, function.lines)
                 if Effect.WRITES in effect and guard_of(name) in function.mentions:
                     later = self._in_user(function, source, split_by_guard(function, guard_of(name))[0])
                     (uses.writers if Effect.WRITES in later else uses.initialisers).add(function)
                 elif Effect.WRITES in effect:
                     uses.writers.add(function)
+                if Effect.OPENS in later:
+                    uses.openers.add(function)
                 uses.escapes |= Effect.ESCAPES in effect
                 if Effect.RETURNS in effect and user not in queue:
                     queue.append(user)
@@ -105,7 +114,7 @@ class AddressUses:
     def _of_use(self, lines: list[str], use: Instruction, address: Operand) -> tuple[Effect, list[Operand]]:
         """Its effect, and the values that are the same address."""
         if use.op in ("load", "icmp"):
-            return Effect.NONE, []
+            return Effect.OPENS if use.op == "load" else Effect.NONE, []
         if use.op in _DERIVING:
             return Effect.NONE, [use.result]
         if use.op == "ret":
@@ -136,10 +145,12 @@ class AddressUses:
 
     def _of_argument(self, callee: str, position: int) -> Effect:
         if callee.startswith(("llvm.memcpy", "llvm.memmove")) and position == 1:
-            return Effect.NONE
+            return Effect.OPENS
         if callee.startswith("llvm.threadlocal") or _ONLY_READS.match(callee):
             return Effect.RETURNS
         function = self._module.functions.get(callee)
+        if function and _CONST_MEMBER.match(callee) and position == ("sret(" in function.signature):
+            return Effect.NONE if _CONST_CONTAINER.match(callee) else Effect.RETURNS
         if (
             not (function and function.text and position < len(function.parameters))
             or function.is_replaceable

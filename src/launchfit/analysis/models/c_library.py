@@ -1,10 +1,10 @@
 """The C library, the C++ runtime's support functions, and LLVM's intrinsics."""
 
 import re
-from collections.abc import Callable
 
 from launchfit.analysis.ir.syntax import IrError
 from launchfit.analysis.models.effects import (
+    Model,
     callee_name,
     describe_call,
     give_to_unread_code,
@@ -12,7 +12,7 @@ from launchfit.analysis.models.effects import (
     pointer_arguments,
     result_of,
 )
-from launchfit.analysis.symbolic import cells, reals, terms
+from launchfit.analysis.symbolic import cells, intervals, reals, terms
 from launchfit.analysis.symbolic.frames import Call
 from launchfit.analysis.symbolic.machine import Machine
 from launchfit.analysis.symbolic.memory import pointees
@@ -22,7 +22,9 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Value
 _MATH = re.compile(r"(?:llvm\.)?([a-z]+?\d*)(?:f|\.f\d+)?$")
 _LONGEST_COPY = 1 << 20
 _WIDEST_INTEGER = 8
-Model = Callable[[Machine, Call], Value]
+_ONLY_MARKS = re.compile(
+    r"llvm\.(lifetime|invariant|prefetch|stack|va_end|dbg|assume|objectsize|var\.|experimental\.noalias)"
+)
 
 
 def _nothing(machine: Machine, call: Call) -> Value:
@@ -39,15 +41,6 @@ def _first_argument(machine: Machine, call: Call) -> Value:
 
 def _from_the_world(machine: Machine, call: Call) -> Value:
     return result_of(call, Origin.INPUT, describe_call(machine, call))
-
-
-def _parse(machine: Machine, call: Call) -> Value:
-    """A number in text is an input if the text is."""
-    first_byte = machine.memory.load(call.state, call.arguments[0], 1)
-    is_input = isinstance(first_byte, Symbol) and first_byte.origin == Origin.INPUT
-    if call.name.rpartition("_")[2].startswith("strto") and call.arguments[1] != 0:
-        overwrite_pointee(machine, call, call.arguments[1], 8)
-    return result_of(call, Origin.INPUT if is_input else Origin.UNREAD, describe_call(machine, call, 1))
 
 
 def _next_option(machine: Machine, call: Call) -> Value:
@@ -123,17 +116,24 @@ def _absolute(machine: Machine, call: Call) -> Value:
     return terms.choose(terms.compare("le", 0, number), number, opposite)
 
 
-def _leading_zeros(machine: Machine, call: Call) -> Value:
-    bits = call.instruction.type.bits
-    number = terms.unsigned(terms.integer(call.arguments[0]), bits)
-    zeros: Value = 0
-    for count in range(1, bits + 1):
-        zeros = terms.choose(terms.less(number, 1 << (bits - count)), count, zeros)
-    return zeros
+def _is_finite(machine: Machine, call: Call) -> Value:
+    return reals.in_class(call.arguments[0], terms.bounds(call.arguments[1])[0])
 
 
-def _bit_count(machine: Machine, call: Call) -> Value:
-    return Symbol(Origin.OPAQUE, (0, call.instruction.type.bits), cause="it is a count of bits")
+def _with_overflow(machine: Machine, call: Call) -> Value:
+    """It gives the result and whether that has wrapped, as `new[]` and checked arithmetic ask."""
+    kind, name = call.instruction.argument_types[0], call.name.split(".")[1]
+    read = terms.signed if name[0] == "s" else terms.unsigned
+    exact = terms.arithmetic(name[1:], *(read(terms.integer(each), kind.bits) for each in call.arguments))
+    low, high = intervals.window(kind.bits, signed=name[0] == "s")
+    has_wrapped = terms.any_of((terms.less(exact, low), terms.less(high, exact)))
+    return cells.pack({0: (kind.size, exact), kind.size: (1, has_wrapped)}, 2 * kind.size)
+
+
+def _intrinsic(machine: Machine, call: Call) -> Value:
+    if pointer_arguments(call) and not _ONLY_MARKS.match(call.name):
+        give_to_unread_code(machine, call)
+    return result_of(call, Origin.OPAQUE)
 
 
 def _release_guard(machine: Machine, call: Call) -> Value:
@@ -165,29 +165,29 @@ _MODELS: list[tuple[str, Model]] = [
     (r"llvm\.eh\.sjlj\.setjmp", _returns_twice),
     (r"llvm\.is\.constant\..*", lambda machine, call: 0),
     (r"llvm\.abs\.i\d+|l{0,2}abs", _absolute),
-    (r"llvm\.ctlz\.i\d+", _leading_zeros),
-    (r"llvm\.(cttz|ctpop)\.i\d+", _bit_count),
-    (r"llvm\.va_(start|copy).*|strn?c(py|at)|strftime|gettimeofday", _write_into),
+    (r"llvm\.is\.fpclass\..*", _is_finite),
+    (r"llvm\.[su](add|sub|mul)\.with\.overflow\.i\d+", _with_overflow),
+    (r"llvm\.va_(start|copy).*|strn?c(py|at)|strftime", _write_into),
     (r"v?(f|sn?)?printf", _print),
-    (r"llvm\..*", lambda machine, call: result_of(call, Origin.OPAQUE)),
+    (r"llvm\..*", _intrinsic),
     (r"_Zn[wa]m(St11align_val_t)?|malloc|__cxa_allocate_exception", _allocate),
     (r"calloc", _allocate_zeroed),
     (r"__cxa_guard_acquire", lambda machine, call: 1),
     (r"__cxa_guard_release", _release_guard),
     (r"pthread_once", _once),
     (r"pthread_(mutex|rwlock)_\w+|__cxa_(thread_)?atexit|fclose|fflush|fseeko?", _succeeds),
-    (r"_Zd[la]Pv.*|free|__cxa_(begin_catch|end_catch|rethrow|free_exception|guard_abort)", _nothing),
-    (r"f?puts|f?putc|putchar|fwrite|perror|strn?(case)?cmp|memcmp|srand|nvtx\w+", _nothing),
+    (r"_Zd[la]Pv.*|free|__cxa_(end_catch|rethrow|free_exception|guard_abort)", _nothing),
+    (r"f?puts|f?putc|putchar|fwrite|perror|strn?casecmp|srand|nvtx\w+", _nothing),
     (r"(a?(sin|cos|tan)h?|erf|expm1|log1p|fmod|l{0,2}round|l{0,2}rint|nearbyint|ldexp)f?|strerror", _nothing),
     (r"exit|abort|__assert_fail|__errno_location|omp_get_\w+", _nothing),
-    (r"(secure_)?getenv|rand|random|clock|fopen|ftello?|feof|getchar|f?getc", _from_the_world),
-    (r"ato(i|l|ll|f)|(__isoc23_)?strto(u?ll?|[df])|strn?len", _parse),
+    (r"rand|random|clock|fopen|ftello?|feof|getchar|f?getc", _from_the_world),
     (r"getopt(_long(_only)?)?", _next_option),
     (r"_*(sig)?setjmp|[gs]etcontext|swapcontext", _returns_twice),
     (r"fread|fgets|time", _read_into(0, 1)),
+    (r"gettimeofday", _read_into(0, 2)),
     (r"read|clock_gettime", _read_into(1, 2)),
     (r"(__isoc\d+_)?scanf", _read_into(1, None)),
-    (r"(__isoc\d+_)?[fs]scanf", _read_into(2, None)),
+    (r"(__isoc\d+_)?fscanf", _read_into(2, None)),
 ]
 
 

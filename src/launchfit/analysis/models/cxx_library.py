@@ -1,16 +1,21 @@
-"""The parts of the C++ library that are not read: strings, streams, and the containers made of nodes."""
+"""The parts of the C++ library that are not read: strings, streams, and the containers made of nodes.
+
+A function that may run the program's own code, as a container does an element's constructor, is read.
+"""
 
 import re
 
-from launchfit.analysis.models.c_library import Model
+from launchfit.analysis.models import tables
 from launchfit.analysis.models.effects import (
+    Model,
     describe_call,
     has_result_slot,
     overwrite_pointee,
     pointer_arguments,
     result_of,
 )
-from launchfit.analysis.models.unread import call_unread, changes_parameters, describes_input
+from launchfit.analysis.models.text import origin_of_result
+from launchfit.analysis.models.unread import changes_parameters, describes_input
 from launchfit.analysis.symbolic import objects, terms
 from launchfit.analysis.symbolic.frames import Call
 from launchfit.analysis.symbolic.machine import Machine
@@ -18,27 +23,28 @@ from launchfit.analysis.symbolic.memory import pointees
 from launchfit.analysis.symbolic.terms import Origin, Symbol, Value
 
 _OUTPUT = re.compile(r"_ZNSo|_ZSt(ls|4endl|16__ostream)|_ZNK?5nvtx3")
-_SELF_CONTAINED = re.compile(
-    r"_ZNK?St(7__cxx11|8__detail)?\d+(_Hash|unordered_|_Rb_tree|mapI|setI|basic_(string|[io]?stream|[io]?fstream)"
-    r"|_Node_|_Map_base|to_string|runtime_error|logic_error|invalid_argument|out_of_range|chrono)"
-    r"|_ZNK?Si|_ZSt(pl|rs|\d+__throw_|\d+_Rb_tree)"
+_TEXT = re.compile(
+    r"_ZNK?St(7__cxx11)?\d+(basic_(string(stream)?|[io]?stream|[io]stringstream|[io]?fstream)I|to_string)"
+    r"|_ZNK?Si|_ZSt(pl|rs|7getline)Ic"
 )
-_CALLS_BACK = re.compile(r"Ul|\$_\d|St8function|PF|_ptrI")
-"""In a symbol: lambdas, function types and owning pointers, through which a container may run other code."""
-_STRING_TO_NUMBER = re.compile(r"_ZNSt7__cxx11\d+sto(i|u?ll?)E")
+_SELF_CONTAINED = re.compile(
+    r"_ZNK?St(8__detail)?\d+(_Hash|unordered_|_Rb_treeI|mapI|setI|_Map_base"
+    r"|runtime_error|logic_error|invalid_argument|out_of_range|length_error|overflow_error|chrono3_V2)"
+    r"|_ZSt(\d+__throw_|\d+_Rb_tree|11_Hash_bytes)"
+)
+_RETURNS_ITS_STREAM = re.compile(r"_ZNS[io](rs|ls)|_ZSt(rs|ls|7getline)")
+_STEPS_IN_A_TREE = re.compile(r"_ZSt18_Rb_tree_(in|de)crement")
 _VECTOR_SIZE = re.compile(r"_ZNKSt6vectorI(?!b).*E(4size|5empty)Ev$")
 _LARGEST_SIZE = (1 << 63) - 1
 
 
 def model_for(name: str) -> Model | None:
-    if _OUTPUT.match(name):
-        return _output
-    if _STRING_TO_NUMBER.match(name):
-        return lambda machine, call: result_of(call, Origin.INPUT, describe_call(machine, call, 1))
     if _VECTOR_SIZE.match(name):
         return _vector_size
-    if _SELF_CONTAINED.match(name):
-        return call_unread if _CALLS_BACK.search(name) else _self_contained
+    if _OUTPUT.match(name):
+        return _output
+    if _TEXT.match(name) or _SELF_CONTAINED.match(name):
+        return tables.model_for(name, _self_contained) or _self_contained
     return None
 
 
@@ -54,17 +60,23 @@ def _self_contained(machine: Machine, call: Call) -> Value:
     own = int(has_result_slot(call))
     if call.name.startswith("_ZN") and not call.name.startswith("_ZNK"):
         own += 1
-    written = addresses if changes_parameters(call.name) else addresses[:own]
+    changes = changes_parameters(call.name) and not _STEPS_IN_A_TREE.match(call.name)
+    written = addresses if changes else addresses[:own]
+    is_text = bool(_TEXT.match(call.name))
+    origin = origin_of_result(machine, call) if is_text else Origin.UNREAD
     is_input = not written and describes_input(call)
     name = describe_call(machine, call) if not written and call.instruction.type.bits else ""
     escaped = set(memory.escaped)
-    for target in (each for address in addresses if written for each in pointees(address)):
-        memory.expose(call.state, [value for _, value in call.state.cells(target).values()])
+    # A pointer or an iterator that it gives may lead to whatever it holds, as may those that it gave before.
+    for target in (each for address in addresses if not is_text for each in pointees(address)):
+        held = [value for _, value in call.state.cells(target).values()]
+        nodes = (each for each in memory.reachable(call.state, held) if each.name == objects.ENTRY)
+        for node in (each for each in nodes if not each.is_constant):
+            node.is_wild = True
+        memory.expose(call.state, held)
     for address in written:
         size = call.callee.dereferenceable.get(call.arguments.index(address)) if call.callee else None
-        overwrite_pointee(
-            machine, call, address, size, Origin.INPUT if "rs" in call.name[4:7] else Origin.UNREAD
-        )
+        overwrite_pointee(machine, call, address, size, origin)
     # A container can keep a kernel, but not launch it. Who takes it out launches an unknown pointer.
     kernels = {
         each for each in memory.escaped - escaped if each.name in machine.program.graph(each.module).kernels
@@ -73,6 +85,8 @@ def _self_contained(machine: Machine, call: Call) -> Value:
     memory.shelved |= kernels
     if written:
         memory.havoc_wild(call.state, "a container has changed")
+    if _RETURNS_ITS_STREAM.match(call.name):
+        return call.arguments[0]
     return result_of(call, Origin.INPUT if is_input else Origin.UNREAD, name)
 
 

@@ -1,6 +1,7 @@
 """What models are made of: unknown results, and writes through arguments."""
 
 import re
+from collections.abc import Callable
 
 from launchfit.analysis.ir.syntax import POINTER
 from launchfit.analysis.symbolic import cells, intervals, objects, terms
@@ -11,6 +12,8 @@ from launchfit.analysis.symbolic.naming import member
 from launchfit.analysis.symbolic.spelling import spelt
 from launchfit.analysis.symbolic.terms import Origin, Role, Symbol, Value
 from launchfit.cpp.names import bare_name, demangle
+
+Model = Callable[[Machine, Call], Value]
 
 _PREFIX = re.compile(r"^__isoc\d+_")
 

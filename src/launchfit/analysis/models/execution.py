@@ -122,9 +122,18 @@ class Executor:
         steps = _MOST_WRITER_STEPS if target.is_exposed else _MOST_INITIALISER_STEPS
         machine, summary = self._new_machine(steps, steps), WriteSummary()
 
+        def finish(state: State) -> None:
+            summary.final = state.cells(target)
+            owned = machine.memory.reachable(state, [value for _, value in summary.final.values()])
+            summary.memory = {
+                each: state.cells(each)
+                for each in owned
+                if not (each.is_global or each.is_constant or each.is_exposed)
+            }
+
         def on_write(state: State, written: MemoryObject, offset: int, size: int, value: Value) -> None:
             if written is guard:
-                summary.final = state.cells(target)
+                finish(state)
                 raise _Initialised
             if written is target:
                 facts = (fact.condition for fact in (*state.path.guards, *state.path.checks))
@@ -139,7 +148,8 @@ class Executor:
         try:
             with self.machine.paused(), suppress(_Initialised):
                 end = machine.start(function, _arguments(function, Origin.INPUT), state)
-                summary.final = end.cells(target) if end and not guard else None
+                if end and not guard:
+                    finish(end)
         except (IrError, RecursionError):
             return None
         finally:

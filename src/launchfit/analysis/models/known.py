@@ -1,12 +1,14 @@
 """Finds the model of a call. A function that has none, and no body to run, may do anything."""
 
+import re
 from functools import cache
 
 from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrFunction
-from launchfit.analysis.models import c_library, cxx_library, transfers
-from launchfit.analysis.models.c_library import Model
+from launchfit.analysis.models import bits, c_library, cxx_library, text, transfers
+from launchfit.analysis.models.effects import Model
 from launchfit.analysis.models.events import LibraryEvent
+from launchfit.analysis.models.exceptions import Exceptions
 from launchfit.analysis.models.launches import LaunchCalls, only_packs_arguments
 from launchfit.analysis.models.pytorch.library import PyTorch
 from launchfit.analysis.models.queries import BEST_BLOCK, DeviceQueries
@@ -20,13 +22,22 @@ _api_name = cache(api_name)
 
 
 @cache
+def _listed(name: str) -> Model | None:
+    return next(
+        (model for pattern, model in (*text.MODELS, *bits.MODELS) if re.fullmatch(pattern, name)), None
+    )
+
+
+@cache
 def _model_of_declared(name: str) -> Model | None:
-    return c_library.model_for(name) or transfers.model_for(name)
+    return _listed(name) or c_library.model_for(name) or transfers.model_for(name)
 
 
 @cache
 def _model_of_any(name: str) -> Model | None:
-    return cxx_library.model_for(name) or (c_library.model_for(name) if name.startswith("nvtx") else None)
+    if name.startswith("nvtx"):
+        return c_library.model_for(name)
+    return (_listed(name) or cxx_library.model_for(name)) if name.startswith("_Z") else None
 
 
 class KnownFunctions:
@@ -36,6 +47,8 @@ class KnownFunctions:
         self._queries = DeviceQueries(machine, self.launches)
         self._handlers = self.launches.handlers | self._queries.handlers
         self._pytorch_model = cache(PyTorch(machine, self.launches, self._queries).model_for)
+        self._exceptions = Exceptions(machine)
+        self.thrown, self.landed = self._exceptions.thrown, self._exceptions.landed
         self._ordinary: set[IrFunction] = set()
         """Those that were found to have no model."""
 
@@ -61,9 +74,11 @@ class KnownFunctions:
             stack = self.launches.stack()
             machine.events += (LibraryEvent(kernel, stack) for kernel in graph.kernels_behind(name))
             return (call_unread(machine, call),)
-        if bound := self._pytorch_model(callee):
+        if bound := self._pytorch_model(callee) or self._exceptions.models.get(name):
             return (bound(call),)
         model = _model_of_any(name)
+        if model and graph.runs_own_code(callee):
+            model = None
         if model is None and not callee.text and not machine.program.is_defined(name):
             model = _model_of_declared(name)
         if model is None:

@@ -2,8 +2,8 @@
 
 import re
 
-from launchfit.analysis.models.c_library import Model
 from launchfit.analysis.models.effects import (
+    Model,
     has_result_slot,
     overwrite_pointee,
     pointer_arguments,
@@ -21,12 +21,13 @@ _LIBRARY = re.compile(
     r"(?:(?:cu|hip|roc)(?:blas(?:Lt)?|dnn|rand|fft|sparse|solver(?:Dn)?)|nccl)_?([A-Za-z]\w*)$"
 )
 _WRITES_NOTHING = re.compile(
-    r"Free|Destroy|Synchronize|Record|Wait|GetLastError|PeekAtLastError|GetError|SetStream|SetCacheConfig"
-    r"|ToSymbol|ToArray|SetMathMode|Profiler|Prefetch|Advise|[Gg]emm"
+    r"(?!Graph(Add|.*Node))\w*(Free(Async|Host|Array)?|Destroy\w*|Synchronize|(Event|Stream)(Record|Wait)\w*)$"
+    r"|GetLastError|PeekAtLastError|SetStream|\w*SetCacheConfig|Memcpy\w*To(Symbol|Array)|SetMathMode|Profiler"
+    r"|MemPrefetch|MemAdvise|[A-Z]?[Gg]emm(Ex|Batched|Strided|$|_v)"
 )
-_GIVES_A_HANDLE = re.compile(r"Malloc|Alloc|Create")
+_GIVES_A_HANDLE = re.compile(r"(?!Graph[AE]|Malloc3D$)(?!.*Get)\w*(Malloc|Alloc|Create)")
 _RUNTIME_SUBJECT = re.compile(
-    r"Mem|Stream|Event|Device|Graph|Ctx|Module|Host|Func|Occupancy|Pointer|Runtime|Driver|Ipc|Init$"
+    r"Malloc|GetError|Mem|Stream|Event|Device|Graph|Ctx|Module|Host|Func|Occupancy|Pointer|Runtime|Driver|Ipc|Init$"
     r"|Get(Device|Symbol|Channel|Texture|Driver)|SetDevice|(Un)?[Bb]indTexture"
 )
 _ABOUT_THE_DEVICE = re.compile(r"Attribute|Propert|Occupancy|Version|Capability|Limit|MemGetInfo")
@@ -42,11 +43,11 @@ def model_for(name: str) -> Model | None:
         return lambda machine, call: result_of(call, Origin.UNREAD)  # the compiler's own bookkeeping
     if _CALLS_BACK.search(action):
         return written_at_any_time
-    if _WRITES_NOTHING.search(action):
+    if _WRITES_NOTHING.match(action) or (action.startswith("GetError") and name.startswith(("cuda", "hip"))):
         return _wait
     if action.startswith(("Memcpy", "Memset")):
         return _copy
-    if _GIVES_A_HANDLE.search(action):
+    if _GIVES_A_HANDLE.match(action):
         return _create
     # Any other name of this form may be a function of the user's.
     return _fill if library or _RUNTIME_SUBJECT.match(action) else None

@@ -12,6 +12,13 @@ from launchfit.graph import reachable
 
 KERNEL_SECTION = "launchfit.kernel"
 """Marks the kernels in host code from nvcc's front end, where they are plain functions."""
+STANDARD = ("_ZSt", "_ZNS", "_ZNKS", "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx", "_ZZNS", "_ZZSt", "_ZZN9__gnu_cxx")
+"""The symbols of the C++ library start with these."""
+_SUPPORT = re.compile(
+    r"llvm\.|__(cxa|clang|gxx|errno|isoc)_?|_Z(n[wa]|d[la]|N?K?9__gnu)|(mem|str|wc|wmem)[a-z]+$|v?snprintf$"
+)
+_INDIRECT_CALL = re.compile(r"\b(call|invoke) [^@\n]*%[-\w.]+\(")
+_MANIPULATED = re.compile(r"_ZNS[io](ls|rs)EPF")
 _STUB = "__device_stub__"
 _NVCC_WRAPPER = "__wrapper__device_stub_"
 _API = re.compile(r"(?:__)?(?:cuda|hip|cu)([A-Z][A-Za-z]*?)(?:R0\d+|_v\d+)?(?:_ptsz|_ptds|_spt)?$")
@@ -67,6 +74,31 @@ class CallGraph:
     def launches(self, function: IrFunction) -> bool:
         """Whether it leads to more than a setting."""
         return function.name in self.launching and function.name not in self.only_setting
+
+    def runs_own_code(self, function: IrFunction) -> bool:
+        """Says whether a function of the C++ library may call anything that is not the library's."""
+        if not function.name.startswith(STANDARD) or "6vector" in function.name[:13]:
+            return False
+        return (
+            function.name in self._calling_out
+            if function.text
+            else "PF" in function.name and not _MANIPULATED.match(function.name)
+        )
+
+    @cached_property
+    def _calling_out(self) -> set[str]:
+        functions = self.module.functions
+
+        def is_inert(name: str) -> bool:
+            return name.startswith(STANDARD) or bool(_SUPPORT.match(name)) or name not in functions
+
+        library = {name: each for name, each in functions.items() if each.text and name.startswith(STANDARD)}
+        first = (
+            name
+            for name, each in library.items()
+            if not all(map(is_inert, each.mentions)) or _INDIRECT_CALL.search(each.text)
+        )
+        return set(reachable(first, lambda name: self.module.users.get(name, set()) & library.keys()))
 
     def leading_to(self, ends: Iterable[str]) -> set[str]:
         return set(reachable(ends, self.users))

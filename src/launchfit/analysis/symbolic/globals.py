@@ -9,7 +9,7 @@ from typing import NamedTuple
 from launchfit.analysis.ir.module import IrFunction, IrModule, mentioned
 from launchfit.analysis.ir.syntax import Address, Aggregate, Operand
 from launchfit.analysis.ir.uses import VariableUses, guard_of, split_by_guard
-from launchfit.analysis.symbolic import cells, reals, terms
+from launchfit.analysis.symbolic import cells, objects, reals, terms
 from launchfit.analysis.symbolic.cells import Cells
 from launchfit.analysis.symbolic.objects import Epoch, MemoryObject
 from launchfit.analysis.symbolic.program import LinkedProgram
@@ -17,6 +17,7 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Val
 from launchfit.cpp.names import demangle
 
 _STRING = re.compile(r' constant \[\d+ x i8\] c"([^"\\]{0,40})\\00"')
+_CONTAINER = re.compile(r'%"class\.std::(vector|map|unordered_map)(\.\d+)?"$')
 _MOST_WRITERS = 4
 _MOST_WRITES = 64
 _DEEPEST_SUMMARY = 4
@@ -38,6 +39,8 @@ class WriteSummary:
     writes: list[Write] = field(default_factory=list)
     final: Cells | None = None
     """Its content when its guard is released, or else when the function returns."""
+    memory: dict[MemoryObject, Cells] = field(default_factory=dict)
+    """The content, at that time, of the objects that only it leads to."""
 
 
 class Initialised(NamedTuple):
@@ -98,7 +101,8 @@ class Globals:
         if key not in self._objects:
             literal = _STRING.search(module.variables[name])
             label = f'"{literal[1]}"' if literal else demangle(name).rpartition("::")[2]
-            self._objects[key] = MemoryObject(label, is_global=True, serial=-1)
+            self._objects[key] = MemoryObject(label, is_global=True, serial=-1, symbol=name)
+            self._objects[key].text = literal[1] if literal else None
             self._describe(self._objects[key], self._program.home_of_variable(module, name), name)
         return self._objects[key]
 
@@ -181,11 +185,22 @@ class Globals:
         target.is_exposed = True
         if len(initialisers) > 1 or summary is None or summary.final is None:
             return Initialised(None, launches=True)
+        if _CONTAINER.match(module.variable(name).type.name) and self._is_only_read(
+            module, name, initialisers
+        ):
+            _freeze(summary.memory)
         renamed = self.renaming(*(value for _, value in summary.final.values()))
         final = {at: (size, _kept(value, renamed)) for at, (size, value) in summary.final.items()}
         [function] = initialisers
         under_guard = mentioned("\n".join(split_by_guard(function, guard_of(name))[1]))
         return Initialised(final, not under_guard.isdisjoint(self._program.graph(module).launching))
+
+    def _is_only_read(self, module: IrModule, name: str, initialisers: frozenset[IrFunction]) -> bool:
+        """Says whether all but its initialiser take a container as `const`, so that its elements last."""
+        uses = self._program.uses(module, name)
+        is_static = name.startswith("_ZZ") or module.variable(name).is_private
+        constructors = {each for each in initialisers if _STATIC_CONSTRUCTOR in each.name}
+        return is_static and not (uses.escapes or uses.writers - constructors or uses.openers - constructors)
 
     def _summary(
         self, function: IrFunction, target: MemoryObject, before: Cells, guard: MemoryObject | None
@@ -248,6 +263,22 @@ class Globals:
             if symbol.origin == Origin.INPUT:
                 other.origin, other.cause = Origin.HISTORY, "an earlier call gave it"
         return renamed
+
+
+def _freeze(storage: dict[MemoryObject, Cells]) -> None:
+    """Makes constants of a container's elements, if they are plain constants and point to nothing else."""
+
+    def is_plain(value: Value) -> bool:
+        if isinstance(value, Term) and value.op == "pointer":
+            target = value.args[0]
+            return target.is_constant or (
+                target in storage and target.name in (objects.ENTRY, objects.ENTRIES)
+            )
+        return not isinstance(value, Term) or value.op == "float"
+
+    if all(is_plain(value) for content in storage.values() for _, value in content.values()):
+        for target, content in storage.items():
+            target.initial, target.is_constant, target.name = content, True, target.name or objects.ENTRY
 
 
 def _anything(epoch: Epoch) -> Cells:

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import cache
+from math import isqrt
 
 Range = tuple[int, int]
 
@@ -18,6 +19,10 @@ def quotient(left: int, right: int) -> int:
     return magnitude if (left < 0) == (right < 0) else -magnitude
 
 
+def square_root(number: int, rounds_up: int) -> int:
+    return isqrt(number - rounds_up) + rounds_up if number > 0 else 0
+
+
 FOLDS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -29,6 +34,7 @@ FOLDS: dict[str, Callable[[int, int], int]] = {
     "xor": operator.xor,
     "shl": lambda left, right: left << (right & 63),
     "shr": lambda left, right: left >> (right & 63),
+    "root": square_root,
 }
 
 
@@ -69,6 +75,8 @@ def binary(op: str, left: Range, right: Range) -> Range:
         return hull(low - most, high - least)
     if op == "mul":
         return hull(low * least, low * most, high * least, high * most)
+    if op == "root":
+        return square_root(low, least), INFINITE if high >= _VAST else square_root(high, most)
     if op in ("div", "rem") and least <= 0 <= most:
         # A division by zero ends the program.
         sides = [side for side in ((least, -1), (1, most)) if side[0] <= side[1]]

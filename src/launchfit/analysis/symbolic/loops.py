@@ -15,6 +15,7 @@ from launchfit.analysis.symbolic.paths import PathCondition, State, join
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
 _MOST_TURNS = 66
+_MOST_COUNTED_TURNS, _MOST_COUNTED_STEPS = 512, 16_000
 _MOST_SCALING_TURNS = 34
 _MOST_LAUNCHING_TURNS = 12
 _MOST_SEARCHING_TURNS = 16
@@ -190,6 +191,8 @@ def _unroll(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> tup
         most_steps = _MOST_LAUNCHING_STEPS if launches else _MOST_STEPS
         if not launches and _ends_soon(distances):
             most, most_steps = _MOST_SEARCHING_TURNS + 1, _MOST_SHORT_LOOP_STEPS
+        elif not launches and _is_affordable(distances, gaps, (machine.steps - first_step) // turn):
+            most, most_steps = _MOST_COUNTED_TURNS + 1, _MOST_COUNTED_STEPS
         elif not launches and _walks_a_long_array(gaps):
             most = turn
         elif frame.decided & tests:
@@ -222,6 +225,15 @@ def _gap(left: object, right: object) -> int | None:
     if not (isinstance(left, Term) and isinstance(right, Term) and left.op == right.op == "pointer"):
         return None
     return _distance(left.args[1], right.args[1]) if left.args[0] is right.args[0] else None
+
+
+def _is_affordable(distances: list[int | None], gaps: list[int | None], steps_a_turn: int) -> bool:
+    """Says whether it counts toward an end within reach, as over an array of a hundred structs."""
+    for left in (distances, gaps):
+        if len(left) >= 2 and left[0] is not None and left[1] is not None and left[-1] is not None:
+            turns = left[0] // (left[0] - left[1]) if left[0] > left[1] else _LONGEST_RUN
+            return turns <= _MOST_COUNTED_TURNS and turns * steps_a_turn <= _MOST_COUNTED_STEPS
+    return False
 
 
 def _walks_a_long_array(gaps: list[int | None]) -> bool:
@@ -378,8 +390,19 @@ class _AnyTurn:
             for counter, (_, stride) in self._counters.items()
         }
         first: dict[Term, Value] = {counter: start for counter, (start, _) in self._counters.items()}
-        held = (terms.truth(terms.substituted(test, at)) for at in (previous, first) for test in on_counters)
+        held = [terms.truth(terms.substituted(test, at)) for at in (previous, first) for test in on_counters]
+        held += map(self._never_passes, on_counters)
         return terms.any_of((terms.compare("eq", self._turns, 0), terms.all_of(held)))
+
+    def _never_passes(self, test: Term) -> Integer:
+        """A counter that steps by one, and differed from a number on each turn, has not gone beyond it."""
+        if test.op == "not" and test.args[0].op == "eq" and isinstance(end := test.args[0].args[1], int):
+            start, stride = self._counters.get(counter := test.args[0].args[0], (0, 0))
+            if stride == -1:
+                return terms.any_of((terms.less(start, end), terms.compare("le", end, counter)))
+            if stride == 1:
+                return terms.any_of((terms.less(end, start), terms.compare("le", counter, end)))
+        return 1
 
     def _is_monotone(self, test: Term) -> bool:
         comparison = test.args[0] if test.op == "not" else test

@@ -11,6 +11,7 @@ from launchfit.analysis.ir.module import IrFunction, Location
 from launchfit.analysis.ir.syntax import POINTER, IrError, Operand
 from launchfit.analysis.symbolic import cells, loops, objects, reals, scalars, terms
 from launchfit.analysis.symbolic.aliasing import AliasWatch
+from launchfit.analysis.symbolic.calls import STANDARD
 from launchfit.analysis.symbolic.frames import Call, Frame
 from launchfit.analysis.symbolic.globals import Globals
 from launchfit.analysis.symbolic.memory import Memory
@@ -25,7 +26,7 @@ _DEEPEST_CALL = 48
 _LEAST_HELPER_STEPS = 300
 """Enough for a `dim3` or a `min`, which are followed even when the budget is spent."""
 _DIVISIONS = frozenset(("sdiv", "udiv", "srem", "urem"))
-_STANDARD = ("_ZSt", "_ZNSt", "_ZNKSt", "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx")
+_EXCHANGES = ("add", "sub", "and", "or", "xor")
 
 
 class Models(Protocol):
@@ -42,6 +43,12 @@ class Models(Protocol):
 
     def addressed(self, instruction: Instruction, base: Value) -> None:
         """Is told which struct an address points to."""
+
+    def thrown(self, call: Call, state: State) -> None:
+        """Is told of each call that throws, with the state in which it does."""
+
+    def landed(self, pad: Instruction, state: State) -> Value:
+        """Returns what a `landingpad` gives."""
 
 
 class _TooLong(Exception):
@@ -79,6 +86,7 @@ class Machine:
         self._nulls, self.nest = NullWatch(), loops.Nest()
         self._costly: set[IrFunction] = set()
         self._helper_ends: int | None = None
+        self._returns_if: Integer = 1
         self.models = models(self)
 
     @property
@@ -114,6 +122,10 @@ class Machine:
         if endings[0]:
             effect(call._replace(state=endings[0]))
         state.become(join([ending for ending in endings if ending]))
+
+    def throw_unless(self, condition: Integer) -> None:
+        """For a model of a function that returns only under a condition."""
+        self._returns_if = condition
 
     def run_body(self, call: Call) -> Value:
         """For a model that turns out not to apply to a short function."""
@@ -238,9 +250,9 @@ class Machine:
                 self._jump(frame, label, instruction.labels[0], state)
 
     def _user_location(self, frame: Frame, debug: int) -> Location:
-        if not frame.function.name.startswith(_STANDARD):
+        if not frame.function.name.startswith(STANDARD):
             return Location(frame.function.module, debug)
-        own = (each for each in reversed(self.frames) if not each.function.name.startswith(_STANDARD))
+        own = (each for each in reversed(self.frames) if not each.function.name.startswith(STANDARD))
         caller = next(own, frame)
         return Location(caller.function.module, caller.calling_at)
 
@@ -300,10 +312,33 @@ class Machine:
             return cells.pack(cells.written(cells.unpack(operands[0], whole), at, size, operands[1]), whole)
         if op in ("atomicrmw", "cmpxchg"):
             size = instruction.type.size
+            if instruction.type.bits and objects.private_place(operands[0]):
+                return self._exchange(instruction, operands, state)
             self.memory.expose(state, [self.memory.load(state, operands[0], size), *operands[1:]])
             self.memory.store(state, operands[0], size, terms.opaque("it is changed atomically", 8 * size))
             return terms.opaque("it is changed atomically", 8 * size)
+        if op == "landingpad":
+            return self.models.landed(instruction, state)
         return operands[0] if op == "freeze" else terms.opaque(f"`{op}` is not modelled")
+
+    def _exchange(self, instruction: Instruction, operands: list[Value], state: State) -> Value:
+        """No other thread can reach the object, so an atomic operation on it is a plain one."""
+        kind, word = instruction.type, instruction.word
+        old = terms.integer(self.memory.load(state, operands[0], kind.size))
+        result: Value = old
+        new: Value = terms.opaque("it is changed atomically", kind.bits)
+        if instruction.op == "cmpxchg":
+            swaps = scalars.comparison(Instruction("icmp", type=kind, word="eq"), old, operands[1])
+            if word == "weak":
+                swaps = terms.all_of((swaps, terms.either(Origin.OPAQUE, "a weak exchange may fail")))
+            new = terms.choose(swaps, operands[2], old)
+            result = cells.pack({0: (kind.size, old), kind.size: (1, swaps)}, 2 * kind.size)
+        elif word in _EXCHANGES:
+            new = scalars.binary(Instruction(word, type=kind), old, operands[1])
+        elif word == "xchg":
+            new = operands[1]
+        self.memory.store(state, operands[0], kind.size, new)
+        return result
 
     def _call(
         self,
@@ -346,7 +381,7 @@ class Machine:
         state.carried = ()
         self.memory.location = self._user_location(self.frames[-1], call.location.node)
         if (result := self.models.known(call)) is None:
-            if call.callee and call.name.startswith(_STANDARD) and self._forward(call.callee, call):
+            if call.callee and call.name.startswith(STANDARD) and self._forward(call.callee, call):
                 return state
             if function := self._body_to_run(call.callee):
                 try:
@@ -361,12 +396,19 @@ class Machine:
             result = (self.models.unread(call),)
         if thrown is not None and (call.callee is None or call.callee.may_throw):
             if call.name.startswith(("__cxa_throw", "__cxa_rethrow")) or "__throw_" in call.name:
+                self.models.thrown(call, state)
                 thrown.append(state)
                 return None
             if _may_throw(call.name):
                 throws_here = terms.either(Origin.STATUS, "whether code that was not read throws")
                 thrown.append(state.fork(state.path.guarded(throws_here, call.location, 2)))
+                self.models.thrown(call, thrown[-1])
                 state.path = state.path.guarded(terms.negate(throws_here), call.location, 2)
+        if self._returns_if != 1:
+            returns, self._returns_if = state.path.decide(self._returns_if), 1
+            if returns == 0:
+                return None
+            state.path = state.path.checked(returns, call.location)
         state.carried = result
         return state
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from launchfit.analysis.ir.module import IrFunction, Location
+from launchfit.analysis.ir.syntax import IrError
 from launchfit.analysis.symbolic import cells, terms
 from launchfit.analysis.symbolic.cells import ENDLESS, Cells
-from launchfit.analysis.symbolic.objects import Epoch, MemoryObject, Spot, spot, spots
+from launchfit.analysis.symbolic.objects import ENTRY, Epoch, MemoryObject, Spot, spot, spots
 from launchfit.analysis.symbolic.paths import State
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
@@ -98,6 +99,8 @@ class Memory:
     def _write(
         self, state: State, target: MemoryObject, offset: int, size: int, value: Value, condition: Integer
     ) -> None:
+        if target.is_constant and target.name == ENTRY and condition != 0:
+            raise IrError("it writes to an element of a `const` container")
         if target.is_constant or condition == 0:
             return
         before = state.cells(target)

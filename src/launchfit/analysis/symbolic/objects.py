@@ -10,6 +10,7 @@ from launchfit.analysis.symbolic import cells, terms
 from launchfit.analysis.symbolic.cells import ENDLESS, Cells
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
+ENTRIES, ENTRY = "the entries of a map", "an entry of a container"
 _ADDRESSES = (1, (1 << 62) - 1)
 
 
@@ -46,6 +47,10 @@ class MemoryObject:
     """The unknown pointer that leads to it."""
     fill: Callable[[Epoch], Cells] | None = None
     """Gives its content in an epoch, where more is known than that it is unknown."""
+    symbol: str = ""
+    """A global variable's name in the IR."""
+    text: str | Term | None = None
+    """The characters of a string literal, or the number that they spell."""
     serial: int = field(default_factory=terms.serial)
     _contents: dict[Epoch, Cells] = field(default_factory=dict)
     _pointers: dict[int, Term] = field(default_factory=dict)
@@ -130,6 +135,10 @@ def spots(address: Value) -> list[tuple[Integer, Spot]] | None:
     """Every place that an address can be, with its condition; None if they are too many."""
     choices = terms.arms(address)
     return None if choices is None else [(condition, spot(arm)) for condition, arm in choices if arm != 0]
+
+
+def targets_of(address: Value) -> list[MemoryObject]:
+    return [place.target for _, place in spots(address) or ()]
 
 
 def function_at(address: Value) -> IrFunction | None:

@@ -28,6 +28,11 @@ FUNCTIONS: dict[str, Callable[..., float]] = {
 _RELATIONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _EXACT_UP_TO = {4: 1 << 24, 8: 1 << 53}
 """By size: a type holds every integer up to this, and no quotient of two rounds to a whole number."""
+_ROUNDS_TRUE_UP_TO = {("sqrt", 4): 1 << 22, ("sqrt", 8): 1 << 50, ("log2", 4): 1 << 16, ("log2", 8): 1 << 40}
+"""By function and size: up to this, a result is a whole number only where the exact one is."""
+_FINEST_FRACTION = 1 << 10
+_NAN, _MINUS_INFINITY, _FINITE, _INFINITY = 0x3, 0x4, 0x1F8, 0x200
+"""These are bits of the mask that `llvm.is.fpclass` takes."""
 _CAUSE = "it is computed in floating point"
 
 
@@ -69,13 +74,17 @@ def from_integer(value: Integer, size: int) -> Value:
 
 
 def resized(value: Value, size: int) -> Value:
-    if size == 8 and terms.is_op(value, "ratio") and _whole(value) is not None:
+    if size == 8 and (
+        terms.is_op(value, "real") or (terms.is_op(value, "ratio") and _whole(value) is not None)
+    ):
         return value
     return _on_constants(partial(_of_floats, float), size, value)
 
 
 def to_integer(value: Value) -> Value:
     def cut(arm: Value) -> Value:
+        if isinstance(arm, Term) and arm.op == "real":
+            return _rounded_real(arm, rounds_up=False)
         if terms.is_device_fact(arm) and not terms.is_op(arm, "ratio"):
             return terms.deferred(to_integer, arm)
         if (number := _number(arm)) is not None and math.isfinite(number):
@@ -92,6 +101,14 @@ def binary(op: str, size: int, left: Value, right: Value) -> Value:
             return terms.make("ratio", top, bottom)
         if op in ("fadd", "fsub", "fmul"):
             return from_integer(terms.arithmetic(op[1:], top, bottom), size)
+    for count, factor in ((top, _number(right)), (bottom, _number(left))) if op == "fmul" else ():
+        if isinstance(count, Term) and factor and math.isfinite(factor):
+            # Dividing by a power of two loses nothing, so the product rounds as that of the integers does.
+            numerator, denominator = factor.as_integer_ratio()
+            if denominator <= _FINEST_FRACTION:
+                scaled = _whole(from_integer(terms.arithmetic("mul", count, numerator), size))
+                if scaled is not None:
+                    return terms.make("ratio", scaled, denominator)
     return _on_constants(partial(_of_floats, OPERATIONS[op]), size, left, right)
 
 
@@ -102,7 +119,62 @@ def function(name: str, size: int, *operands: Value) -> Value:
         rounded = terms.arithmetic("div", up if name == "ceil" else top, bottom)
         positive = terms.all_of((terms.compare("le", 0, top), terms.compare("le", 1, bottom)))
         return terms.make("ratio", terms.choose(positive, rounded, terms.opaque(_CAUSE)), 1)
+    last = _whole(operands[-1])
+    if name in ("ceil", "floor") and isinstance(operands[0], Term) and operands[0].op == "real":
+        return terms.make("ratio", _rounded_real(operands[0], rounds_up=name == "ceil"), 1)
+    if isinstance(last, Term) and (name, size) in _ROUNDS_TRUE_UP_TO:
+        return terms.make("real", name, size, last)
+    if isinstance(last, Term) and (name == "exp2" or (name == "pow" and _number(operands[0]) == 2)):
+        power = terms.on_arms(last, _power_of_two)
+        return terms.make("ratio", terms.integer(power), 1)
     return _on_constants(partial(_of_floats, FUNCTIONS[name]), size, *operands)
+
+
+def _power_of_two(exponent: Value) -> Value:
+    fits = terms.all_of((terms.compare("le", 0, exponent), terms.compare("le", exponent, 62)))
+    power = terms.arithmetic("shl", 1, terms.integer(exponent))
+    return power if fits == 1 else terms.choose(fits, power, terms.opaque(_CAUSE))
+
+
+def _rounded_real(real: Term, *, rounds_up: bool) -> Integer:
+    """Returns the whole number above or below a square root or a logarithm of an integer."""
+    name, size, number = real.args
+    exact_up_to = _ROUNDS_TRUE_UP_TO[name, size]
+    if name == "sqrt":
+        result: Value = terms.arithmetic("root", number, int(rounds_up))
+        least, most = math.isqrt(exact_up_to), math.isqrt(max(terms.bounds(number)[1], exact_up_to)) + 2
+        beyond = Symbol(Origin.OPAQUE, (least, most), cause=_CAUSE)
+        result = terms.choose(terms.compare("le", number, exact_up_to), result, beyond)
+    else:
+        widest = exact_up_to.bit_length() - 1
+        result = Symbol(Origin.OPAQUE, (widest, 64), cause=_CAUSE)
+        for power in reversed(range(widest + rounds_up)):
+            result = terms.choose(
+                terms.compare("le", number, 1 << power if rounds_up else (2 << power) - 1), power, result
+            )
+    return terms.choose_integer(
+        terms.compare("le", int(name == "log2"), number), terms.integer(result), terms.opaque(_CAUSE)
+    )
+
+
+def in_class(value: Value, mask: int) -> Integer:
+    """It is `llvm.is.fpclass`, as `isfinite` and `isnan` use it."""
+
+    def answer(arm: Value) -> Value:
+        number, ratio = _number(arm), _ratio(arm)
+        if number is not None and not math.isfinite(number):
+            return int(
+                bool(mask & (_NAN if math.isnan(number) else _MINUS_INFINITY if number < 0 else _INFINITY))
+            )
+        finite = mask & _FINITE
+        if (number is not None or ratio) and finite in (0, _FINITE):
+            is_finite = terms.truth(ratio[1]) if ratio else 1
+            return terms.choose(
+                is_finite, int(bool(finite)), 0 if mask == _FINITE else terms.either(Origin.OPAQUE, _CAUSE)
+            )
+        return terms.either(Origin.OPAQUE, _CAUSE)
+
+    return terms.truth(terms.on_arms(value, answer))
 
 
 def comparison(predicate: str, left: Value, right: Value) -> Integer:

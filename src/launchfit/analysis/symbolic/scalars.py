@@ -1,7 +1,7 @@
 """What arithmetic, comparisons and casts do to symbolic values."""
 
 from launchfit.analysis.ir.instructions import Instruction
-from launchfit.analysis.symbolic import reals, terms
+from launchfit.analysis.symbolic import idioms, reals, terms
 from launchfit.analysis.symbolic.terms import Integer, Term, Value
 
 _UNSIGNED = {"udiv": "div", "urem": "rem", "lshr": "shr"}
@@ -31,7 +31,7 @@ def binary(instruction: Instruction, left: Value, right: Value) -> Value:
     result = terms.arithmetic(_UNSIGNED.get(op) or _SIGNED.get(op) or op, first, second)
     if isinstance(result, int) or instruction.word == "nsw":
         return terms.signed(result, bits)
-    return result
+    return idioms.recognised(result, bits) if result.op in ("and", "or") and bits >= 32 else result
 
 
 def is_nonzero(value: Term, bits: int, *, signed: bool) -> Integer:

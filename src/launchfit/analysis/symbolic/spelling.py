@@ -74,6 +74,8 @@ class _Speller:
             return self._spelt(self._resolve(value.args[0]) if self._resolve else value.args[0])
         if value.op in _SIGNS:
             return self._binary(value, _SIGNS[value.op][0])
+        if value.op == "root":
+            return f"{'ceil' if value.args[1] else 'floor'}(sqrt({self.at(value.args[0], 0)}))", _ATOM
         if value.op == "not":
             return self._negated(value.args[0])
         if value.op == "all":

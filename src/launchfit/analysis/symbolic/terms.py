@@ -43,7 +43,7 @@ _symbol_sets: "dict[frozenset[Symbol], frozenset[Symbol]]" = {}
 """Many terms have the same unknowns, and a set for each would be most of the memory in use."""
 _NO_SYMBOLS: "frozenset[Symbol]" = frozenset()
 CONDITIONS = frozenset(("le", "eq", "not", "all"))
-NOT_INTEGERS = frozenset(("pointer", "pack", "float", "ratio"))
+NOT_INTEGERS = frozenset(("pointer", "pack", "float", "ratio", "real"))
 _UNBOUNDED = NOT_INTEGERS | {"symbol"}
 _COMMUTATIVE = frozenset(("add", "mul", "and", "or", "xor", "eq"))
 _HEAVIEST = 1 << 30
