@@ -37,7 +37,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.12"
         update-environment: false
@@ -54,7 +54,7 @@ runs:
         else extra=''; fi
         "$RUNNER_TEMP/launchfit-venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH$extra"
     - if: inputs.cache == 'true'
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/launchfit-cache
         key: launchfit-${{ github.job }}-${{ strategy.job-index }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -83,7 +83,7 @@ runs:
         exit "$status"
     # A run that fails or is cancelled has compiled things worth keeping too.
     - if: always() && inputs.cache == 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/launchfit-cache
         key: launchfit-${{ github.job }}-${{ strategy.job-index }}-${{ github.run_id }}-${{ github.run_attempt }}

@@ -27,7 +27,9 @@ EVERY_ASSUMPTION = {
     SKETCHED: "the steps of a compile that --quick leaves out would find no fault",
 }
 """With those that are made of device code, which the analysis of host code knows nothing of."""
-Attribute = Literal["smem", "smem-mode", "large-clusters"]
+Attribute = Literal[
+    "smem", "smem-mode", "large-clusters", "carve-out", "cluster-x", "cluster-y", "cluster-z", "not-modelled"
+]
 Basis = Literal["constant", "checked", "run-time", "unclear"]
 
 
@@ -191,6 +193,15 @@ class Sizes(Struct, frozen=True, kw_only=True):
     smem_over_opt_in: Size = ()
     """`smem`, on those of them where it is more than the opt-in."""
     cluster: Size3 | None = None
+    preferred_cluster: Size3 | None = None
+    carve_outs: tuple[int, ...] = (-1,)
+    """The percentages of an SM's shared memory that the kernel may prefer. -1 is none, and -2 any."""
+    is_skipped: bool = False
+    """Whether the library that was asked for it passes over it in silence."""
+    inherits_opt_in: bool = False
+    """Whether other entry points can have run since the opt-in was made."""
+    not_modelled: Cause | None = None
+    """What may keep it from launching, though no size shows that."""
     large_clusters: bool | None = False
     """Whether the program allows the kernel clusters above the portable size. None if it may."""
     cooperative: bool = False
@@ -228,6 +239,8 @@ def exact_sizes(launch: Launch, *, given: bool = False) -> Sizes:
         smem_over_opt_in=smem if opt_in is not None and opt_in < launch.dynamic_smem else (),
         cluster=constant3(launch.cluster) if launch.cluster and any(launch.cluster) else None,
         large_clusters=launch.large_clusters,
+        preferred_cluster=launch.preferred_cluster and constant3(launch.preferred_cluster),
+        carve_outs=(-1 if launch.carve_out is None else launch.carve_out,),
     )
 
 

@@ -18,6 +18,7 @@ from launchfit.targets import Target
 
 _AGPR_ALIGNMENT = 4
 _ADDRESSABLE_SGPRS = 128
+_SGPRS_OF_A_SIMD = 800
 
 
 def wave_size(kernel: Kernel, target: Target) -> int:
@@ -76,6 +77,19 @@ def block_limits(
         # A block of one wave needs no barrier.
         "barriers": target.barriers_per_sm if waves > 1 else None,
     }
+
+
+def admitted_blocks(kernel: Kernel, threads: int, dynamic_smem: int, target: Target) -> int:
+    """Returns HIP's own count of a CU's blocks, which is simpler than the hardware's."""
+    lanes, is_gfx9 = wave_size(kernel, target), target.compute_capability[0] <= 9
+    waves = min(_waves_by_vgprs(kernel.registers, lanes, target), 8 if is_gfx9 else 16)
+    if is_gfx9 and kernel.scalar_registers:
+        waves = min(waves, _SGPRS_OF_A_SIMD // round_up(kernel.scalar_registers, 16))
+    blocks, lds = (
+        waves * target.sub_partitions // divide_up(threads, lanes),
+        kernel.static_smem + dynamic_smem,
+    )
+    return min(blocks, target.max_smem_per_block // lds) if lds else blocks
 
 
 def waves_per_simd(kernel: Kernel, threads: int, dynamic_smem: int, target: Target) -> int:

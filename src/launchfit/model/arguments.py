@@ -58,6 +58,8 @@ def checked_launch(launch: object) -> Launch:
         dynamic_smem=whole("dynamic_smem", launch.dynamic_smem),
         smem_opt_in=_optional("smem_opt_in", launch.smem_opt_in, least=0),
         cluster=_optional_dims("cluster", launch.cluster, least=0),
+        preferred_cluster=_optional_dims("preferred_cluster", launch.preferred_cluster, least=1),
+        carve_out=_optional("carve_out", launch.carve_out, least=0),
     )
 
 

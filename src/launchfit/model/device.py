@@ -1,6 +1,27 @@
 """What the runtime says of a device, as far as its architecture decides that."""
 
+from launchfit.model.loading import comes_with_arm
 from launchfit.targets import Target
+
+_APUS = frozenset(
+    (
+        "gfx90c",
+        "gfx1013",
+        "gfx1033",
+        "gfx1035",
+        "gfx1036",
+        "gfx1103",
+        "gfx1150",
+        "gfx1151",
+        "gfx1152",
+        "gfx1153",
+    )
+)
+
+
+def is_integrated(target: Target) -> bool:
+    """Says whether the GPU shares its chip and its memory with the CPU."""
+    return comes_with_arm(target) or target.base in _APUS or target.family == "RDNA4m"
 
 
 def device_properties(target: Target) -> dict[str, int]:
@@ -8,7 +29,7 @@ def device_properties(target: Target) -> dict[str, int]:
     return {
         "major": target.compute_capability[0],
         "minor": target.compute_capability[1],
-        "cooperativeLaunch": 1,
+        "cooperativeLaunch": int(target.cooperative_launch),
         "warpSize": target.warp_size,
         "maxThreadsPerBlock": target.max_threads_per_block,
         "maxThreadsPerMultiProcessor": target.max_threads_per_sm,

@@ -4,6 +4,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from math import prod
 
+from msgspec.structs import replace
+
 from launchfit.model import amd, nvidia
 from launchfit.model.arguments import checked_kernel, checked_launch, checked_target, whole
 from launchfit.model.kernel import Kernel
@@ -42,7 +44,10 @@ def judge(kernel: Kernel, launch: Launch, target: Target) -> Verdict:
             runtime_says=None if on_amd else nvidia.runtime_says(refusal.limit),
             waves_per_simd=0 if on_amd else None,
         )
-    limits = _block_limits(kernel, threads, launch.dynamic_smem, target)
+    sm = (
+        target if launch.carve_out is None else _carved(target, kernel, launch.dynamic_smem, launch.carve_out)
+    )
+    limits = _block_limits(kernel, threads, launch.dynamic_smem, sm)
     blocks = min(limits.values())
     warps = blocks * divide_up(threads, _warp_size(kernel, target))
     return Verdict(
@@ -93,6 +98,28 @@ def blocks_per_sm(kernel: Kernel, threads: int, dynamic_smem: int, target: Targe
     if threads > target.max_threads_per_block:
         return 0
     return min(_block_limits(kernel, threads, dynamic_smem, target).values())
+
+
+def _carved(target: Target, kernel: Kernel, dynamic_smem: int, percent: int) -> Target:
+    """Returns the target with the shared memory that an SM has under a kernel's preferred carve-out.
+
+    As in `cuda_occupancy.h`, that is the smallest size that meets the wish and holds a block. -1 is no wish.
+    """
+    if percent == -1:
+        return target
+    taken = round_up(kernel.static_smem + dynamic_smem + target.reserved_smem_per_block, target.smem_granule)
+    wanted = max(target.smem_per_sm * percent // 100, taken)
+    sizes = (size << 10 for size in target.smem_carveouts_kib if size << 10 >= wanted)
+    return replace(target, smem_per_sm=min(sizes, default=target.smem_per_sm))
+
+
+def admitted_blocks(
+    kernel: Kernel, threads: int, dynamic_smem: int, target: Target, carve_out: int = -1
+) -> int:
+    """Returns the runtime's answer for the blocks of an SM, by which it also admits a cooperative grid."""
+    if target.vendor == "amd" and threads <= target.max_threads_per_block:
+        return amd.admitted_blocks(kernel, threads, dynamic_smem, target)
+    return blocks_per_sm(kernel, threads, dynamic_smem, _carved(target, kernel, dynamic_smem, carve_out))
 
 
 def _register_reason(registers: int, threads: int, largest: int, target: Target) -> str:

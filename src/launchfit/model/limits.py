@@ -38,10 +38,12 @@ def blocks_by_smem(smem: int, target: Target) -> int | None:
 
 
 def most_blocks_along(axis: int, threads_along: int, target: Target) -> int:
-    """`hipLaunchKernel` does not look at `max_grid_dims`, but a dispatch counts its threads in 32 bits."""
+    """HIP counts a dispatch's threads in 32 bits, and minds `max_grid_dims` only where that is low."""
+    most = target.max_grid_dims[axis]
     if target.vendor == "amd":
-        return (2**32 - 1) // max(threads_along, 1)
-    return target.max_grid_dims[axis]
+        by_threads = (2**32 - 1) // max(threads_along, 1)
+        return min(by_threads, most) if most < 2**31 - 1 else by_threads
+    return most
 
 
 class SmemRoom(NamedTuple):

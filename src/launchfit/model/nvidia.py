@@ -128,6 +128,12 @@ def _cluster_refusal(kernel: Kernel, launch: Launch, target: Target) -> str | No
         return f"{target.name} has no clusters" if size > 1 else None
     if any(blocks % side for blocks, side in zip(launch.grid, cluster, strict=True)):
         return f"the grid of {shape(launch.grid)} is no multiple of the cluster of {shape(cluster)}"
+    if preferred := launch.preferred_cluster:
+        wish = f"the preferred cluster of {shape(preferred)}"
+        if any(blocks % side for blocks, side in zip(launch.grid, preferred, strict=True)):
+            return f"the grid of {shape(launch.grid)} is no multiple of {wish}"
+        if any(wanted % side for wanted, side in zip(preferred, cluster, strict=True)):
+            return f"{wish} is no multiple of the cluster of {shape(cluster)}"
     if kernel.max_cluster_size is not None and size > kernel.max_cluster_size:
         return f"a cluster of {size:,} blocks is over the kernel's bound of {kernel.max_cluster_size:,}"
     most = target.max_large_cluster_size if launch.large_clusters else target.max_cluster_size

@@ -63,12 +63,12 @@ def _result(finding: Finding, rule_index: int) -> Json:
         "message": _message("\n".join(filter(None, lines))),
         "properties": {"targets": finding.targets, "kernel": finding.kernel},
     }
-    location = _location(finding.file, finding.line, finding.column) if finding.file else {}
+    # GitHub refuses a whole file over one result with no physical location.
+    location = _location(finding.file or ".", finding.line, finding.column)
     if kernel := finding.kernel:
         logical = {"name": short_name(kernel), "fullyQualifiedName": kernel, "kind": "function"}
         location["logicalLocations"] = [logical]
-    if location:
-        result["locations"] = [location]
+    result["locations"] = [location]
     if finding.related:
         result["relatedLocations"] = [
             {"id": at, **_location(each.file, each.line), "message": _message(each.message)}

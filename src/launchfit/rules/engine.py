@@ -77,6 +77,9 @@ def _on_build(attempt: Attempt, rules: Sequence[Rule]) -> list[Objection]:
         return [excess.unknown("", attempt, attempt.kernel.why_absent(attempt.target)), *found]
     if lacking := build.lacking or site.lacking.get(attempt.target.name):
         return [*(each for each in found if each.severity), excess.unknown("", attempt, lacking)]
+    if cause := attempt.sizes.not_modelled:
+        found.append(excess.unknown("", attempt, cause.text))
+        found[-1].cause = cause
     return found
 
 

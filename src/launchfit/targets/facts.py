@@ -83,6 +83,7 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The portable limit; 0 where there are no clusters."""
     max_large_cluster_size: Size
     """With `cudaFuncAttributeNonPortableClusterSizeAllowed`."""
+    cooperative_launch: bool = True
     min_ptx: Version | None = None
     first_cuda: Version | None = None
     last_cuda: Version | None = None

@@ -10,6 +10,8 @@ MAX_NAME_LENGTH = 200
 
 # Patterns stay strings, which `re` compiles only when a name gets that far.
 _NUMBERED = r"(?:(?:sm|compute|cc)[ _-]?)?([0-9]{1,2})[._]?([0-9])([af]?)(?:\+ptx|-real|-virtual)?"
+_VIRTUAL = r"(?:nvidia |grid )?([a-z0-9 ]+?[0-9]s?)(?:d|dx|x|l|xm)?-([0-9]{1,2})[abcq]"
+"""A vGPU's profile gives its GPU and its gigabytes, as `A10-24Q` does."""
 _GFX = r"(?:amdgcn-amd-amdhsa--)?(gfx[0-9a-f]+)(?::(?:xnack|sramecc)[+-]?)*"
 _BRANDS = r"nvidia|geforce|tesla|amd|instinct|radeon(?!\W*(?:pro\W*)?vii)|jetson|sff|/.*|\((?:tm|r)\)"
 # A GeForce 820M is no Radeon 820M.
@@ -41,15 +43,26 @@ def find_row(name: str) -> Row:
         return _with_suffix(row, numbered[3])
     if (gfx := re.fullmatch(_GFX, text)) and gfx[1] in rows:
         return rows[gfx[1]]
-    if (found := _product(text)) and not re.search(_OTHER_BRANDS[found[0]["vendor"]], text):
+    if (found := _product(_board(text))) and not re.search(_OTHER_BRANDS[found[0]["vendor"]], text):
         return found[0]
     raise LaunchfitError(f"unknown target {name!r}; {_suggestion(text)}")
 
 
 def find_product(name: str) -> tuple[str, list[str]] | None:
     """The listed product that a name starts with, and the words after it, such as `laptop` and `8gb`."""
-    found = _product(name.strip().lower())
+    found = _product(_board(name.strip().lower()))
     return found and (found[1], re.findall(rf"(?:{_TRIM_WORD})(?={_TRIM}$)", found[2]))
+
+
+def _board(text: str) -> str:
+    """Returns the product that a Jetson's driver or a vGPU's profile stands for."""
+    if virtual := re.fullmatch(_VIRTUAL, text):
+        return f"{virtual[1]} {virtual[2]}gb"
+    return (
+        re.sub(r"^(?:nvidia |tegra )*orin(?: \(nvgpu\))?$", "jetson agx orin", text)
+        if "nvgpu" in text
+        else text
+    )
 
 
 def _with_suffix(row: Row, suffix: str) -> Row:

@@ -34,6 +34,7 @@ _OPTIONAL: Row = {
     "waves_by_sgprs": [],
     "max_scratch_per_wave": None,
     "smem_carveouts_kib": [],
+    "cooperative_launch": True,
     "min_ptx": None,
     "first_cuda": None,
     "last_cuda": None,

@@ -18,6 +18,8 @@ GLOBAL = r'@(?:"[^"]*"|[-\w.$]+)'
 _GLOBALS = re.compile(GLOBAL)
 _NOT_CALLED = re.compile(rf"((?>{GLOBAL}))(?!\()")
 _TYPE = re.compile(r'\n(%(?:"[^"]*"|\S+)) = type (.*)')
+ENUM_MARK = "# launchfit enum"
+_ENUM = re.compile(rf'\nmodule asm "{ENUM_MARK} (\w+)([- 0-9]*)"')
 _VARIABLE = re.compile(rf"\n({GLOBAL}) = (.*)")
 _FUNCTION = re.compile(rf"\n(define|declare) ([^@\n]*)({GLOBAL})(\(.*)")
 _NEVER_THROWS = re.compile(r"\nattributes (#\d+) = [^\n]*nounwind")
@@ -155,6 +157,8 @@ class IrModule:
         head = text[: found.start()] if (found := _FUNCTION.search(text)) else text
         self.types = Types(dict(_TYPE.findall(head)))
         self.variables: dict[str, str] = {global_name(name): rest for name, rest in _VARIABLE.findall(head)}
+        self.enumerators = {name: tuple(map(int, values.split())) for name, values in _ENUM.findall(head)}
+        """By an enum's name, those of its values that the source shows."""
         self.functions: dict[str, IrFunction] = {}
         for found in _FUNCTION.finditer(text, 0, code_ends):
             kind, linkage, name, signature = found.groups()

@@ -12,7 +12,8 @@ from launchfit.analysis.models.effects import (
     pointer_arguments,
     result_of,
 )
-from launchfit.analysis.symbolic import cells, intervals, reals, terms
+from launchfit.analysis.symbolic import cells, intervals, objects, reals, terms
+from launchfit.analysis.symbolic.calls import STANDARD
 from launchfit.analysis.symbolic.frames import Call
 from launchfit.analysis.symbolic.machine import Machine
 from launchfit.analysis.symbolic.memory import pointees
@@ -136,6 +137,14 @@ def _intrinsic(machine: Machine, call: Call) -> Value:
     return result_of(call, Origin.OPAQUE)
 
 
+def _throw(machine: Machine, call: Call) -> Value:
+    """The runtime later calls the exception's destructor, if it has one."""
+    destructor = objects.function_at(call.arguments[2])
+    if destructor and not destructor.name.startswith(STANDARD):
+        give_to_unread_code(machine, call)
+    return None
+
+
 def _release_guard(machine: Machine, call: Call) -> Value:
     machine.memory.store(call.state, call.arguments[0], 1, 1)
     return None
@@ -173,6 +182,7 @@ _MODELS: list[tuple[str, Model]] = [
     (r"_Zn[wa]m(St11align_val_t)?|malloc|__cxa_allocate_exception", _allocate),
     (r"calloc", _allocate_zeroed),
     (r"__cxa_guard_acquire", lambda machine, call: 1),
+    (r"__cxa_throw", _throw),
     (r"__cxa_guard_release", _release_guard),
     (r"pthread_once", _once),
     (r"pthread_(mutex|rwlock)_\w+|__cxa_(thread_)?atexit|fclose|fflush|fseeko?", _succeeds),

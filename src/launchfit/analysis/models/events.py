@@ -9,7 +9,9 @@ from launchfit.analysis.symbolic.objects import MemoryObject
 from launchfit.analysis.symbolic.paths import PathCondition
 from launchfit.analysis.symbolic.terms import Integer
 
-Attribute = Literal["smem", "smem-mode", "large-clusters"]
+Attribute = Literal[
+    "smem", "smem-mode", "large-clusters", "carve-out", "cluster-x", "cluster-y", "cluster-z", "not-modelled"
+]
 Dims = tuple[Integer, Integer, Integer]
 
 NOT_SET = -1
@@ -38,9 +40,20 @@ class LaunchShape(NamedTuple):
     cooperative: Integer = 0
     opt_in: Integer = NOT_SET
     large_clusters: Integer = NOT_SET
+    carve_out: Integer = NOT_SET
+    preferred_cluster: Dims | None = None
+    is_not_modelled: Integer = 0
+    """Whether it has an attribute whose effect is not known."""
+    inherits_opt_in: bool = False
+    """Whether other entry points can have run since the opt-in was made."""
 
     def values(self) -> list[Integer]:
-        cluster = self.cluster or ()
+        cluster = (
+            *(self.cluster or ()),
+            *(self.preferred_cluster or ()),
+            self.carve_out,
+            self.is_not_modelled,
+        )
         return [
             *self.grid,
             *self.block,

@@ -1,5 +1,6 @@
 """Runs a program's functions with the models: as entry points, and to learn what they leave in a variable."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ _MOST_HELPER_STEPS = 20_000
 _MOST_INITIALISER_STEPS = 100_000
 _MOST_WRITER_STEPS = 10_000
 _OF_THE_LARGEST_BLOCK = ("maxThreadsPerBlock", "numRegs", "best block")
+_INTEGER_TYPE = re.compile(r"((un)?signed|short|int|long|w?char\w*|__int128| )+")
 _HIDDEN = ("%this", "%agg.result")
 
 
@@ -107,7 +109,7 @@ class Executor:
 
     def set_at_start(self, setting: SettingEvent) -> None:
         assert isinstance(self.machine.models, KnownFunctions)
-        self.machine.models.launches.set_at_start(setting)
+        self.machine.models.launches.settings.set_at_start(setting)
 
     def _known_elsewhere(self, module: IrModule, name: str) -> Initialised | None:
         with self.machine.paused():
@@ -182,6 +184,8 @@ def _arguments(function: IrFunction, origin: Origin) -> list[Value]:
             found.append(cells.part(value, kind.size + 1, 0, kind.size))
             continue
         value.name = source_name(name)
+        if kind.bits > 1 and not _INTEGER_TYPE.fullmatch(spelling := types.get(value.name, "int")):
+            value.enumerators = function.module.enumerators.get(spelling.rpartition("::")[2], ())
         if kind is POINTER and (
             reference := _referent(function, value, len(found), types.get(value.name, "*"))
         ):

@@ -12,6 +12,7 @@ from launchfit.analysis.models.exceptions import Exceptions
 from launchfit.analysis.models.launches import LaunchCalls, only_packs_arguments
 from launchfit.analysis.models.pytorch.library import PyTorch
 from launchfit.analysis.models.queries import BEST_BLOCK, DeviceQueries
+from launchfit.analysis.models.settings import stack_of
 from launchfit.analysis.models.unread import call_unread
 from launchfit.analysis.symbolic.calls import api_name
 from launchfit.analysis.symbolic.frames import Call
@@ -46,7 +47,7 @@ class KnownFunctions:
         self.launches = LaunchCalls(machine)
         self._queries = DeviceQueries(machine, self.launches)
         self._handlers = self.launches.handlers | self._queries.handlers
-        self._pytorch_model = cache(PyTorch(machine, self.launches, self._queries).model_for)
+        self._pytorch_model = cache(PyTorch(machine, self.launches.settings, self._queries).model_for)
         self._exceptions = Exceptions(machine)
         self.thrown, self.landed = self._exceptions.thrown, self._exceptions.landed
         self._ordinary: set[IrFunction] = set()
@@ -71,13 +72,13 @@ class KnownFunctions:
         if only_packs_arguments(callee):
             return (self.launches.launch_packed(call),)
         if graph.is_tuned(name):
-            stack = self.launches.stack()
+            stack = stack_of(machine)
             machine.events += (LibraryEvent(kernel, stack) for kernel in graph.kernels_behind(name))
             return (call_unread(machine, call),)
         if bound := self._pytorch_model(callee) or self._exceptions.models.get(name):
             return (bound(call),)
         model = _model_of_any(name)
-        if model and graph.runs_own_code(callee):
+        if model and not _listed(name) and graph.runs_own_code(callee):
             model = None
         if model is None and not callee.text and not machine.program.is_defined(name):
             model = _model_of_declared(name)
@@ -87,7 +88,7 @@ class KnownFunctions:
         return (model(machine, call),)
 
     def unread(self, call: Call) -> Value:
-        self.launches.pass_over(call)
+        self.launches.settings.pass_over(call)
         return call_unread(self._machine, call)
 
     def loaded(self, address: Value, value: Value, size: int) -> Value:

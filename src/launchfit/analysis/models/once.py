@@ -29,8 +29,11 @@ def apply_earlier_settings(events: Sequence[object], variables: Globals) -> None
 
     for event in events:
         if isinstance(event, LaunchEvent):
+            opt_in = completed(event.shape.opt_in, settings[event.kernel, "smem"])
             event.shape = event.shape._replace(
-                opt_in=completed(event.shape.opt_in, settings[event.kernel, "smem"]),
+                opt_in=opt_in,
+                inherits_opt_in=event.shape.inherits_opt_in or opt_in is not event.shape.opt_in,
+                carve_out=completed(event.shape.carve_out, settings[event.kernel, "carve-out"]),
                 large_clusters=completed(
                     event.shape.large_clusters, settings[event.kernel, "large-clusters"]
                 ),

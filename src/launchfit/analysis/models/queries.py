@@ -7,6 +7,7 @@ from functools import cache
 from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrModule
 from launchfit.analysis.ir.syntax import Aggregate, IrError
+from launchfit.analysis.models.events import NOT_SET, UNCERTAIN
 from launchfit.analysis.models.launches import LaunchCalls
 from launchfit.analysis.models.prelude import LAYOUT, layout_rows
 from launchfit.analysis.symbolic import cells, objects, terms
@@ -14,7 +15,7 @@ from launchfit.analysis.symbolic.frames import Call
 from launchfit.analysis.symbolic.machine import Machine
 from launchfit.analysis.symbolic.memory import INDEXED
 from launchfit.analysis.symbolic.objects import MemoryObject
-from launchfit.analysis.symbolic.terms import Origin, Symbol, Term, Value
+from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
 BEST_BLOCK = re.compile(r"_ZL?\d+(?:cuda|hip)OccupancyMaxPotentialBlockSize(VariableSMem)?(?:WithFlags)?I")
 _PROPERTIES = re.compile(r"%struct\.(cudaDeviceProp|hipDeviceProp_t\w*)$")
@@ -120,8 +121,39 @@ class DeviceQueries:
 
     def _get_blocks(self, call: Call) -> Value:
         threads, smem = map(terms.integer, call.arguments[2:4])
-        blocks = self._for_each(call.arguments[1], lambda each: terms.ask("blocks", each, threads, smem))
-        return self._give(call, 0, 4, blocks)
+
+        def blocks(kernel: str) -> Value:
+            carve_out = self._launches.settings.read(call, kernel, "carve-out")
+            answer = terms.on_arms(
+                carve_out, lambda arm: terms.ask("blocks", kernel, threads, smem, terms.integer(arm))
+            )
+            return self._if_opted_in(call, kernel, smem, answer)
+
+        return self._give(call, 0, 4, self._for_each(call.arguments[1], blocks))
+
+    def _if_opted_in(self, call: Call, kernel: str, smem: Integer, blocks: Value) -> Value:
+        """The runtime finds room for no block that needs more shared memory than the kernel may have."""
+        if smem == 0:
+            return blocks
+        opt_in, program = self._launches.settings.read(call, kernel, "smem"), self._machine.program
+        default = terms.arithmetic(
+            "sub", terms.ask("sharedMemPerBlock"), terms.ask("sharedSizeBytes", kernel)
+        )
+        # Where the opt-in is made only on a first call, the launch itself is held to that.
+        is_once = isinstance(opt_in, Term) and opt_in.origin >= Origin.HISTORY
+        sets_any = bool(program.graph(program.home).setting)
+
+        def allows(arm: Value) -> Value:
+            if arm not in (NOT_SET, UNCERTAIN):
+                return terms.any_of((terms.compare("le", smem, arm), terms.compare("le", smem, default)))
+            unseen = (
+                terms.either(Origin.OPAQUE, "an earlier call may have opted in")
+                if sets_any or arm == UNCERTAIN
+                else 0
+            )
+            return 1 if is_once else terms.any_of((terms.compare("le", smem, default), unseen))
+
+        return terms.choose(terms.truth(terms.on_arms(opt_in, allows)), blocks, 0)
 
     def get_best_block(self, call: Call) -> Value:
         smem, limit = map(terms.integer, call.arguments[3:5])

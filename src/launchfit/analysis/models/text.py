@@ -19,6 +19,7 @@ from launchfit.analysis.symbolic.terms import Origin, Symbol, Term, Value
 
 _STRING = "St7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE"
 _STRING_SIZE = 32
+_REST_OF_STREAM = 8
 _DECIMAL = re.compile(r"\s*[-+]?(0|[1-9][0-9]{0,8})(?![0-9xX])")
 
 
@@ -34,8 +35,11 @@ def origin_of(machine: Machine, call: Call, address: Value) -> Origin:
     """Says whether the bytes at an address are an input. A string or a stream counts as its text does."""
     first = terms.leaves(machine.memory.load(call.state, address, 1))
     is_input = any(isinstance(each, Symbol) and each.origin == Origin.INPUT for each in first)
-    names = {each.name for each in objects.targets_of(address)}
-    return Origin.INPUT if is_input or "cin" in names else Origin.UNREAD
+    if is_input or any(each.name == "cin" for each in objects.targets_of(address)):
+        return Origin.INPUT
+    # The program's own text has one value, which no witness may guess.
+    is_from_unread_code = any(isinstance(each, Symbol) and each.origin == Origin.UNREAD for each in first)
+    return Origin.UNREAD if is_from_unread_code else Origin.OPAQUE
 
 
 def _on_texts(
@@ -130,10 +134,52 @@ def _compare(machine: Machine, call: Call) -> Value:
 
 
 def _scan(machine: Machine, call: Call) -> Value:
-    origin = origin_of(machine, call, call.arguments[0])
-    for address in call.arguments[2:]:
+    text, form, *outputs = call.arguments
+    origin, pattern = origin_of(machine, call, text), _text_at(form)
+    parts = pattern.split("%d") if isinstance(pattern, str) and "%" not in pattern.replace("%d", "") else []
+    expression = r"\s*([-+]?[0-9]{1,9}+)(?![0-9])".join(
+        re.escape(part).replace("\\ ", r"\s*") for part in parts
+    )
+    matches = {
+        arm: re.match(expression, own) for arm in terms.leaves(text) if isinstance(own := _text_at(arm), str)
+    }
+    if len(parts) == len(outputs) + 1 and all(matches.get(arm) for arm in terms.leaves(text)):
+        for at, address in enumerate(outputs, 1):
+            numbers = {arm: int(found[at]) for arm, found in matches.items() if found}
+            machine.memory.store(call.state, address, 4, terms.on_arms(text, numbers.get))
+        return len(outputs)
+    for address in outputs:
         overwrite_pointee(machine, call, address, None, origin)
     return result_of(call, origin)
+
+
+def _open_stream(machine: Machine, call: Call) -> Value:
+    """A stream of known text points to the rest of it, from a word that every other use overwrites."""
+    stream, string = call.arguments[:2]
+    start, origin = machine.memory.load(call.state, string, 8), origin_of(machine, call, string)
+    assert call.callee
+    overwrite_pointee(machine, call, stream, call.callee.dereferenceable.get(0), origin)
+    if all(isinstance(_text_at(arm), str) for arm in terms.leaves(start)):
+        machine.memory.store(call.state, objects.advance(stream, _REST_OF_STREAM), 8, start)
+    return None
+
+
+def _extract_int(machine: Machine, call: Call) -> Value:
+    stream, output = call.arguments
+    place, origin = objects.advance(stream, _REST_OF_STREAM), origin_of(machine, call, stream)
+    rest = machine.memory.load(call.state, place, 8)
+    texts = {arm: _text_at(arm) for arm in terms.leaves(rest)}
+    found = {
+        arm: number for arm, own in texts.items() if isinstance(own, str) and (number := _DECIMAL.match(own))
+    }
+    if len(found) < len(texts):
+        overwrite_pointee(machine, call, stream, 2 * _REST_OF_STREAM, origin)
+        overwrite_pointee(machine, call, output, 4, origin)
+    else:
+        machine.memory.store(call.state, output, 4, terms.on_arms(rest, lambda arm: int(found[arm][0])))
+        after = terms.on_arms(rest, lambda arm: objects.advance(arm, found[arm].end()))
+        machine.memory.store(call.state, place, 8, after)
+    return stream
 
 
 def _from_the_environment(machine: Machine, call: Call) -> Value:
@@ -170,7 +216,7 @@ def _from_number(machine: Machine, call: Call) -> Value:
     number = terms.wrap("unsigned" if call.name[-1] in "jmy" else "signed", terms.integer(value), kind.bits)
     text = MemoryObject(text=number if isinstance(number, Term) else str(number), is_constant=True)
     text.initial = cells.filled(terms.opaque("it is in a string"))
-    _hold(machine, call, text.at(), Origin.UNREAD)
+    _hold(machine, call, text.at(), Origin.OPAQUE)
     return None
 
 
@@ -214,6 +260,11 @@ MODELS: list[tuple[str, Model]] = [
     (r"(__isoc\d+_)?sscanf", _scan),
     (r"(secure_)?getenv", _from_the_environment),
     (r"_ZNSt7__cxx11\d+sto(i|u?ll?)ERKNS_12basic_stringIc.*", _parse_string),
+    (
+        r"_ZNSt7__cxx1119basic_istringstreamIcSt11char_traitsIcESaIcEEC1E(RK|O)NS_12basic_string.*",
+        _open_stream,
+    ),
+    (r"_ZNSirsERi", _extract_int),
     (r"_ZNSt7__cxx119to_stringE[ijlmxy]", _from_number),
     (rf"_ZN{_STRING}C[12](IS3_E)?EPKcRKS3_", _from_characters),
     (rf"_ZN{_STRING}(C[12]|aS)E(RK|O)S4_", _copy),

@@ -70,12 +70,20 @@ class _Search:
         self._twins = [pair for group in named.values() for pair in pairwise(group)]
         """Two readings of one thing. They may differ, but no witness may count on that."""
         self._same = [terms.compare("eq", one, other) for one, other in self._twins]
+        enums = {each: each.enumerators for each in self._symbols if each.enumerators is not None}
+        self._same += (
+            terms.any_of(terms.compare("eq", each, value) for value in own) for each, own in enums.items()
+        )
+        self._enums = enums
         self._handled = _handled_throws(self._symbols, value, ranges.constraints)
         self._modest = {
             symbol: min(max(low, 0 if symbol.origin == Origin.STATUS else 1), high)
             for symbol in self._symbols
             for low, high in [ranges.of(symbol)]
         }
+        for symbol, values in enums.items():
+            low, high = ranges.of(symbol)
+            self._modest[symbol] = next((each for each in values if low <= each <= high), low)
 
     def solve(self, more: list[Constraint]) -> Witness | Literal["impossible", "undecided"] | None:
         """None where the constraints can be met, but by nothing that is a witness."""
@@ -126,6 +134,8 @@ class _Search:
     def checked(self, values: Assignment) -> Witness | None:
         values = self._modest | values
         if any(values[one] != values[other] for one, other in self._twins):
+            return None
+        if any(values[symbol] not in own for symbol, own in self._enums.items()):
             return None
         if any(number for symbol, number in values.items() if symbol.origin == Origin.STATUS):
             return None

@@ -197,6 +197,12 @@ def _unroll(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> tup
             most = turn
         elif frame.decided & tests:
             most = _MOST_TURNS
+            if not launches and distances[0] is gaps[0] is None:  # as over a container, whose end is not seen
+                most, most_steps = _MOST_COUNTED_TURNS, _MOST_COUNTED_STEPS
+        elif not launches and all(
+            isinstance(each, int | Term) and terms.all_known(each) for each in (left, right)
+        ):
+            most = _MOST_SEARCHING_TURNS  # as a bisection does, it chooses among constants
         elif loop.scales:
             most = _MOST_LAUNCHING_TURNS if launches else _MOST_SCALING_TURNS
         else:

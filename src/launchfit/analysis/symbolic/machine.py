@@ -330,7 +330,7 @@ class Machine:
         if instruction.op == "cmpxchg":
             swaps = scalars.comparison(Instruction("icmp", type=kind, word="eq"), old, operands[1])
             if word == "weak":
-                swaps = terms.all_of((swaps, terms.either(Origin.OPAQUE, "a weak exchange may fail")))
+                swaps = terms.all_of((swaps, terms.negate(terms.either(Origin.STATUS))))
             new = terms.choose(swaps, operands[2], old)
             result = cells.pack({0: (kind.size, old), kind.size: (1, swaps)}, 2 * kind.size)
         elif word in _EXCHANGES:

@@ -100,7 +100,7 @@ class Term:
 class Symbol(Term):
     """An unknown."""
 
-    __slots__ = ("cause", "location", "name", "parts", "pointee", "role", "settled", "whole")
+    __slots__ = ("cause", "enumerators", "location", "name", "parts", "pointee", "role", "settled", "whole")
 
     def __init__(
         self,
@@ -118,6 +118,8 @@ class Symbol(Term):
         """As the source would spell it, if it is a value at the edge of what was read."""
         self.cause = cause
         """Why it is not known, unless it is an input."""
+        self.enumerators: tuple[int, ...] | None = None
+        """For an enum, the values that a witness may give it."""
         self.settled = False
         """Whether it had its value before the entry point was called, and so points to nothing made since."""
         self.parts: dict[object, Symbol] = {}

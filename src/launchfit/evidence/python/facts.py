@@ -106,7 +106,24 @@ def _most_telling(alike: list[Seen]) -> Seen:
 
 def _launch(event: Launched) -> Launch:
     return Launch(
-        event.block, event.grid, event.dynamic_smem, event.smem_opt_in, event.cluster, event.large_clusters
+        event.block,
+        event.grid,
+        event.dynamic_smem,
+        event.smem_opt_in,
+        event.cluster,
+        event.large_clusters,
+        event.preferred_cluster,
+        event.carve_out,
+    )
+
+
+def _is_skipped(event: Launched, target: Target) -> bool:
+    """Triton multiplies a grid's sides as `int`. It goes on if that is positive, or for AMD is not 0."""
+    blocks = prod(event.grid)
+    return (
+        event.library == "Triton"
+        and blocks > 0
+        and not 0 < blocks % 2**32 < 2 ** (31 + (target.vendor == "amd"))
     )
 
 
@@ -130,7 +147,11 @@ def _dry_launch(made: Mapping[Target, Seen], *, spills: bool) -> DryLaunch:
             )
         else:
             _add_build(kernel, event, target)
-            sizes[target.name] = replace(exact_sizes(_launch(event)), cooperative=event.cooperative)
+            sizes[target.name] = replace(
+                exact_sizes(_launch(event)),
+                cooperative=event.cooperative,
+                is_skipped=_is_skipped(event, target),
+            )
     kernel.sites = [LaunchSite(kernel=kernel.name, place=place, sizes=sizes)]
     kernel.largest_block = largest_blocks(kernel.sites)
     return DryLaunch(

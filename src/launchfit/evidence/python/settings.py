@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from launchfit.evidence.python.guest.protocol import GuestSettings
+from launchfit.model.device import is_integrated
 from launchfit.targets import Target
 from launchfit.targets.products import Product, products_of
 
@@ -35,6 +36,7 @@ def settings_for(
         smem_per_sm=target.smem_per_sm,
         default_smem_per_block=target.default_smem_per_block,
         max_smem_per_block=target.max_smem_per_block,
+        is_integrated=is_integrated(target),
         python=sys.executable,
         python_path=os.pathsep.join(filter(None, sys.path)),
         journals=str(journals),

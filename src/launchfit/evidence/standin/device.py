@@ -5,7 +5,6 @@ import struct
 from launchfit.evidence.python.guest.protocol import GuestSettings
 from launchfit.evidence.standin import interfaces
 from launchfit.model.device import device_properties
-from launchfit.model.loading import comes_with_arm
 from launchfit.targets import Target
 
 _UUID_END = 272
@@ -65,7 +64,7 @@ def _properties(target: Target, settings: GuestSettings, device: int) -> dict[st
         "multiProcessorCount": settings.sms,
         "totalGlobalMem": settings.memory,
         "maxSharedMemoryPerMultiProcessor": target.smem_per_sm,
-        "integrated": int(comes_with_arm(target)),
+        "integrated": int(settings.is_integrated),
         "pciBusID": device + 1,
     }
     return {name.lower(): value for name, value in known.items()}

@@ -140,6 +140,8 @@ class _Reader:
             cluster=made.cluster,
             large_clusters=made.large_clusters,
             cooperative=made.cooperative,
+            preferred_cluster=made.preferred_cluster,
+            carve_out=made.carve_out,
             symbol=kernel.symbol,
             recovery=site.recovery,
             doubted_since=site.doubted_since,

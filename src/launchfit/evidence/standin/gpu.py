@@ -217,7 +217,8 @@ class StandInGpu:
         )
         if not threads or (request.dynamic_smem > allowed and not self.settings.is_amd):
             return 0
-        return judge.blocks_per_sm(kernel, threads, request.dynamic_smem, self.target)
+        carve_out = -1 if request.carve_out is None else request.carve_out
+        return judge.admitted_blocks(kernel, threads, request.dynamic_smem, self.target, carve_out)
 
     def _error(self, request: asks.Sized) -> int:
         """Returns the driver's answer, which decides only how the program goes on."""
@@ -228,7 +229,7 @@ class StandInGpu:
         if verdict.error:
             is_shape = verdict.broken in ("block-dims", "grid-dims")
             return _INVALID_CONFIGURATION if is_shape and self.settings.is_amd else _ERRORS[verdict.error]
-        if request.cooperative and prod(request.grid) > verdict.blocks_per_sm * self.settings.sms:
+        if request.cooperative and prod(request.grid) > self._blocks(request) * self.settings.sms:
             return _COOPERATIVE_TOO_LARGE
         stack = found.figures.stack or 0 if found.figures else 0
         return _INVALID_VALUE if stack > MOST_STACK and not self.settings.is_amd else 0

@@ -117,11 +117,20 @@ class Sized(Located, kw_only=True):
     cluster: Dim3 | None = None
     large_clusters: bool = False
     cooperative: bool = False
+    preferred_cluster: Dim3 | None = None
+    carve_out: int | None = None
 
     @property
     def launch(self) -> Launch:
         return Launch(
-            self.block, self.grid, self.dynamic_smem, self.smem_opt_in, self.cluster, self.large_clusters
+            self.block,
+            self.grid,
+            self.dynamic_smem,
+            self.smem_opt_in,
+            self.cluster,
+            self.large_clusters,
+            self.preferred_cluster,
+            self.carve_out,
         )
 
 

@@ -6,6 +6,9 @@ known ones. It is an error where a named one falls short, or all do, and otherwi
 those that do. A MIG slice has fewer SMs than any of them. A grid that is worked out from the device's own
 number of SMs is judged by its blocks for each.
 
+A preferred carve-out lowers what an SM holds. Clusters leave some SMs idle, so a grid of them that fills more
+than half of the GPU is unknown. HIP admits fewer blocks than fit on some GPUs, and none on others.
+
 ## Example
 
 ```cuda
@@ -34,7 +37,7 @@ from typing import Final
 
 from launchfit.facts.kernel import Attempt, Build, Evidence, KernelFacts
 from launchfit.facts.site import highest, only_value
-from launchfit.model.judge import blocks_per_sm
+from launchfit.model.judge import admitted_blocks
 from launchfit.rules import excess
 from launchfit.rules.rule import Objection, Rule
 
@@ -52,6 +55,9 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     sizes, target, usage = attempt.sizes, attempt.target, attempt.build and attempt.build.usage
     if not sizes.cooperative:
         return
+    if not target.cooperative_launch:
+        yield excess.of_the_kernel(NAME, attempt, f"HIP has no cooperative launches on {target.name}")
+        return
     doubt = excess.unknown(NAME, attempt, "the cooperative grid may not fit the GPU at once", "grid")
     threads, smem = highest(sizes.threads), highest(sizes.smem)
     products = attempt.kernel.products_on(target)
@@ -61,12 +67,17 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     if not (usage and threads) or smem is None:
         yield doubt
         return
-    each_sm = blocks_per_sm(usage.kernel, threads, smem, target)
-    if sizes.fits_each_sm(each_sm):
+    rooms = [admitted_blocks(usage.kernel, threads, smem, target, percent) for percent in sizes.carve_outs]
+    least, each_sm = min(rooms), max(rooms)
+    is_clustered = bool(usage.kernel.required_cluster) or any(
+        highest(side) != 1 for side in sizes.cluster or ()
+    )
+    if sizes.fits_each_sm(least) and not is_clustered:
         return
     highs = [highest(side) for side in sizes.grid]
     fewest = min(counts.values(), default=1)
-    if None not in highs and prod(high or 0 for high in highs) <= each_sm * fewest:
+    # A cluster lies within one group of SMs, and what is left of each group stays idle: less than half.
+    if None not in highs and prod(high or 0 for high in highs) <= least * fewest // (1 + is_clustered):
         return
     varying = [side for side in sizes.grid if only_value(side) is None] or [sizes.grid[0]]
     exact = only_value(sizes.threads) is not None and only_value(sizes.smem) is not None
@@ -78,6 +89,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     largest = max(counts, key=counts.__getitem__)
     everywhere = excess.over(varying[0], each_sm * counts[largest] // others)
     if not (found := everywhere or excess.over(varying[0], each_sm * fewest // others)):
+        yield doubt
         return
     short = [f"{name} ({sms})" for name, sms in counts.items() if sms * each_sm < found.value * others]
     reason = f"an SM holds {each_sm} of its blocks, and the {largest} has {counts[largest]} SMs"

@@ -1,8 +1,10 @@
 """A side of the grid, or the shape of a cluster, is out of range.
 
 CUDA says "invalid argument", or blames a "cluster misconfiguration". On NVIDIA a grid's y and z sides are at
-most 65,535. A cluster must divide the grid, and holds at most 8 blocks unless the kernel opts in to more. On
-AMD, the threads along one axis must number below 2^32. No side may be 0 or negative.
+most 65,535. A cluster must divide the grid, and holds at most 8 blocks unless the kernel opts in to more. A
+preferred cluster must divide the grid too. On
+AMD, the threads along one axis must number below 2^32, and gfx12 has at most 65,536 blocks along y and z.
+Triton skips a grid of 2^31 blocks or more without a word. No side may be 0 or negative.
 
 A side that grows with an input gets a limit on that input. That is a warning where x is a constant, since
 swapping the sides is then the cure.
@@ -77,6 +79,13 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
             ):
                 result.severity, result.help = "warning", f"grid.x is a constant: swap it with grid.{axis}"
             yield result
+    if sizes.is_skipped:
+        reason = "its launcher counts the grid's blocks in 32 bits, and the kernel never runs"
+        skipped = excess.of_the_kernel(
+            "grid-dims", attempt, reason, "launch fewer blocks, and loop in the kernel"
+        )
+        skipped.notes = ()
+        yield skipped
     yield from against_zero(NAME, attempt, "grid", sizes.grid)
     yield from excess.against_wraps(NAME, attempt, "grid")
     required = attempt.build and attempt.build.code.required_cluster
@@ -115,6 +124,16 @@ def _against_cluster(attempt: Attempt, cluster: Size3) -> Iterator[Objection]:
             cluster=(x, y, z),
             large_clusters=sizes.large_clusters is not False,
         )
+        if wishes := sizes.preferred_cluster:
+            wide, high, far = (only_value(side) for side in wishes)
+            if not (wide and high and far):
+                yield excess.unknown(NAME, attempt, "the preferred cluster is known only at run time", "grid")
+                return
+            x, y, z = wide, high, far
+            across, down, deep = (
+                only_value(size) or side for size, side in zip(sizes.grid, (x, y, z), strict=True)
+            )
+            launch = replace(launch, grid=(across, down, deep), preferred_cluster=(x, y, z))
         verdict = judge(kernel, launch, attempt.target)
         if verdict.broken == "cluster" and paired:
             blocks = prod((x, y, z))
@@ -134,6 +153,8 @@ def _against_cluster(attempt: Attempt, cluster: Size3) -> Iterator[Objection]:
             side > 1 and not only_value(size) for size, side in zip(sizes.grid, (x, y, z), strict=True)
         ):
             yield excess.unknown(NAME, attempt, "the cluster may not divide the grid", "grid")
+        elif wishes and x * y * z > attempt.target.max_cluster_size:
+            yield excess.unknown(NAME, attempt, "the preferred cluster is above the portable size", "grid")
 
 
 RULE = Rule(name=NAME, manual=__doc__, needs=Evidence.LAUNCHES, rank=5, against_launch=against_launch)

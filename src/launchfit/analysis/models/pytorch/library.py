@@ -12,11 +12,11 @@ from launchfit.analysis.models.effects import (
     result_of,
     written_at_any_time,
 )
-from launchfit.analysis.models.launches import LaunchCalls
 from launchfit.analysis.models.pytorch.methods import TensorMethods
 from launchfit.analysis.models.pytorch.operators import TensorOperators
 from launchfit.analysis.models.pytorch.tensors import WORD, Tensors
 from launchfit.analysis.models.queries import DeviceQueries
+from launchfit.analysis.models.settings import KernelSettings
 from launchfit.analysis.models.unread import changes_parameters
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.frames import Call
@@ -63,8 +63,8 @@ _QUIET_SHIM = re.compile(
 
 
 class PyTorch:
-    def __init__(self, machine: Machine, launches: LaunchCalls, queries: DeviceQueries) -> None:
-        self._machine, self._launches = machine, launches
+    def __init__(self, machine: Machine, settings: KernelSettings, queries: DeviceQueries) -> None:
+        self._machine, self._settings = machine, settings
         self._tensors = Tensors(machine)
         self._methods = TensorMethods(machine, self._tensors)
         self._operators = TensorOperators(machine, self._tensors)
@@ -74,7 +74,7 @@ class PyTorch:
                 lambda call: queries.properties_object.at(),
             ),
             "at::cuda::warp_size": lambda call: terms.ask("warpSize"),
-            "c10::cuda::current_device": launches.current_device,
+            "c10::cuda::current_device": settings.current_device,
             **dict.fromkeys(("c10::cuda::set_device", "c10::cuda::SetDevice"), self._set_device),
             "c10::cuda::MaybeSetDevice": self._set_device,
         }
@@ -171,20 +171,20 @@ class PyTorch:
         return result
 
     def _set_device(self, call: Call) -> Value:
-        self._launches.set_device(call, call.arguments[0])
+        self._settings.set_device(call, call.arguments[0])
         return result_of(call, Origin.STATUS)
 
     def _guard(self, is_constructor: bool, call: Call) -> Value:
         """The guard keeps the device before it, as the real one does, for an opt-in holds for one device."""
         if is_constructor:
-            self._machine.memory.store(call.state, call.arguments[0], 1, self._launches.current_device(call))
+            self._machine.memory.store(call.state, call.arguments[0], 1, self._settings.current_device(call))
         if wanted := call.arguments[1:]:
             is_number = isinstance(wanted[0], int) or terms.is_op(wanted[0], "symbol")
-            self._launches.set_device(call, wanted[0] if is_number else Symbol(Origin.STATUS, (0, 127)))
+            self._settings.set_device(call, wanted[0] if is_number else Symbol(Origin.STATUS, (0, 127)))
         return result_of(call, Origin.UNREAD)
 
     def _leave_device(self, call: Call) -> Value:
-        self._launches.set_device(call, self._machine.memory.load(call.state, call.arguments[0], 1))
+        self._settings.set_device(call, self._machine.memory.load(call.state, call.arguments[0], 1))
         return None
 
 

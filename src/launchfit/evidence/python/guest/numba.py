@@ -68,9 +68,14 @@ def _compile(kernel: Any, types: tuple[Any, ...]) -> cuda_launch.Built:
     registers = kernel.targetoptions.get("max_registers")
     ptx, _ = cuda.compile_ptx(kernel.py_func, types, cc=_CAPABILITY, **options)
 
+    # A kernel that calls `this_grid()` needs the device runtime, and Numba launches it cooperatively.
+    is_cooperative = "cudaCGGetIntrinsicHandle" in ptx
+
     def link() -> cuda_launch.Built:
         linker = cuda.cudadrv.driver._Linker(max_registers=registers, cc=_CAPABILITY, lto=False)
         linker.add_ptx(ptx.encode())
+        if is_cooperative:
+            linker.add_file_guess_ext(cuda.cudadrv.libs.get_cudalib("cudadevrt", static=True))
         for file in kernel.targetoptions.get("link") or ():
             linker.add_file_guess_ext(file)
         return {"binary": store.keep(bytes(linker.complete().code))}
@@ -80,6 +85,7 @@ def _compile(kernel: Any, types: tuple[Any, ...]) -> cuda_launch.Built:
     return {
         **cuda_launch.build("Numba", (ptx, registers, linked), link, Exception),
         "symbol": symbol,
+        "cooperative": is_cooperative,
     }
 
 
@@ -116,6 +122,7 @@ def _launch(kernel: Any, grid: Any, block: Any, smem: int, *args: Any) -> None:
         grid=cuda_launch.sides(grid),
         dynamic_smem=int(smem),
         symbol=built["symbol"],
+        cooperative=built["cooperative"],
     )
     cuda_launch.conclude(launch, built, cuda.cudadrv.driver.CudaAPIError(1, "the launch failed"))
 

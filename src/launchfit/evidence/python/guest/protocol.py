@@ -33,6 +33,7 @@ class GuestSettings:
     smem_per_sm: int
     default_smem_per_block: int
     max_smem_per_block: int
+    is_integrated: bool
     python: str
     """The interpreter that has launchfit, on `python_path`."""
     python_path: str
@@ -47,12 +48,10 @@ class GuestSettings:
 
     @property
     def gcn_name(self) -> str:
-        """HIP adds the modes that the GPU has, and RDNA has none."""
-        return (
-            f"{self.architecture}:sramecc+:xnack-"
-            if self.architecture.startswith("gfx9")
-            else self.architecture
-        )
+        """HIP adds the modes that the GPU has, as LLVM's table of processors lists them."""
+        has_xnack = self.architecture.startswith(("gfx9", "gfx101"))
+        has_ecc = self.architecture.startswith("gfx9") and self.architecture not in ("gfx900", "gfx90c")
+        return self.architecture + ":sramecc+" * has_ecc + ":xnack-" * has_xnack
 
 
 @dataclass(frozen=True)
@@ -102,6 +101,8 @@ class Launched:
     cluster: Dim3 | None = None
     large_clusters: bool = False
     cooperative: bool = False
+    preferred_cluster: Dim3 | None = None
+    carve_out: int | None = None
     operator: str = ""
     unmet_scratch: int = 0
     """The bytes of global memory that each block needs, where the program has set no allocator for them."""

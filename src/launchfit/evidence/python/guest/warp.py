@@ -71,11 +71,15 @@ def _launch(call: dict[str, Any]) -> None:
     symbol = f"{kernel.get_mangled_name()}_cuda_kernel_{'backward' if call['adjoint'] else 'forward'}"
     smem = built.get("meta", {}).get(f"{symbol}_smem_bytes", 0)
     named = zip((each.label for each in kernel.adj.args), values, strict=False)
+    # Warp cuts `max_blocks` to whole clusters, and opts in to large ones itself.
+    cluster = kernel.options.get("cluster_dim") or kernel.module.options.get("cluster_dim", 1)
+    most = call["max_blocks"] or settings.max_grid_dims[0]
     launch = replace(
         cuda_launch.described("Warp", kernel.key, stack.definition(kernel.func.__code__), named),
         configuration=f"block_dim={threads}, adjoint=True" if call["adjoint"] else f"block_dim={threads}",
         block=(threads, 1, 1),
-        grid=(min(-(-items // threads), call["max_blocks"] or settings.max_grid_dims[0]), 1, 1),
+        grid=(min(-(-items // threads), most - most % cluster), 1, 1),
+        large_clusters=True,
         dynamic_smem=smem,
         smem_opt_in=smem,
         symbol=symbol,

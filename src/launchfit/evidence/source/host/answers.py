@@ -83,12 +83,14 @@ def _kernel_answer(
     if kernel is None or len(known) < len(arguments):
         return None
     if question == "blocks":
-        threads, smem = known
-        return judge.blocks_per_sm(kernel, threads, smem, target) if threads > 0 and smem >= 0 else 0
+        threads, smem, carve_out = known
+        if threads <= 0 or smem < 0:
+            return 0
+        return judge.admitted_blocks(kernel, threads, smem, target, carve_out)
     if question == "best block":
         return _best_block(kernel, target, *known)
     if question == "best blocks":
-        return judge.blocks_per_sm(kernel, _best_block(kernel, target, *known), max(known[0], 0), target)
+        return judge.admitted_blocks(kernel, _best_block(kernel, target, *known), max(known[0], 0), target)
     ceiling = judge.max_threads(kernel, target)
     return {
         "maxThreadsPerBlock": ceiling,

@@ -14,6 +14,7 @@ from launchfit.evidence.compilers.toolchain import HostRecipe
 from launchfit.evidence.source.compile import diagnostics
 from launchfit.evidence.source.compile.unit import Unit
 from launchfit.evidence.source.host import macro_lines
+from launchfit.evidence.source.host.enums import with_enumerators
 from launchfit.facts.provenance import Compiler
 from launchfit.jobs.runner import Made
 from launchfit.place import Place
@@ -91,18 +92,24 @@ def _compiled(unit: Unit, recipe: HostRecipe, macros: Macros, spared: Collection
     runner = unit.runner
     text, defines = _gathered(unit, recipe, macros, spared)
     if not (recipe.cudafe and recipe.runtime_header):
-        return _output(runner.make(recipe.emit.plus(*defines), text, unit.folder))
+        return _output(
+            runner.make(recipe.emit.plus(*defines), runner.rewrite(with_enumerators, text), unit.folder)
+        )
     include = runner.store.files({"runtime.h": cudafe.RUNTIME_HEADER}) / "runtime.h"
     header = unit.tools.preprocess(recipe.runtime_header, str(include), unit.folder)
     if header.text is None:
         raise _Unparsed(header.messages)
     plain = _output(runner.make(recipe.cudafe, runner.rewrite(_for_the_front_end, text), unit.folder))
-    whole = runner.rewrite(cudafe.self_contained, plain, runner.store.load(header.text))
+    whole = runner.rewrite(_for_clang, plain, runner.store.load(header.text))
     return _output(runner.make(recipe.emit, whole, unit.folder))
 
 
 def _for_the_front_end(preprocessed: bytes) -> bytes:
     return cudafe.prepared(macro_lines.with_line_markers(preprocessed))
+
+
+def _for_clang(plain: bytes, runtime_header: bytes) -> bytes:
+    return with_enumerators(cudafe.self_contained(plain, runtime_header))
 
 
 def _output(made: Made) -> str:

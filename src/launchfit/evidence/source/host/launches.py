@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from launchfit.analysis.models.events import UNCERTAIN
 from launchfit.cpp.names import matches
 from launchfit.evidence.source.compile.unit import Unit
 from launchfit.evidence.source.host.program import HostPrograms
@@ -19,6 +20,7 @@ from launchfit.facts.site import (
     Sizes,
     Span,
     highest,
+    only_value,
     without_witness,
 )
 
@@ -76,10 +78,12 @@ class Launches:
         settings = [
             each for each in made if site.entries != (each.entry,) or not (each.kernel and site.kernel)
         ]
-        if not (blocks or recorded or settings):
+        if not (blocks or recorded or made):
             return site
         sizes = {
-            target: _with_settings(_with_given(sizes, blocks, recorded), target, settings)
+            target: _unless_changed(
+                _with_settings(_with_given(sizes, blocks, recorded), target, settings), target, made
+            )
             for target, sizes in site.sizes.items()
         }
         return replace(site, sizes=sizes)
@@ -163,10 +167,32 @@ def _with_settings(sizes: Sizes, target: str, settings: Sequence[KernelSetting])
     if not sizes.large_clusters and any(setting.attribute == "large-clusters" for setting in made):
         sizes = replace(sizes, large_clusters=None)
     plain = sizes.smem_without_opt_in
-    for setting in (each for each in made if each.attribute != "large-clusters"):
+    for setting in (each for each in made if each.attribute in ("smem", "smem-mode")):
         most = highest(setting.values[target]) if setting.attribute == "smem" else None
         cause = Cause("nothing shows that the opt-in comes before the launch", setting.place)
         plain = tuple(
             without_witness((span,), cause)[0] if most is None or span.low <= most else span for span in plain
         )
-    return replace(sizes, smem_without_opt_in=plain)
+    carve_outs = (only_value(each.values[target]) for each in made if each.attribute == "carve-out")
+    every = {*sizes.carve_outs, *(UNCERTAIN if each is None else each for each in carve_outs)}
+    return replace(sizes, smem_without_opt_in=plain, carve_outs=tuple(sorted(every)))
+
+
+def _unless_changed(sizes: Sizes, target: str, settings: Sequence[KernelSetting]) -> Sizes:
+    """Notes a setting that some call may make before this launch, and that can make it fail."""
+    needed = highest(sizes.smem)
+    for setting in (each for each in settings if each.values.get(target) and not sizes.not_modelled):
+        values, text = setting.values[target], None
+        if setting.attribute == "smem" and sizes.inherits_opt_in and sizes.opt_in:
+            least = min(span.low for span in values)
+            if least < min(span.low for span in sizes.opt_in) and (needed is None or least < needed):
+                text = "another call may lower the opt-in before the launch"
+        elif setting.attribute.startswith("cluster-"):
+            own = sizes.cluster and only_value(sizes.cluster["xyz".index(setting.attribute[-1])])
+            if only_value(values) not in (0, own or 1):
+                text = "another call may set a required cluster before the launch"
+        elif setting.attribute == "not-modelled":
+            text = "another call may set an attribute whose effect is not modelled"
+        if text:
+            sizes = replace(sizes, not_modelled=Cause(text, setting.place))
+    return sizes

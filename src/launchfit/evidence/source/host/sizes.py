@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from launchfit.analysis.models.events import ALL_THERE_IS, NOT_SET, UNCERTAIN, Dims, LaunchEvent, LaunchShape
-from launchfit.analysis.models.launches import OPT_IN_LIMIT
 from launchfit.analysis.models.pytorch.shapes import shape_facts
+from launchfit.analysis.models.settings import OPT_IN_LIMIT
 from launchfit.analysis.solve.assumptions import counts_in
 from launchfit.analysis.solve.pieces import NO_REAL_LIMIT, Piece, Sighting, SizeLimits, Unknown
 from launchfit.analysis.solve.ranges import Constraint
@@ -47,6 +47,7 @@ _WIDEST = (1 << 64) - 1
 _GIVEN = Place("")
 _UNREAD_CALLERS = Cause("its callers were not followed")
 _NO_WITNESS = Cause("no input was found that gives it")
+_NOT_MODELLED = Cause("it has an attribute whose effect is not modelled")
 _ONLY_THE_RANGE = SizeLimits(-INFINITE, INFINITE, INFINITE)
 _ANY_SETTING = SizeLimits(-INFINITE, -INFINITE, 1 << 20)
 
@@ -110,9 +111,17 @@ def answered_shape(shape: LaunchShape, answers: Callable[[Integer], Integer]) ->
         x, y, z = (side(answers(value)) for value in values)
         return x, y, z
 
-    rest = map(answers, (shape.cooperative, shape.opt_in, shape.large_clusters))
-    return LaunchShape(
-        dims(shape.grid), dims(shape.block), answers(shape.smem), shape.cluster and dims(shape.cluster), *rest
+    return shape._replace(
+        grid=dims(shape.grid),
+        block=dims(shape.block),
+        smem=answers(shape.smem),
+        cluster=shape.cluster and dims(shape.cluster),
+        cooperative=answers(shape.cooperative),
+        opt_in=answers(shape.opt_in),
+        large_clusters=answers(shape.large_clusters),
+        carve_out=answers(shape.carve_out),
+        preferred_cluster=shape.preferred_cluster and dims(shape.preferred_cluster),
+        is_not_modelled=answers(shape.is_not_modelled),
     )
 
 
@@ -215,7 +224,9 @@ class _Measure:
         short = _on_each(opt_in, lambda arm: _exceeds(shape.smem, arm))
         plain = self.size(shape.smem, bytes_, unset)
         if UNCERTAIN in terms.leaves(opt_in):
-            plain = without_witness(plain, Cause("the opt-in may have been made for another device"))
+            plain = without_witness(
+                plain, Cause("the opt-in may be for another device, or in code that was not read")
+            )
         sizes = Sizes(
             threads=threads,
             block=block,
@@ -224,8 +235,13 @@ class _Measure:
             smem_without_opt_in=plain,
             opt_in=self.size(opt_in, _ANY_SETTING, is_number),
             smem_over_opt_in=self.size(shape.smem, bytes_, short),
-            cluster=shape.cluster
-            and _three(self.size(each, _ANY_SETTING, terms.truth(each)) for each in shape.cluster),
+            cluster=self._cluster(shape.cluster),
+            preferred_cluster=self._cluster(shape.preferred_cluster),
+            carve_outs=tuple(
+                sorted({arm if isinstance(arm, int) else UNCERTAIN for arm in terms.leaves(shape.carve_out)})
+            ),
+            inherits_opt_in=shape.inherits_opt_in,
+            not_modelled=_NOT_MODELLED if self.size(1, _ANY_SETTING, shape.is_not_modelled) else None,
             large_clusters=_allows(shape.large_clusters),
             cooperative=shape.cooperative != 0,
         )
@@ -238,7 +254,11 @@ class _Measure:
                 ("smem", shape.smem, target.max_smem_per_block),
             )
             sizes = replace(sizes, wraps=tuple(wrap for each in every for wrap in self._wraps(*each)))
-        return sizes if sizes.cluster and all(sizes.cluster) else replace(sizes, cluster=None)
+        return sizes
+
+    def _cluster(self, sides: Dims | None) -> Size3 | None:
+        found = sides and _three(self.size(each, _ANY_SETTING, terms.truth(each)) for each in sides)
+        return found if found and all(found) else None
 
     def _wraps(self, size: str, value: Integer, ceiling: int) -> Iterator[Wrap]:
         demand = SizeLimits(int(size != "smem"), ceiling, ceiling)
@@ -403,7 +423,12 @@ def union(several: Sequence[Sizes]) -> Sizes:
         return several[0]
     per_sm = [sizes.grid_per_sm for sizes in several if sizes.cooperative]
     clusters = [sizes.cluster for sizes in several if sizes.cluster]
+    preferred = [sizes.preferred_cluster for sizes in several if sizes.preferred_cluster]
     return Sizes(
+        preferred_cluster=joined3(preferred) if preferred else None,
+        carve_outs=tuple(sorted({each for sizes in several for each in sizes.carve_outs})),
+        inherits_opt_in=any(sizes.inherits_opt_in for sizes in several),
+        not_modelled=next((sizes.not_modelled for sizes in several if sizes.not_modelled), None),
         threads=joined(sizes.threads for sizes in several),
         block=joined3([sizes.block for sizes in several]),
         grid=joined3([sizes.grid for sizes in several]),

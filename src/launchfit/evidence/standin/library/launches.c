@@ -21,7 +21,9 @@ enum {
   CLUSTER_POLICY,
 };
 
-enum { LAUNCH_COOPERATIVE = 2, LAUNCH_CLUSTER = 4, PACKED_PARAMETERS = 1, HIP_END = 3 };
+enum { LAUNCH_COOPERATIVE = 2, LAUNCH_CLUSTER = 4, LAUNCH_PREFERRED_CLUSTER = 11, LAUNCH_CARVEOUT = 14 };
+
+enum { PACKED_PARAMETERS = 1, HIP_END = 3 };
 
 typedef struct {
   Dim3 grid, block;
@@ -29,6 +31,8 @@ typedef struct {
   void* stream;
   Dim3 cluster;
   bool is_cooperative;
+  Dim3 preferred_cluster;
+  const int* carve_out;
 } Launch;
 
 typedef struct {
@@ -56,6 +60,9 @@ static void add_launch(Message* message, const Kernel* kernel, const Launch* lau
   if (kernel->smem_opt_in >= 0) add_number(message, "smem_opt_in", kernel->smem_opt_in);
   if (cluster.x)
     add_sides(message, "cluster", (Dim3){cluster.x, cluster.y ? cluster.y : 1, cluster.z ? cluster.z : 1});
+  if (launch->preferred_cluster.x) add_sides(message, "preferred_cluster", launch->preferred_cluster);
+  const int carve_out = launch->carve_out ? *launch->carve_out : kernel->carve_out;
+  if (carve_out >= 0) add_number(message, "carve_out", carve_out);
   add_flag(message, "large_clusters", kernel->large_clusters);
   add_flag(message, "cooperative", launch->is_cooperative);
 }
@@ -163,6 +170,8 @@ static Launch configured(const Configuration* given) {
     const LaunchAttribute* attribute = &given->attributes[at];
     if (attribute->id == LAUNCH_COOPERATIVE) launch.is_cooperative = attribute->value.flag;
     if (attribute->id == LAUNCH_CLUSTER) launch.cluster = attribute->value.sides;
+    if (attribute->id == LAUNCH_PREFERRED_CLUSTER) launch.preferred_cluster = attribute->value.sides;
+    if (attribute->id == LAUNCH_CARVEOUT) launch.carve_out = &attribute->value.flag;
   }
   return launch;
 }
@@ -259,6 +268,8 @@ int set_kernel_attribute(const void* handle, int attribute, int value) {
       kernel->large_clusters = value;
       return SUCCESS;
     case CARVEOUT:
+      kernel->carve_out = value;
+      return SUCCESS;
     case CLUSTER_POLICY:
       return SUCCESS;
     default:
@@ -288,7 +299,7 @@ static int attribute_of(const Kernel* kernel, int attribute) {
     case MAX_DYNAMIC_SMEM:
       return kernel->smem_opt_in < 0 ? figures->default_dynamic_smem : kernel->smem_opt_in;
     case CARVEOUT:
-      return -1;
+      return kernel->carve_out;
     case NEEDS_CLUSTER:
       return figures->cluster[0] != 0;
     case CLUSTER_X:

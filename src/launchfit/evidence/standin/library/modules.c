@@ -84,7 +84,7 @@ static void send_module(Module* module, const char* image, size_t size) {
 
 static Entry* add_kernel(const void* key, Module* module, const char* symbol) {
   Entry* entry = malloc(sizeof *entry);
-  *entry = (Entry){key ? key : entry, {.module = module, .symbol = symbol, .smem_opt_in = -1}};
+  *entry = (Entry){key ? key : entry, {.module = module, .symbol = symbol, .smem_opt_in = -1, .carve_out = -1}};
   put(&entries, entry);
   return entry;
 }

@@ -182,7 +182,7 @@ typedef struct {
   Module* module;
   const char* symbol;
   const Figures* figures;
-  int smem_opt_in;  // It is -1 until the program sets it.
+  int smem_opt_in, carve_out;  // Each is -1 until the program sets it.
   bool large_clusters;
   Dim3 cluster;
 } Kernel;

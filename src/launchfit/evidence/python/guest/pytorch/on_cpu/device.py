@@ -14,7 +14,8 @@ from ...journal import settings
 
 GPU = torch.device("cuda", 0)
 _CUDA_RELEASE, _HIP_RELEASE = "13.0", "7.0.0"
-_L2_BYTES = 32 << 20
+# These decide no launch's verdict. They are an H100's.
+_L2_BYTES, _CLOCK_KHZ, _MEMORY_CLOCK_KHZ, _BUS_BITS = 50 << 20, 1_980_000, 2_619_000, 5120
 
 _DO_NOTHING = (
     *("init", "_lazy_init", "set_device", "set_device_index", "set_device_idx", "synchronize", "set_stream"),
@@ -54,7 +55,10 @@ def _properties() -> SimpleNamespace:
         shared_memory_per_block_optin=settings.max_smem_per_block,
         shared_memory_per_multiprocessor=settings.smem_per_sm,
         L2_cache_size=_L2_BYTES,
-        is_integrated=0,
+        clock_rate=_CLOCK_KHZ,
+        memory_clock_rate=_MEMORY_CLOCK_KHZ,
+        memory_bus_width=_BUS_BITS,
+        is_integrated=int(settings.is_integrated),
         is_multi_gpu_board=0,
         uuid="00000000-0000-0000-0000-000000000000",
     )
@@ -72,7 +76,9 @@ def install() -> None:
         "is_available": True,
         "is_initialized": True,
         "is_current_stream_capturing": False,
-        "is_tf32_supported": not settings.is_amd and settings.capability[0] >= 8,
+        "is_tf32_supported": settings.architecture.startswith(("gfx94", "gfx95"))
+        if settings.is_amd
+        else settings.capability[0] >= 8,
         "device_count": 1,
         "current_accelerator": torch.device("cuda"),
         "get_device_name": settings.product,
