@@ -12,18 +12,24 @@ from analysis import oracle
 
 from launchfit.analysis.models.prelude import layout_table
 from launchfit.analysis.symbolic.calls import KERNEL_SECTION
+from launchfit.evidence.source.host.launches import Launches
+from launchfit.rules.conditions import from_above
 
 HEADER = f"""#include <cuda_runtime_api.h>
 #define KERNEL __attribute__((section("{KERNEL_SECTION}"))) void
 #define LAUNCH(k, grid, block, smem) (__cudaPushCallConfiguration(grid, block, smem, 0) ? (void)0 : k())
 extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t, void*);
-extern "C" void abort();
+extern "C" void abort() noexcept;
+#define SET(k, attribute, value) cudaFuncSetAttribute((const void*)k, cudaFuncAttribute(attribute), value)
 struct Pair {{ int x, y; int* p; }};
 template <class T> static T least(T a, T b) {{ return a < b ? a : b; }}
 int mix(int); void poke(int*, int); void poke_within(Pair*, int); void keep(int*); void poke_kept(int);
 int* same(int*); void call(void (*)(void*, int), void*, int); void refuse(int); void call_kept(int);
 void keep_callback(void (*)(int));
 """
+LIBRARY = "".join(
+    f"#include <{name}>\n" for name in ("functional", "map", "memory", "stdexcept", "string", "vector")
+)
 UNREAD = """static int* kept; static void (*callback)(int);
 int mix(int v) { return (v * 7 + 3) & 4095; }
 void poke(int* p, int v) { if (v & 1) *p = v; }
@@ -52,6 +58,7 @@ class _Writer:
         self._places = ["t", *self._random.sample(_PLACES, 3)]
         self._counters = []
         self._kernels = 0
+        self._uses_library = seed % 2 == 1
 
     def place(self):
         return f"row[{self.value(0)} & 3]" if self._random.random() < 0.08 else self._pick(self._places)
@@ -78,7 +85,22 @@ class _Writer:
             f"near$({one})",
             f"far$({one})",
             f"first$({one})",
+            f"(int)((long)({one}) * {self._pick((128, 4096, 70000))})",
         )
+        if self._uses_library and self._random.random() < 0.25:
+            forms = (
+                f"std::stoi(std::to_string({one}))",
+                f'std::stoi({one} > {other} ? "{number}" : "{self._pick(_NUMBERS)}k")',
+                f"std::vector<long>{{{number}, (long)({one}), 8}}[{self._pick((0, 1))}]",
+                f"std::function<int(int)>(near$)({one})",
+                f"*std::make_unique<int>({one})",
+                f"looked_up$({one})",
+                f"(int)__builtin_ceil(__builtin_sqrt((double)(({one}) & 0xffffff)))",
+                f"(int)__builtin_pow(2, __builtin_ceil(__builtin_log2((double)((({one}) & 4095) + 1))))",
+                f"(int)(({one} & 0xffff) * 1.25)",
+                f"__builtin_ctz({one} | 4096)",
+                f"lowest_bit$({one})",
+            )
         return self._pick(forms)
 
     def test(self):
@@ -94,7 +116,15 @@ class _Writer:
         for at in self._random.sample(range(5), self._pick((1, 1, 2))):
             sides[at] = self._pick((self._pick(self._places), self.value(), self.value(1)))
         self._kernels += 1
-        return "LAUNCH(k$_{}, dim3({}, {}), dim3({}, {}), {});".format(self._kernels, *sides)
+        kernel, setting = f"k$_{self._kernels}", ""
+        if self._random.random() < 0.15:
+            opt_in = self._pick((sides[4], 1024, 65536, 300000, self.value(1)))
+            calls = (
+                f"SET({kernel}, 8, {opt_in});",
+                f"SET({kernel}, 11, 4); SET({kernel}, 12, 1); SET({kernel}, 13, 1);",
+            )
+            setting = f"if {self._pick(('(1)', self.test()))} {{ {self._pick((calls[0], *calls))} }} "
+        return "{{ {}LAUNCH({}, dim3({}, {}), dim3({}, {}), {}); }}".format(setting, kernel, *sides)
 
     def block(self, depth):
         return " ".join(self.statement(depth) for _ in range(self._random.randint(1, 3)))
@@ -127,6 +157,20 @@ class _Writer:
             f"far_call$({value});",
             self.launch(),
         )
+        if self._uses_library and self._random.random() < 0.25:
+            caught = self._pick(("logic", "runtime"))
+            forms = (
+                f"std::function<void(int&)>([&](int& n) {{ n = {value}; }})({local});",
+                f"{{ std::map<int, Counted$> made; made.try_emplace(1, {value}); }}",
+                f"{{ std::vector<Counted$> made; made.emplace_back({value}); }}",
+                f"{{ std::map<int, int*> places{{{{1, &{local}}}, {{2, &t}}}}; *places.at(1) = {value}; }}",
+                f"{{ std::map<int, int> m{{{{32, 64}}}}; m[{self.value(0)}] = {value}; {target} = m[32]; }}",
+                f"{{ auto x = std::make_shared<int>(2), y = x; *y = {value}; {target} = *x; }}",
+                f"{{ size_t used = 0; std::stol(std::to_string({value}), &used); {target} = used; }}",
+                f'{{ std::string text = "16"; if {self.test()} text += "0"; {target} = std::stoi(text); }}',
+                f"try {{ typed$({value}); }} catch (std::{caught}_error&) {{ {target} = 3; }}",
+                f"try {{ {target} = table$.at({value}); }} catch (std::exception&) {{ {target} = 2048; }}",
+            )
         return self._pick(forms)
 
     def _compound(self, depth):
@@ -172,8 +216,20 @@ extern "C" void run$(int a, int b) {{
   keep(0);
 }}
 """
+        if self._uses_library:
+            start = home.index('extern "C" void run$')
+            home = f"""{home[:start]}
+struct Counted$ {{ Counted$(int n) {{ g$ = n; }} ~Counted$() {{ ++cell$(); }} }};
+static const std::map<int, int> table${{{{1, {first}}}, {{32, {second}}}, {{1024, {third}}}}};
+static int looked_up$(int n) {{
+  auto at = table$.lower_bound(n); return at == table$.end() ? 7 : at->second; }}
+static int lowest_bit$(unsigned n) {{ return n & -n; }}
+static void typed$(int n) {{ if (n > {first}) throw std::length_error("n"); }}
+{home[start:]}"""
         # Each launch has a kernel of its own, by which the oracle knows it.
-        home = "".join(f"KERNEL {name}() {{}} " for name in re.findall(r"k\$_\d+", home)) + home
+        home = (
+            "".join(f"KERNEL {name}() {{}} " for name in dict.fromkeys(re.findall(r"k\$_\d+", home))) + home
+        )
         other = f"""int shared$ = {third};
 int far$(int n) {{ return n < {first} ? {second} : n % 1500; }}
 void far_set$(int* p, int n) {{ if (n != {first}) *p = n; else shared$ = *p; }}
@@ -191,7 +247,7 @@ def trial(folder, seeds, runtime, mode=None):
     """
     programs = {seed: [text.replace("$", f"_{seed}") for text in _Writer(seed).files()] for seed in seeds}
     (folder / "home.cpp").write_text(
-        HEADER + "".join(each[0] for each in programs.values()) + layout_table("cuda")
+        LIBRARY + HEADER + "".join(each[0] for each in programs.values()) + layout_table("cuda")
     )
     (folder / "other.cpp").write_text("".join(each[1] for each in programs.values()))
     (folder / "unread.cpp").write_text(HEADER + UNREAD)
@@ -202,11 +258,15 @@ def trial(folder, seeds, runtime, mode=None):
         modules[: 1 + is_split], withdrawn=() if assumes else ("not-empty", "no-overflow", "no-alias")
     )
     said = defaultdict(list, {f"k_{seed}()": [] for seed in seeds})
-    for site in code.sites:
+    for site in map(Launches(None, {0: code}, {}, {}).completed, code.sites):
         assert site.kernel, site.unread
         said[site.kernel] += site.sizes.values()
     counts = Counter(programs=len(seeds))
-    wrong = [*_uncovered(folder, said, counts), *_false_witnesses(folder, said, counts)]
+    wrong = [
+        *_uncovered(folder, said, counts),
+        *_false_witnesses(folder, said, counts),
+        *_false_limits(folder, said, counts),
+    ]
     return counts, [f"seed {seed}: {why}\n{programs[seed][0]}" for seed, why in dict(wrong).items()]
 
 
@@ -226,11 +286,64 @@ def _uncovered(folder, said, counts):
         seed = _seed_of(seen.kernel)
         counts["launches"] += 1
         if (
-            not any(oracle.covers(sizes, seen) or sizes.assumptions for sizes in said[seen.kernel])
+            not any(
+                (oracle.covers(sizes, seen) and oracle.foresees(sizes, seen)) or sizes.assumptions
+                for sizes in said[seen.kernel]
+            )
             and seed not in failed
         ):
             failed.add(seed)
             yield seed, f"{runs[seen.run]} makes {seen}, which is in none of {said[seen.kernel]}"
+
+
+def _false_limits(folder, said, counts):
+    """A size is within its ceiling at each limit on an argument, and a sure witness lies beyond the limit."""
+    claims = []
+    for kernel, every in said.items():
+        for sizes in every if len(every) == 1 and "no-alias" not in every[0].assumptions else ():
+            for at, size, ceiling in (
+                (1, sizes.grid[1], 65535),
+                (6, sizes.smem, 49152),
+                (7, sizes.threads, 1024),
+            ):
+                limits = from_above(size, ceiling)
+                if len(limits) == 1 and (limit := limits[0]).input in "ab" and not sizes.wraps:
+                    sure = (
+                        span
+                        for span in size
+                        if (span.reached or 0) > ceiling and not (span.dispatch or span.unproved)
+                    )
+                    witness = next(
+                        (span.witness for span in sure if _ARGUMENTS_OF_RUN.fullmatch(span.witness)), ""
+                    )
+                    inputs = {name: int(value) for name, value in re.findall(r"([ab]) = (-?\d+)", witness)}
+                    if witness and inputs.get(limit.input, 0) <= limit.most:
+                        yield _seed_of(kernel), f"{kernel} {limit.text}, but fails with {witness}"
+                    claims += [
+                        (
+                            kernel,
+                            at,
+                            ceiling,
+                            {"a": 1, "b": 1, **inputs, limit.input: limit.most + step},
+                            step,
+                            sizes,
+                        )
+                        for step in (0, 1)
+                    ]
+    seen = oracle.run(
+        folder, [(f"run_{_seed_of(each[0])}", each[3]["a"], each[3]["b"], 1) for each in claims]
+    )[0]
+    for each in seen:
+        kernel, at, ceiling, inputs, is_beyond, sizes = claims[each.run]
+        x, y, z = each.block
+        value = (*each.grid, *each.block, each.smem, x * y * z)[at]
+        # A size below its floor has wrapped, and is another limit's to prevent.
+        if each.kernel == kernel and max(*each.grid, *each.block, each.smem) < 2**31:
+            counts["failures one beyond a limit" if is_beyond else "limits"] += (
+                value > ceiling or not is_beyond
+            )
+            if value > ceiling and not is_beyond and not (sizes.assumptions and min(inputs.values()) < 1):
+                yield _seed_of(kernel), f"size {at} of {kernel} is {value} at its limit, with {inputs}"
 
 
 def _false_witnesses(folder, said, counts):

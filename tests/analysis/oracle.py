@@ -120,6 +120,19 @@ def covers(sizes, seen):
     )
 
 
+def foresees(sizes, seen):
+    """A launch that an attribute makes fail must not look harmless."""
+    if seen.broken == "smem" and not sizes.not_modelled:
+        spans = (*sizes.smem_without_opt_in, *sizes.opt_in, *sizes.smem)
+        is_open = any(span.low < 0 or span.may_exceed(232448) for span in spans)
+        return (
+            is_open
+            or sizes.smem_over_opt_in
+            or any(span.may_exceed(49152) for span in sizes.smem_without_opt_in)
+        )
+    return seen.broken != "cluster" or sizes.cluster or sizes.not_modelled
+
+
 def _admits_threads(sizes, threads):
     """A side that may have wrapped is judged on its own, so then the product need not be covered."""
     return admits(sizes.threads, threads) or any(span.low < 1 for side in sizes.block for span in side)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 namespace {
-struct Settings { const void* kernel; int device; long opt_in; bool large_clusters; } settings[64];
+struct Settings { const void* kernel; int device; long opt_in; bool large_clusters; unsigned cluster; } settings[256];
 struct Shape { dim3 grid, block; size_t smem; };
 int made, device, run;
 thread_local Shape pushed;
@@ -30,6 +30,7 @@ cudaError_t launch(const void* kernel, Shape shape, dim3 cluster = dim3(1), bool
   const auto [g, b, smem] = shape;
   const double threads = 1.0 * b.x * b.y * b.z, blocks = 1.0 * g.x * g.y * g.z;
   const Settings& own = settings_of(kernel);
+  if (own.cluster) cluster.x = own.cluster;
   const char* broken = !threads || !blocks                                  ? "empty"
                        : threads > 1024 || b.z > 64                         ? "block"
                        : g.x > 2147483647u || g.y > 65535 || g.z > 65535    ? "grid"
@@ -74,6 +75,8 @@ cudaError_t cudaGraphAddNode(cudaGraphNode_t*, cudaGraph_t, const cudaGraphNode_
 }
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
   if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed) return give(&settings_of(kernel).large_clusters, value);
+  if (attribute == cudaFuncAttributeRequiredClusterWidth) return give(&settings_of(kernel).cluster, value);
+  if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
   if (value < 0 || value + static_bytes(kernel) > 232448) return cudaErrorInvalidValue;
   return give(&settings_of(kernel).opt_in, value);
 }
@@ -92,6 +95,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void*, int threads, size_t, unsigned) {
   return give(blocks, blocks_on_an_sm(threads));
 }
+cudaError_t cudaGetDeviceCount(int* count) { return give(count, 2); }
 cudaError_t cudaSetDevice(int number) { return give(&device, number); }
 cudaError_t cudaDeviceReset() { return give(&made, 0); }
 cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }

@@ -20,7 +20,17 @@ from launchfit.evidence.source.host import program
 
 INPUTS = (1, 2, 3, 7, 100, 256, 1000, 1025, 5000, 14000, 40000, 70000, 20000000)
 STATIC_16K = "__shared__ volatile char s[16384]; s[threadIdx.x] = s[blockIdx.x];"
-LEAST_DECIDED = {"arithmetic": 78, "idioms": 46, "state": 39}
+LEAST_DECIDED = {
+    "arithmetic": 78,
+    "idioms": 46,
+    "state": 39,
+    "containers": 15,
+    "dispatch": 16,
+    "library": 12,
+    "program": 19,
+    "runtime": 13,
+    "sizing": 17,
+}
 
 
 def lay_out(text, folder):
@@ -82,6 +92,21 @@ def test_no_verdict_is_wrong_and_most_cases_are_decided(name, tmp_path, runtime,
         case for case in failing if levels[case] - {"note"} or any(each.conditions for each in launches[case])
     }
     assert len(safe | told) >= LEAST_DECIDED[name]
+
+    # A launch works at each limit on `n`, and fails just beyond it.
+    limits = {
+        case: min(most)
+        for case in allowed
+        if len(launches[case]) == 1
+        and (most := [each.most for each in launches[case][0].conditions if each.input == "n" and each.most])
+    }
+    runs = [
+        (f"_Z{len(case) + 2}f_{case}i", most + step, 0, 1) for case, most in limits.items() for step in (0, 1)
+    ]
+    broken = {
+        each.run for each in oracle.run(tmp_path, runs)[0] if case_of(each.kernel) and each.broken != "ok"
+    }
+    assert [run[:2] for at, run in enumerate(runs) if (at in broken) != at % 2] == []
 
     # With the second file unread, and with it read, each launch lies within what was found.
     for code in (oracle.analyse(modules[:1]), checked.compilations[0].host):

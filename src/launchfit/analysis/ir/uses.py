@@ -16,6 +16,7 @@ _ONLY_READS = re.compile(r"__cxa_(thread_)?atexit|__cxa_guard_abort|(f?printf|pu
 _CONST_MEMBER = re.compile(r"_ZNKSt(?!8function|\d+_Bind|\d+reference_wrapper|\d+_Mem_fn)")
 """Those that call the program's code are left out."""
 _CONST_CONTAINER = re.compile(r"_ZNKSt(6vector|3map|13unordered_map)I")
+_MAKES_A_CONTAINER = re.compile(r"_ZNSt(6vector|3map|13unordered_map)I.*EC[12]ESt16initializer_list")
 _KEEPS_NOTHING = re.compile(r"llvm\.|__cxa_guard|pthread_(once|mutex)|(cuda|hip|cu)[A-Z]|mem(set|cpy)$")
 
 
@@ -149,6 +150,8 @@ class AddressUses:
         if callee.startswith("llvm.threadlocal") or _ONLY_READS.match(callee):
             return Effect.RETURNS
         function = self._module.functions.get(callee)
+        if position == 0 and _MAKES_A_CONTAINER.match(callee):
+            return Effect.WRITES  # it keeps its address only in itself
         if function and _CONST_MEMBER.match(callee) and position == ("sret(" in function.signature):
             return Effect.NONE if _CONST_CONTAINER.match(callee) else Effect.RETURNS
         if (

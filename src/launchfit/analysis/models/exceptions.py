@@ -69,13 +69,15 @@ class Exceptions:
             "__dynamic_cast": self._cast,
         }
 
-    def thrown(self, call: Call, state: State) -> None:
-        """It is told of each call that throws, with the state in which it does."""
+    def thrown(self, call: Call, state: State, kind: str = "") -> None:
+        """It is told of each call that throws, with the state in which it does, and a model's `kind`."""
         module, exception, name = call.location.module, None, None
         if call.name == "__cxa_throw":
             exception, name = call.arguments[0], _named(call, 1)
         elif found := _THROWER.match(call.name):
             name = _standard(found[1])
+        elif kind:
+            name = _standard(kind)
         ancestry = _ancestry(module, name) if name else None
         if ancestry not in self._types:
             self._types.append(ancestry)

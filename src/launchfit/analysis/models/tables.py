@@ -102,7 +102,7 @@ class _Table:
             missing = MemoryObject(size=int(result[2]), initial={0: (int(result[2]), 0)}).at()
             self._lose_track(listed, is_there, missing)
         elif name == "at":
-            self._machine.throw_unless(is_there)
+            self._machine.throw_unless(is_there, "out_of_range")
         return _chosen(found, missing, lambda node: objects.advance(node, offset))
 
     def _lose_track(self, listed: Term, is_there: Integer, added: Term) -> None:

@@ -20,6 +20,7 @@ from launchfit.analysis.symbolic.terms import Origin, Symbol, Term, Value
 _STRING = "St7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE"
 _STRING_SIZE = 32
 _REST_OF_STREAM = 8
+_WORD = re.compile(r"$|[A-Za-z]")
 _DECIMAL = re.compile(r"\s*[-+]?(0|[1-9][0-9]{0,8})(?![0-9xX])")
 
 
@@ -89,6 +90,16 @@ def _parse_string(machine: Machine, call: Call) -> Value:
             start, used, lambda _: Symbol(origin, (1, 1 << 20), cause="a number has that length")
         )
         machine.memory.store(call.state, position, 8, length)
+    texts = {arm: _text_at(arm) for arm in terms.leaves(start)}
+    is_word = {arm: bool(_WORD.match(text)) for arm, text in texts.items() if isinstance(text, str)}
+    if all(
+        is_word.get(arm) or (text is not None and isinstance(_number(text), int))
+        for arm, text in texts.items()
+    ):
+        machine.throw_unless(
+            terms.truth(terms.on_arms(start, lambda arm: int(not is_word[arm]))), "invalid_argument"
+        )
+        return terms.on_arms(start, lambda arm: _number(texts[arm] or ""))
     unknown = result_of(call, origin, describe_call(machine, call, 1))
     return _on_texts(start, _number, lambda _: unknown)
 

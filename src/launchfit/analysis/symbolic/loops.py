@@ -199,9 +199,7 @@ def _unroll(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> tup
             most = _MOST_TURNS
             if not launches and distances[0] is gaps[0] is None:  # as over a container, whose end is not seen
                 most, most_steps = _MOST_COUNTED_TURNS, _MOST_COUNTED_STEPS
-        elif not launches and all(
-            isinstance(each, int | Term) and terms.all_known(each) for each in (left, right)
-        ):
+        elif not launches and _is_one_of_few(left) and _is_one_of_few(right):
             most = _MOST_SEARCHING_TURNS  # as a bisection does, it chooses among constants
         elif loop.scales:
             most = _MOST_LAUNCHING_TURNS if launches else _MOST_SCALING_TURNS
@@ -211,6 +209,10 @@ def _unroll(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> tup
             changes = _Changes()
             changes.widen(before, state, first_serial)
             return state, changes
+
+
+def _is_one_of_few(value: object) -> bool:
+    return isinstance(value, int | Term) and (terms.all_known(value) or terms.is_condition(value))
 
 
 def _compared(frame: Frame, loop: Loop) -> tuple[object, object]:

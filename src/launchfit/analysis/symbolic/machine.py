@@ -44,7 +44,7 @@ class Models(Protocol):
     def addressed(self, instruction: Instruction, base: Value) -> None:
         """Is told which struct an address points to."""
 
-    def thrown(self, call: Call, state: State) -> None:
+    def thrown(self, call: Call, state: State, kind: str = "") -> None:
         """Is told of each call that throws, with the state in which it does."""
 
     def landed(self, pad: Instruction, state: State) -> Value:
@@ -86,7 +86,7 @@ class Machine:
         self._nulls, self.nest = NullWatch(), loops.Nest()
         self._costly: set[IrFunction] = set()
         self._helper_ends: int | None = None
-        self._returns_if: Integer = 1
+        self._throws_unless: tuple[Integer, str] | None = None
         self.models = models(self)
 
     @property
@@ -123,9 +123,9 @@ class Machine:
             effect(call._replace(state=endings[0]))
         state.become(join([ending for ending in endings if ending]))
 
-    def throw_unless(self, condition: Integer) -> None:
-        """For a model of a function that returns only under a condition."""
-        self._returns_if = condition
+    def throw_unless(self, condition: Integer, kind: str) -> None:
+        """For a model of a function that throws a standard exception of that kind, and no other."""
+        self._throws_unless = condition, kind
 
     def run_body(self, call: Call) -> Value:
         """For a model that turns out not to apply to a short function."""
@@ -394,7 +394,22 @@ class Machine:
                         thrown += throws
                     return after
             result = (self.models.unread(call),)
-        if thrown is not None and (call.callee is None or call.callee.may_throw):
+        if self._throws_unless:
+            (condition, kind), self._throws_unless = self._throws_unless, None
+            if (returns := state.path.decide(condition)) != 1 and thrown is not None:
+                ways = 1 if returns == 0 else 2
+                thrown.append(state.fork(state.path.guarded(terms.negate(returns), call.location, ways)))
+                self.models.thrown(call, thrown[-1], kind)
+            if returns == 0:
+                return None
+            if returns != 1:
+                path = state.path
+                state.path = (
+                    path.checked(returns, call.location)
+                    if thrown is None
+                    else path.guarded(returns, call.location, 2)
+                )
+        elif thrown is not None and (call.callee is None or call.callee.may_throw):
             if call.name.startswith(("__cxa_throw", "__cxa_rethrow")) or "__throw_" in call.name:
                 self.models.thrown(call, state)
                 thrown.append(state)
@@ -404,11 +419,6 @@ class Machine:
                 thrown.append(state.fork(state.path.guarded(throws_here, call.location, 2)))
                 self.models.thrown(call, thrown[-1])
                 state.path = state.path.guarded(terms.negate(throws_here), call.location, 2)
-        if self._returns_if != 1:
-            returns, self._returns_if = state.path.decide(self._returns_if), 1
-            if returns == 0:
-                return None
-            state.path = state.path.checked(returns, call.location)
         state.carried = result
         return state
 

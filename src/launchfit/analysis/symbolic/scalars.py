@@ -18,9 +18,7 @@ def binary(instruction: Instruction, left: Value, right: Value) -> Value:
         return distance
     first, second = terms.integer(left), terms.integer(right)
     if terms.are_few_constants(first, second):
-        if isinstance(first, Term):
-            return terms.on_arms(first, lambda arm: binary(instruction, arm, second))
-        return terms.on_arms(second, lambda arm: binary(instruction, first, arm))
+        return terms.on_pairs(first, second, lambda one, other: binary(instruction, one, other))
     is_signed = op in _SIGNED or instruction.word == "nsw"
     if op in _UNSIGNED:
         first, second = terms.unsigned(first, bits), terms.unsigned(second, bits)

@@ -341,6 +341,24 @@ def on_arms(value: Value, change: Callable[[Value], Value]) -> Value:
     return visit(value)
 
 
+def on_pairs(left: Value, right: Value, change: Callable[[Value, Value], Value]) -> Value:
+    """Applies `change` to the arms of two trees. Those on opposite sides of one choice never meet."""
+
+    @cache
+    def visit(one: Value, other: Value) -> Value:
+        choice = one if is_op(one, "if") else other
+        if not (isinstance(choice, Term) and choice.op == "if"):
+            return change(one, other)
+
+        def side(node: Value, at: int) -> Value:
+            is_same = isinstance(node, Term) and node.op == "if" and node.args[0] is choice.args[0]
+            return node.args[at] if is_same and isinstance(node, Term) else node
+
+        return choose(choice.args[0], *(visit(side(one, at), side(other, at)) for at in (1, 2)))
+
+    return visit(left, right)
+
+
 @cache
 def all_known(value: Value, depth: int = 40) -> bool:
     """Whether a value is a constant or an address, or a short chain of choices among them."""

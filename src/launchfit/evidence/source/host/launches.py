@@ -24,6 +24,7 @@ from launchfit.facts.site import (
     without_witness,
 )
 
+_DEFAULT_SMEM = 48 << 10
 _WHICH = Dispatch("which of the kernel's instantiations this is")
 
 
@@ -183,9 +184,14 @@ def _unless_changed(sizes: Sizes, target: str, settings: Sequence[KernelSetting]
     needed = highest(sizes.smem)
     for setting in (each for each in settings if each.values.get(target) and not sizes.not_modelled):
         values, text = setting.values[target], None
-        if setting.attribute == "smem" and sizes.inherits_opt_in and sizes.opt_in:
-            least = min(span.low for span in values)
-            if least < min(span.low for span in sizes.opt_in) and (needed is None or least < needed):
+        if setting.attribute == "smem" and setting.kernel:
+            # An opt-in below the default lowers that too.
+            least = max(min(span.low for span in values), 0)
+            is_short = least < _DEFAULT_SMEM and any(
+                span.may_exceed(least) for span in sizes.smem_without_opt_in
+            )
+            is_lowered = sizes.inherits_opt_in and any(least < span.low for span in sizes.opt_in)
+            if is_short or (is_lowered and (needed is None or least < needed)):
                 text = "another call may lower the opt-in before the launch"
         elif setting.attribute.startswith("cluster-"):
             own = sizes.cluster and only_value(sizes.cluster["xyz".index(setting.attribute[-1])])
