@@ -3,7 +3,10 @@
     .venv/bin/python benchmarks/check_project.py BUILD SCRATCH -t TARGETS [--share N --keep FILE...]
                                                  [--edit FILE.cu] [--quick] [--no-build]
 
-The build should be configured for the same targets, and is not written to. SCRATCH must be new. --share takes
+BUILD is a folder with a compile_commands.json, or else a Python package. It is not written to, and its
+compiles are made for the same targets.
+
+SCRATCH must be new. --share takes
 a fixed random Nth of the CUDA files, and --keep adds those that hold their callers. FILE.cu gets a kernel
 added, and is then put back. --quick also times that option, cold. Exits 1 if a target is missed.
 """
@@ -20,9 +23,16 @@ from random import Random
 from check_run import Run, children_cpu, timed_check
 from inspect_speed import holds
 
+from launchfit.commands.check.package import package_sources
 from launchfit.commands.check.sources import Source, gather_sources
 
 ADDED = "\n__global__ void added_{0}(float* x) {{ x[threadIdx.x] = {0}; }}\n"
+
+
+def without_architectures(flags: list[str]) -> list[str]:
+    options = ("-gencode", "--generate-code", "-arch")
+    pairs = zip(["", *flags], flags, strict=False)
+    return [word for before, word in pairs if before not in options and not word.startswith(options)]
 
 
 def describe(args: argparse.Namespace) -> list[dict]:
@@ -33,10 +43,16 @@ def describe(args: argparse.Namespace) -> list[dict]:
         for option, suffix in (("-o", ".o"), ("-MF", ".d"), ("--dependency-output", ".d")):
             if option in flags:
                 flags[flags.index(option) + 1] = str(output.with_suffix(suffix))
-        words = [source.compiler, *flags, source.path]
+        built_for = [
+            f"-gencode=arch={name.replace('sm_', 'compute_')},code={name}" for name in args.targets.split(",")
+        ]
+        words = [source.compiler, *without_architectures(flags), *built_for, source.path]
         return {"directory": source.folder, "file": source.path, "arguments": words}
 
-    sources = gather_sources((), args.build, ())
+    is_package = not Path(args.build, "compile_commands.json").exists()
+    sources = gather_sources(
+        (), package_sources(args.build, None, [args.targets]) if is_package else args.build, ()
+    )
     sample = Random(0).sample(sources.found, -(-len(sources.found) // args.share))
     chosen = [each for each in sources.found if each in sample or Path(each.file).name in args.keep]
     entries = [entry(*each) for each in enumerate(chosen)]
@@ -45,6 +61,8 @@ def describe(args: argparse.Namespace) -> list[dict]:
         for each in sources.host
     ]
     (args.scratch / "compile_commands.json").write_text(json.dumps([*entries, *plain]))
+    if is_package:  # Its plain files are compiled with the same heavy headers, and the check reads them too.
+        entries += ({**each, "arguments": [*each["arguments"], "-o", os.devnull]} for each in plain)
     return entries
 
 
@@ -83,6 +101,9 @@ def main() -> int:
     parser.add_argument("--share", type=int, default=1)
     parser.add_argument("--keep", nargs="+", default=[])
     parser.add_argument("--edit", type=Path)
+    parser.add_argument(
+        "--most", type=float, default=0.45, help="the target, as a share of the build's CPU time"
+    )
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--no-build", action="store_true", help="only compare the verdicts with --full's")
     args = parser.parse_args()
@@ -90,6 +111,8 @@ def main() -> int:
     for folder in (args.scratch, alone, apart):
         folder.mkdir()
     entries, options = describe(args), ["-p", str(args.scratch), "-t", args.targets]
+    if not Path(args.build, "compile_commands.json").exists():
+        options[:2] = "--package", args.build
     cold = timed_check("check, cold", alone, Path.cwd(), options)
     print(cold.report["summary"], len(cold.report["findings"]), "findings", flush=True)
     again = timed_check("with nothing changed", alone, Path.cwd(), options)
@@ -114,7 +137,7 @@ def main() -> int:
         )
     if not args.no_build:
         built = build(entries)
-        met.append(holds("cold, of the build's CPU time", cold.cpu / built, most=0.45))
+        met.append(holds("cold, of the build's CPU time", cold.cpu / built, most=args.most))
         met.append(holds("with nothing changed, in thousandths of it", 1000 * again.cpu / built, most=40))
     return int(not all(met))
 

@@ -1,6 +1,6 @@
 """On a machine with a GPU: does PyTorch launch the same on the stand-in as it does for real?
 
-usage: python benchmarks/dry_run/pytorch_against_gpu.py operators|training
+usage: python benchmarks/dry_run/pytorch_against_gpu.py operators|eager|compile
 
 It compares the distinct kernels, grids, threads and shared memory that PyTorch's profiler sees in a real run
 with a dry run's, but for those of vendors' libraries. Exits 1 if a target is missed.
@@ -182,9 +182,9 @@ if __name__ == "__main__":
             profile_here(*words)
         case ["operators"]:
             sys.exit(not all(operators()))
-        case ["training"]:
+        case ["eager" | "compile" as mode]:
             # The stand-in is built once for all runs, so that is not timed.
             launchfit.dry_run(["true"], targets=product())
-            sys.exit(not all([*training(), *training("compile")]))
+            sys.exit(not all(training(*{mode} - {"eager"})))
         case _:
             sys.exit(__doc__)

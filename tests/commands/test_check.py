@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from project.samples import wait_until
 from targets.toolkit import CUDA
 
 from launchfit.cli import main
@@ -201,9 +202,10 @@ def test_doctor_names_the_cost_and_the_cure(monkeypatch, capsys, tmp_path):
     assert "hip-headers.sh" in out
 
 
-def test_a_log_counts_files_only_where_a_stage_has_them(monkeypatch, capsys):
-    monkeypatch.setattr("launchfit.cli.check._LOG_SECONDS", -1)
+def test_a_log_goes_on_during_a_long_step_and_counts_files_where_it_has_them(monkeypatch, capsys):
+    monkeypatch.setattr("launchfit.cli.check._LOG_SECONDS", 0.01)
+    steps = {("parsing a.cu", 1, 2): "parsing a.cu (1 of 2 files done)", ("timing", 0, 0): "timing"}
     with progress_bar() as progress:
-        progress("compiling", 1, 2)
-        progress("timing candidates", 0, 0)
-    assert capsys.readouterr().err == "launchfit: compiling: 1 of 2 files\nlaunchfit: timing candidates\n"
+        for step, line in steps.items():
+            progress(*step)
+            wait_until(lambda line=line: f"launchfit: {line}\n" in capsys.readouterr().err)

@@ -83,6 +83,7 @@ def test_a_cancelled_run_leaves_no_compiler_and_resumes(here, check, compiled, m
     words = ["good.cu", "odd.cu", "-t", "sm_90,sm_80", "-j1", "--compiler", nvcc(), *flags]
     with subprocess.Popen(
         [sys.executable, "-m", "launchfit", "check", *words],
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as run:
@@ -90,7 +91,9 @@ def test_a_cancelled_run_leaves_no_compiler_and_resumes(here, check, compiled, m
             wait_until((here / "pid").exists)
         finally:
             run.send_signal(number)
-        assert (run.stderr.read(), run.wait()) == (b"launchfit: interrupted\n", 130)
+        report, errors = run.communicate()
+        assert b"error[exceeds-bound]" in report and b"not analysed: odd.cu" in report
+        assert errors.endswith(b"launchfit: interrupted\n") and run.returncode == 130
     assert not is_running(int((here / "pid").read_text()))
 
     assert check(*words).found == [("exceeds-bound", "good.cu", 2)]

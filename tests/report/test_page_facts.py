@@ -185,7 +185,7 @@ def test_a_limit_on_an_input_and_an_assumption_have_their_places(show, reports):
     page = show(report)
     page.click("#chip-conditional")
     assert page.locator(".launch-card").count() == 1 and condition.text in page.inner_text(".launch-card")
-    assert "assumes not-empty: a count that comes from outside" in page.inner_text("#answer")
+    assert "assumes not-empty: a count from outside" in page.inner_text("#answer")
 
 
 def test_no_launch_is_dropped(show, reports):

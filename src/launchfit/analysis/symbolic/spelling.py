@@ -23,7 +23,7 @@ _SIGNS = {
 _OPPOSITES = {"le": ">", "eq": "!="}
 _LONGEST_NAME = 200
 """A name may be made of earlier ones, as `table[i]` is, and in a loop would double on each turn."""
-_SHORT_TYPES = {8: "char", 16: "short"}
+_TYPES = {8: "char", 16: "short", 32: "int", 64: "long"}
 _ATOM, _LOGIC = 10, 1
 
 
@@ -44,7 +44,8 @@ def spelt(
 def _cuts_bits(cast: Term) -> bool:
     """Everyday values wrap in these, so a limit on the result is none on the operand."""
     low, high = terms.bounds(cast.args[0])
-    return cast.args[1] in _SHORT_TYPES and high - low >= 1 << cast.args[1]
+    bits: int = cast.args[1]
+    return bits <= 16 and high - low >= 1 << bits
 
 
 class _Speller:
@@ -67,9 +68,14 @@ class _Speller:
             return self._gap("...")
         if isinstance(value, Symbol):
             return (value.name, _ATOM) if 0 < len(value.name) <= _LONGEST_NAME else self._gap("?")
-        if value.op in WRAPS and _cuts_bits(value):
+        # A cast that `resolve` has left may change the number.
+        if (
+            value.op in WRAPS
+            and value.args[1] in _TYPES
+            and (_cuts_bits(value) or (self._resolve and not self._vague))
+        ):
             sign = "unsigned " if value.op == "unsigned" else ""
-            return f"({sign}{_SHORT_TYPES[value.args[1]]}){self.at(value.args[0], _ATOM)}", _ATOM
+            return f"({sign}{_TYPES[value.args[1]]}){self.at(value.args[0], _ATOM)}", _ATOM
         if value.op in WRAPS:
             return self._spelt(self._resolve(value.args[0]) if self._resolve else value.args[0])
         if value.op in _SIGNS:
