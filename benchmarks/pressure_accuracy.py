@@ -22,7 +22,7 @@ import launchfit
 from launchfit.cpp.names import demangle
 from launchfit.evidence.compilers.nvcc import find_nvcc
 from launchfit.evidence.source import lazy
-from launchfit.facts.pressure import LinePressure, Pressure
+from launchfit.facts.listing import Instruction, Listing
 from launchfit.place import Place
 
 
@@ -36,28 +36,28 @@ def theirs(cuxray: str, target: str, file: str, flags: list[str]) -> dict[str, d
     return {demangle(each["name"]): each for unit in json.loads(said)["units"] for each in unit["kernels"]}
 
 
-def ours(target: str, file: str, flags: list[str]) -> dict[str, Pressure]:
+def ours(target: str, file: str, flags: list[str]) -> dict[str, Listing]:
     """All the lines of each kernel with a finding, which itself names only the worst."""
-    found, read = {}, lazy.read_pressure
+    found, read = {}, lazy.machine_code
 
     def keep(unit, on, name, build):
         found[name] = read(unit, on, name, build)
         return found[name]
 
-    with patch.object(lazy, "read_pressure", keep):
+    with patch.object(lazy, "machine_code", keep):
         launchfit.check(file, target, flags)
     return found
 
 
-def compared(pressure: Pressure, kernel: dict) -> Iterator[bool]:
-    def at(row: dict) -> list[LinePressure]:
+def compared(pressure: Listing, kernel: dict) -> Iterator[bool]:
+    def at(row: dict) -> list[Instruction]:
         place = Place(str(Path(row["file"]).absolute()), row["line"])
-        return [each for each in pressure.lines if each.frames[-1:] == (place,)]
+        return [each for each in pressure.instructions if each.frames[-1:] == (place,)]
 
     for row in kernel["pressure"]["per_line"]:
         yield max((each.live for each in at(row)), default=None) == row["max_live_gpr"]
-    for row in kernel["spills"]["by_line"] if any(each.stored for each in pressure.lines) else ():
-        lines = at(row) if row["line"] else [each for each in pressure.lines if not each.frames]
+    for row in kernel["spills"]["by_line"] if any(each.stored for each in pressure.instructions) else ():
+        lines = at(row) if row["line"] else [each for each in pressure.instructions if not each.frames]
         sums = sum(each.stored for each in lines), sum(each.loaded for each in lines)
         yield sums == (row["store_bytes"], row["load_bytes"])
 

@@ -32,6 +32,7 @@ from launchfit.project.changes import changes_since
 from launchfit.project.settings import Settings, find_settings, input_range
 from launchfit.report.check_text import render_check
 from launchfit.report.escape import printable
+from launchfit.targets.known import with_reference
 from launchfit.targets.selection import split_names
 
 _LOG_SECONDS = 60
@@ -56,6 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="check only the files that the changes since this git revision can affect (default: HEAD)",
     )
     parser.add_argument("--why", type=_line, metavar="FILE:LINE", help="show how that launch was judged")
+    options.add_compare(parser)
     options.add_report_output(parser)
     parser.set_defaults(fail_on=None)
 
@@ -177,6 +179,7 @@ def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = F
     args.fail_on = vars(args).get("fail_on") or keys.fail_on or "error"
     args.baseline = vars(args).get("baseline") or settings.path(keys.baseline)
     names, targets = args.files or settings.files(), args.targets or settings.targets()
+    targets, owned = with_reference(targets, vars(args).get("compare"))
     project, package = args.project, args.package
     if project is None and package is None:
         project, package = settings.path(keys.build), settings.path(keys.package)
@@ -217,7 +220,7 @@ def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = F
     withdrawn = tuple(sorted(set(args.no_assume)))
     host = HostOptions(withdrawn=withdrawn, inputs=dict(args.input), why=vars(args).get("why"))
     given = GivenSizes(dict(args.blocks), args.launches, host)
-    return CheckRequest(inputs, given, Depth(full), resources, Listener(progress), settings)
+    return CheckRequest(inputs, given, Depth(full), resources, Listener(progress), owned, settings)
 
 
 def _described_by(

@@ -8,6 +8,7 @@ from launchfit.cli import options
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-t NAME]... [OPTION]... -- COMMAND..."
     options.add_targets(parser)
+    options.add_compare(parser)
     parser.add_argument(
         "--allow-writes",
         action="append",
@@ -47,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
     report = dry_run(
         args.rest,
         targets=args.targets,
+        compare=args.compare,
         full=args.full,
         quick=args.quick,
         allow_writes=args.allow_writes,

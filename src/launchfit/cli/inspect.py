@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "files", nargs="+", metavar="FILE", help="an environment, package, folder, library or code object"
     )
     options.add_targets(parser)
+    options.add_compare(parser)
     parser.add_argument(
         "--kernel",
         dest="kernels",
@@ -65,6 +66,7 @@ def run(args: argparse.Namespace) -> int:
     request = InspectRequest(
         paths=args.files,
         targets=args.targets,
+        compare=args.compare,
         kernels=args.kernels,
         blocks=dict(args.blocks),
         coverage_only=args.coverage,

@@ -24,6 +24,12 @@ def add_targets(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_compare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--compare", metavar="NAME", help="judge this GPU too, and list how the others differ from it"
+    )
+
+
 def add_output(parser: argparse.ArgumentParser, *formats: str) -> None:
     parser.add_argument("--format", choices=formats, default=formats[0], type=str.lower)
     parser.add_argument("-o", "--output", metavar="FILE", help="write the result here, not to stdout")

@@ -17,7 +17,9 @@ _NVIDIA = re.compile(
     r"__CUDA_ARCH\w*|__CUDACC__|__NVCC__|__NVPTX__|_*CUB_PTX_ARCH|NV_(?:IS|PROVIDES|HAS_FEATURE)_\w+"
 )
 _EXACT = re.compile(r"[=!]=|NV_IS_EXACTLY|NV_HAS_FEATURE|__CUDA_ARCH_FEAT|__gfx\d")
-_EXACTLY = re.compile(r"__CUDA_ARCH__\s*==\s*(\d+)0\b|NV_IS_EXACTLY_SM_(\d+)|__(gfx\d[\da-f]+)__")
+_EXACTLY = re.compile(
+    r"__CUDA_ARCH__\s*==\s*(\d+)0\b|NV_IS_EXACTLY_SM_(\d+)|__(gfx\d[\da-f]+)__|__CUDA_ARCH_FEAT_SM(\d+)_ALL"
+)
 _TABLE_ROW = re.compile(
     r"^[ \t]*#[ \t]*(?:el)?if\b(?:.*\\\r?\n)*.*\n\s*"
     r"(?:const(?:expr)? [\w :]+= *|#[ \t]*define +\w+ +)\d{2,}u?;?(?=\s*#[ \t]*e[ln])",
@@ -61,7 +63,7 @@ class Guards:
         last_line = max(last_line, place.line)
         text = file.code[file.line(place.line).start : file.line(last_line).end]
         found = [*self._target_tests(file, place.line, last_line), *self._around(place, last_line)]
-        for definition in self._behind(text):
+        for definition in self._behind(" ".join((text, *(guard.text for guard in found)))):
             if definition.place.file == place.file and definition.place.line > last_line:
                 continue
             found += self._around(definition.place)
@@ -100,14 +102,18 @@ class Guards:
         """The targets that some guard singles out, for more than to pick a number."""
         return {name for file in self._files.values() for name in _exact_matches_in(file)}
 
+    def macros_behind(self, text: str) -> frozenset[str]:
+        """Returns the names that a text uses, directly or through their definitions."""
+        return words(text).union(*(words(each.body) for each in self._behind(text)))
+
     def _chains_around(self, file: SourceFile, first: int, last: int) -> list[_Chain]:
         near = (each for each in _chains_in(file) if each.first_line <= last and first <= each.last_line)
-        return [chain for chain in near if any(self._tests_gpu(test) for _, test in chain.tests)]
+        return [chain for chain in near if any(self.tests_gpu(test) for _, test in chain.tests)]
 
     def _around(self, place: Place, last_line: int = 0, unless_with: int = 0) -> Iterator[Guard]:
         for chain in self._chains_around(self._files[place.file], place.line, max(place.line, last_line)):
             if not chain.first_line < unless_with < chain.last_line:
-                tests = [(line, test) for line, test in chain.tests if self._tests_gpu(test)]
+                tests = [(line, test) for line, test in chain.tests if self.tests_gpu(test)]
                 line, test = max((each for each in tests if each[0] <= place.line), default=tests[0])
                 yield self._guard(Place(place.file, line), test)
 
@@ -142,7 +148,7 @@ class Guards:
             test for chain in chains if chain.first_line < line < chain.last_line for _, test in chain.tests
         ]
 
-    def _tests_gpu(self, text: str) -> bool:
+    def tests_gpu(self, text: str) -> bool:
         """Whether a text depends on a vendor's macros, directly or not."""
         return any(map(self._name_tests_gpu, sorted(words(text))))
 
@@ -153,7 +159,7 @@ class Guards:
                 text for each in self._definitions.get(name, ()) for text in (each.body, *self._gates(each))
             ]
             is_vendors = _AMD.fullmatch(name) or _NVIDIA.fullmatch(name)
-            self._depends[name] = bool(is_vendors) or self._tests_gpu(" ".join(texts))
+            self._depends[name] = bool(is_vendors) or self.tests_gpu(" ".join(texts))
         return self._depends[name]
 
 
@@ -165,7 +171,7 @@ def minds_the_gpu(file: SourceFile) -> bool:
 @lru_cache(maxsize=4096)
 def _exact_matches_in(file: SourceFile) -> list[str]:
     found = _EXACTLY.findall(_TABLE_ROW.sub("", file.code))
-    return [gfx or f"sm_{number or exactly}" for number, exactly, gfx in found]
+    return [gfx or f"sm_{number or exactly or variant + 'a'}" for number, exactly, gfx, variant in found]
 
 
 @lru_cache(maxsize=4096)

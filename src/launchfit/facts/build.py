@@ -10,7 +10,6 @@ from launchfit.place import Place
 Frames = tuple[Place, ...]
 """A line and the calls that lead to it, innermost first. Empty where the code has no line table."""
 BodyKind = Literal["works", "empty", "trap"]
-LaneFault = Literal["ballot", "mask", "reduction", "broadcast", "wide-lane", "wide-shuffle"]
 
 
 class Use(Struct, frozen=True):
@@ -26,7 +25,6 @@ class Body(Struct, frozen=True):
     traps: tuple[Frames, ...] = ()
     """Each trap or failed assertion that some path reaches."""
     uses: tuple[Use, ...] = ()
-    lane_faults: tuple[tuple[LaneFault, Frames], ...] = ()
 
 
 class DeviceCode(Struct, frozen=True, kw_only=True):
@@ -49,6 +47,8 @@ class DeviceCode(Struct, frozen=True, kw_only=True):
     calls_out: bool = False
     """Whether it calls a function that a device linker would have a say in."""
     launches_kernels: bool = False
+    exchanges_between: int = 0
+    """On AMD, the lanes of its waves, if it votes or shuffles."""
     body: Body = Body()
 
 

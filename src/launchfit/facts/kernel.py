@@ -1,20 +1,22 @@
 """All that the rules may know of a kernel."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from launchfit.cpp.records import Declaration, Guard, Written
 from launchfit.facts.build import Body, Bound, DeviceCode, Refused, Usage
-from launchfit.facts.pressure import Pressure
-from launchfit.facts.site import KernelSetting, LaunchSite, Sizes
+from launchfit.facts.listing import Listing
+from launchfit.facts.site import Detour, KernelSetting, LaunchSite, Sizes
 from launchfit.model.code import Figures
 from launchfit.place import Place
 from launchfit.targets import Target
 from launchfit.targets.products import NamedProducts, Product, products_of
+
+R = TypeVar("R")
 
 
 class Evidence(Flag):
@@ -110,9 +112,16 @@ class LazyFacts:
         """The kernel's body with source lines."""
         return Body()
 
-    def pressure(self, kernel: "KernelFacts", build: Build) -> Pressure:
-        """Its live registers and spills, by source line."""
-        return Pressure()
+    def machine_code(self, kernel: "KernelFacts", build: Build) -> Listing:
+        return Listing()
+
+    def read_ir(self, build: Build, kind: type[R], read: Callable[[Listing, DeviceCode], list[R]]) -> list[R]:
+        """Returns what `read` finds in the IR of an AMD kernel that exchanges lanes. The result is cached."""
+        return []
+
+    def as_if(self, kernel: "KernelFacts", target: Target) -> Iterator[tuple[Target, Build]]:
+        """Yields the kernel as a target would get it, if its guards took it for each GPU that they name."""
+        return iter(())
 
     def elsewhere(self, kernel: "KernelFacts") -> list[Build]:
         """The kernel on a target that was not asked for, if there is one on which it works."""
@@ -166,6 +175,8 @@ class KernelFacts:
     is_asked_about: bool = False
     """Whether host code keeps or hands on the runtime's answer for its largest block."""
     settings: Sequence[KernelSetting] = ()
+    detours: list[Detour] = field(default_factory=list)
+    """Those whose first launch is of this kernel."""
     largest_block: dict[str, int | None] = field(default_factory=dict)
     """Over its launches in all files; None where one of them has no known limit."""
 

@@ -262,6 +262,26 @@ UNREAD = Sizes(
 )
 
 
+class Launched(Struct, frozen=True):
+    kernel: str | None
+    place: Place
+
+
+class Detour(Struct, frozen=True, kw_only=True):
+    """A test for an exact version holds for a target's older twin, and not for the target."""
+
+    target: str
+    twin: str
+    test: Place
+    compared: tuple[int, int] | None = None
+    """The number in the test, and the target's own."""
+    taken: tuple[Launched, ...] = ()
+    """The launches that the target makes because of it, or with other sizes."""
+    missed: tuple[Launched, ...] = ()
+    """Those of the twin."""
+    branch: Place | None = None
+
+
 class LaunchSite(Struct, frozen=True, kw_only=True):
     """One kernel launched from one line."""
 
@@ -283,6 +303,8 @@ class LaunchSite(Struct, frozen=True, kw_only=True):
     """The form of its file's own checks of inputs, for `cpp.checks.guard`."""
     library: bool = False
     """Whether it is inside CUB, Thrust or rocPRIM."""
+    forks: dict[str, Place] = {}
+    """By the name of each target that does not reach it, the branch that turns that target away."""
     with_arch_macro: dict[str, Sizes] = {}
     """What the sizes would be if host code saw `__CUDA_ARCH__`, on the targets where that differs."""
 
@@ -334,6 +356,7 @@ class HostCode(Struct, frozen=True):
     """Where the reading is not quite the build's."""
     inputs: tuple[str, ...] = ()
     """The names of the inputs that its sizes depend on."""
+    detours: tuple[Detour, ...] = ()
     consulted: tuple[str, ...] = ()
     """The other files whose code was followed."""
     offered: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ from launchfit.cpp.edits import applied
 from launchfit.cpp.source import SourceFiles, Unmendable
 from launchfit.facts.kernel import KernelFacts
 from launchfit.jobs.session import open_runner
-from launchfit.remedy import bounds, input_guard, opt_in, outcome, tight_guard
+from launchfit.remedy import bounds, input_guard, opt_in, outcome, tight_guard, wider_test
 from launchfit.remedy.patch import Contents, unified_diff, write_all
 from launchfit.remedy.proof import Proof, Prover
 from launchfit.remedy.proposal import Proposal, Task
@@ -151,7 +151,7 @@ def _behind(finding: Finding, objections: Sequence[Objection]) -> list[Objection
         each
         for each in objections
         if each.rule == finding.rule
-        and each.kernel.name in finding.instantiations
+        and (each.kernel.name in finding.instantiations or each.detour)
         and line(each) == finding.line
         and each.target.name in finding.targets
         and (each.severity == "note") == (finding.severity == "note")
@@ -171,6 +171,10 @@ def _tasks(
             yield Task(subject, own, opt_in.proposals(subject, own))
         if own := [each for each in subject.faults if tight_guard.is_mendable(each)]:
             yield Task(subject, own, tight_guard.proposals(subject, own))
+        tests = defaultdict(list)
+        for fault in filter(wider_test.is_mendable, subject.faults):
+            tests[fault.place, fault.widening].append(fault)
+        yield from (Task(subject, own, wider_test.proposals(subject, own)) for own in tests.values())
         lines = defaultdict(list)
         for fault in filter(input_guard.is_mendable, subject.faults):
             lines[fault.site and fault.site.place].append(fault)

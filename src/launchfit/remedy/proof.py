@@ -132,6 +132,16 @@ class Prover:
             if left and key not in others and (_rank(left) < _NOTE or _rank(fault) == _NOTE):
                 yield _told(left)
         yield from self.new_faults(proof, proof.against(subject))
+        for kernel, target in proposal.must_launch:
+            launches = [
+                each
+                for each in proof.checked.report.launches
+                if each.kernel == kernel and target in each.verdicts
+            ]
+            if not launches or not all(
+                each.verdicts[target] == "safe" or each.is_conditional for each in launches
+            ):
+                yield f"{short_name(kernel or 'a kernel')} is not proved to launch on {target}"
         for name, old, new in proof.pairs(subject):
             bound, where = new.codes[name].launch_bound, f"{short_name(name)} on {new.target.name}"
             was = old.codes[name].launch_bound if name in old.codes else None

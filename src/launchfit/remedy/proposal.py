@@ -17,6 +17,8 @@ class Proposal:
     sizes_bound: bool = False
     """Whether the bound must come out at the largest block."""
     changes_the_kernel: bool = True
+    must_launch: tuple[tuple[str | None, str], ...] = ()
+    """The kernels that must then be proved to launch, each with a target's name."""
     must_not_spill: bool = False
     """Whether new spills rule it out, since a later proposal may avoid them."""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from launchfit.cpp.names import short_name
 from launchfit.report.columns import columns
+from launchfit.report.difference_text import render_differences
 from launchfit.report.escape import as_text
 from launchfit.report.launch_text import render_conditions, render_explanations, render_unknown
 from launchfit.report.phrases import clip, target_list
@@ -23,6 +24,7 @@ def render_check(report: Report, *, full: bool) -> str:
         table
         + findings
         + undecided
+        + render_differences(report, everything=full)
         + render_explanations(report)
         + render_assumptions(report)
         + render_summary(report)

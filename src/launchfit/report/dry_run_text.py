@@ -1,6 +1,7 @@
 """A dry run as text."""
 
 from launchfit.report.columns import columns
+from launchfit.report.difference_text import render_differences
 from launchfit.report.escape import as_text
 from launchfit.report.launch_text import render_unknown
 from launchfit.report.text import render_assumptions, render_findings, render_summary
@@ -13,6 +14,7 @@ def render_dry_run(report: DryRun) -> str:
     return (
         render_findings(report.findings)
         + render_unknown(report)
+        + render_differences(report)
         + table
         + render_assumptions(report)
         + render_summary(report)

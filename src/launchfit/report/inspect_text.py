@@ -10,6 +10,7 @@ from launchfit.cpp.names import demangle, short_name, template_name
 from launchfit.facts.risks import Drop, Hollow, Risks
 from launchfit.report.columns import columns
 from launchfit.report.coverage_text import caveats, coverage_lines
+from launchfit.report.difference_text import render_differences
 from launchfit.report.escape import printable
 from launchfit.report.packages_text import machine_lines, package_lines
 from launchfit.report.phrases import clip, counted, file_labels, target_list
@@ -45,6 +46,7 @@ def render_inspection(
         [*coverage_lines(report, risks.kernel_count if risks else None, width), *caveats(report)],
         list(_failures(report, width)),
         list(_kernel_table(report.kernels, width)),
+        render_differences(report).splitlines()[:-1],
     ]
     if risks:
         sections += [list(_drops(risks, report, width)), list(_stubs(risks, report, width))]

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from launchfit.report.difference_text import render_differences
 from launchfit.report.escape import printable
 from launchfit.report.launch_text import render_conditions, render_unknown
 from launchfit.report.packages_text import has_package_table, package_lines
@@ -31,6 +32,8 @@ def render_markdown(report: Report) -> str:
     if report.problems:
         parts += ["**Not analysed**", _block("\n".join(map(str, report.problems)))]
     parts += _findings(report.findings)
+    if differences := render_differences(report):
+        parts += ["**Differences**", _block(differences)]
     if assumed := render_assumptions(report):
         parts.append(assumed.strip())
     if limits := render_conditions(report).partition("\n")[2]:

@@ -112,6 +112,19 @@ class LaunchRecord(Struct, frozen=True, kw_only=True):
         return worst(self.verdicts.values())
 
 
+DifferenceKind = Literal["guard", "dispatch", "figures", "image"]
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    """One way in which a target differs from the GPU that it is compared with."""
+
+    target: str
+    kind: DifferenceKind
+    file: str | None
+    line: int | None
+    text: str
+
+
 class Summary(Struct, frozen=True):
     """Launches, each counted once under its worst verdict."""
 
@@ -157,3 +170,6 @@ class Report(Struct, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
     notices: tuple[str, ...] = ()
     """What was skipped or assumed."""
+    compared_with: str | None = None
+    differences: tuple[Difference, ...] = ()
+    """With `--compare`, for each target, the most important first."""

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from launchfit.facts.pressure import LinePressure
+from launchfit.facts.build import Frames
+from launchfit.facts.listing import Instruction
 from launchfit.place import Place
 from launchfit.results.finding import Related
 from launchfit.rules.findings import faults
@@ -25,11 +26,11 @@ def wanting_lines(objections: Sequence[Objection]) -> list[Objection]:
 def add_lines(objection: Objection) -> None:
     kernel, build = objection.kernel, objection.crowded
     assert build
-    pressure = kernel.lazy.pressure(kernel, build)
-    if pressure.lacking:
-        objection.notes += (pressure.lacking,)
-    by_line: dict[Place | None, list[LinePressure]] = defaultdict(list)
-    for each in pressure.lines:
+    code = kernel.lazy.machine_code(kernel, build)
+    if code.lacking:
+        objection.notes += (code.lacking,)
+    by_line: dict[Place | None, list[Instruction]] = defaultdict(list)
+    for each in _by_frames(code.instructions):
         by_line[each.frames[0] if each.frames else None].append(each)
     groups = list(by_line.values())
     crowded = sorted(groups, key=lambda group: -max(each.live for each in group))[:_MOST_CROWDED]
@@ -47,11 +48,23 @@ def add_lines(objection: Objection) -> None:
     objection.related += (*lines, *callers)
 
 
-def _traffic(group: Iterable[LinePressure]) -> int:
+def _by_frames(instructions: Iterable[Instruction]) -> Iterable[Instruction]:
+    """Sums up the instructions of each line that is reached through one chain of inlined calls."""
+    sums: dict[Frames, Instruction] = {}
+    for each in instructions:
+        old = sums.get(each.frames, Instruction(""))
+        stored, loaded = old.stored + each.stored, old.loaded + each.loaded
+        sums[each.frames] = Instruction(
+            "", each.frames, live=max(old.live, each.live), stored=stored, loaded=loaded
+        )
+    return sums.values()
+
+
+def _traffic(group: Iterable[Instruction]) -> int:
     return sum(each.stored + each.loaded for each in group)
 
 
-def _described(group: Sequence[LinePressure]) -> Iterator[str]:
+def _described(group: Sequence[Instruction]) -> Iterator[str]:
     stored, loaded = sum(each.stored for each in group), sum(each.loaded for each in group)
     yield f"{max(each.live for each in group)} registers are live"
     if stored or loaded:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from launchfit.cpp.records import Guard
 from launchfit.facts.build import Bound
 from launchfit.facts.dry_launch import FailedAllocation
 from launchfit.facts.kernel import Attempt, Build, Evidence, KernelFacts
 from launchfit.facts.risks import Survey
-from launchfit.facts.site import Cause, LaunchSite, Span
+from launchfit.facts.site import Cause, Detour, LaunchSite, Span
 from launchfit.model.verdict import Limit
 from launchfit.place import Place
 from launchfit.results.finding import Finding, Related, Severity
@@ -42,6 +43,13 @@ class InputLimit(NamedTuple):
     def text(self) -> str:
         bound = f">= {self.least:,}" if self.most is None else f"<= {self.most:,}"
         return f"works while {self.input} {bound}"
+
+
+class Widening(NamedTuple):
+    """It holds guards that should take a target as they take another."""
+
+    like: Target
+    guards: tuple[Guard, ...]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -97,6 +105,8 @@ class Objection:
     """Whether it says no more than its `limits`."""
     is_gated: bool = False
     """Whether a test on the way may pick by GPU."""
+    detour: Detour | None = None
+    widening: Widening | None = None
 
     def doubt_it(self, doubt: str | None) -> None:
         self.outcome, self.doubt = "unknown", doubt

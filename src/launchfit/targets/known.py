@@ -1,6 +1,6 @@
 """The public look-ups, which give typed targets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import msgspec
@@ -68,3 +68,15 @@ def _shipped(name: str, suffix: str) -> Target:
 
 def known_target(name: str | None) -> Target | None:
     return next((target for target in known_targets() if target.name == name), None)
+
+
+def with_reference(names: Sequence[str], reference: str | None) -> tuple[list[str], str | None]:
+    """Returns the `-t` arguments with the GPU of `--compare` among them, and that GPU's target."""
+    if reference is None:
+        return list(names), None
+    owned = select([reference])
+    if len(owned) != 1:
+        raise LaunchfitError(f"--compare takes one GPU, and {reference!r} is {len(owned)}")
+    if all(each.target == owned[0].target for each in select(names)):
+        raise LaunchfitError(f"name with -t a GPU of another architecture to compare with {reference}")
+    return [*names, reference], owned[0].target.name

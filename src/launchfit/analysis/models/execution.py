@@ -142,7 +142,7 @@ class Executor:
                 related = (each for each in facts if not each.symbols.isdisjoint(terms.symbols_of(value)))
                 machine.events.append(Write(offset, size, value, terms.all_of(related)))
 
-        machine.memory.on_write = on_write
+        machine.memory.on_write, machine.tests = on_write, self.machine.tests
         epoch = Epoch("entry")
         state = State(epoch, epoch, memory={target: before})
         if guard:

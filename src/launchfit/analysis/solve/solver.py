@@ -221,6 +221,11 @@ class Solver:
         with suppress(TooHard):
             for stage in self._stages[:-1]:
                 widened = _widened(pieces, under(stage).of(value), demand)
+                # A size with no floor gets no piece below it, so nothing may lie there either.
+                low, least = under(stage).of(value)[0], min(each.low for each in widened or pieces)
+                below = [(low, least - 1)] if 1 <= low < least <= _FAR_FROM_LIMITS else []
+                if widened and not self._stays_out(below, start, value, demand, stage):
+                    widened.append(Piece(*below[0], "checked"))
                 if widened and self._stays_out(_holes(widened), start, value, demand, stage):
                     return Solution(tuple(widened), stage)
         return Solution(tuple(pieces), self._stages[-1])

@@ -8,8 +8,8 @@ from launchfit.analysis.ir.flow import ControlFlow
 from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.ir.module import IrFunction, Location
 from launchfit.analysis.symbolic.objects import MemoryObject
-from launchfit.analysis.symbolic.paths import State
-from launchfit.analysis.symbolic.terms import Value
+from launchfit.analysis.symbolic.paths import PathCondition, State
+from launchfit.analysis.symbolic.terms import Term, Value
 
 
 @dataclass(eq=False, slots=True)
@@ -45,3 +45,11 @@ class Call(NamedTuple):
     @property
     def name(self) -> str:
         return self.callee.name if self.callee else ""
+
+
+class EqualityTest(NamedTuple):
+    """It is a comparison for equality, or a case of a switch, whose answer a question decides."""
+
+    condition: Term
+    location: Location
+    path: PathCondition

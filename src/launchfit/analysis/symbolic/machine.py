@@ -12,7 +12,7 @@ from launchfit.analysis.ir.syntax import POINTER, IrError, Operand
 from launchfit.analysis.symbolic import cells, loops, objects, reals, scalars, terms
 from launchfit.analysis.symbolic.aliasing import AliasWatch
 from launchfit.analysis.symbolic.calls import STANDARD
-from launchfit.analysis.symbolic.frames import Call, Frame
+from launchfit.analysis.symbolic.frames import Call, EqualityTest, Frame
 from launchfit.analysis.symbolic.globals import Globals
 from launchfit.analysis.symbolic.memory import Memory
 from launchfit.analysis.symbolic.naming import Namer
@@ -74,6 +74,7 @@ class Machine:
         self.steps, self._terms_made = 0, 0
         self.events: list[object] = []
         """What the models have recorded. A trial run of a loop takes its part back."""
+        self.tests: dict[object, EqualityTest] = {}
         self.entered: set[IrFunction] = set()
         self.skipped: set[IrFunction] = set()
         """The functions with a body that were called, but not run."""
@@ -237,17 +238,28 @@ class Machine:
                 self._jump(frame, label, instruction.labels[0 if test else 1], state)
             elif op in ("br", "switch", "indirectbr"):
                 exits = _exits(instruction, get(operands[0]) if operands else None)
+                for case in exits.values() if op == "switch" else ():
+                    self._note_test(case, Location(module, debug), state)
                 self._branch(frame, label, exits, Location(module, debug), state)
             elif op == "callbr":
                 raise IrError("assembly code jumps")
             else:
                 result = self._compute(frame, instruction, list(map(get, operands)), state)
+                if op == "icmp" and isinstance(result, Term) and result.asks:
+                    self._note_test(result, Location(module, debug), state)
             if instruction.result:
                 values[instruction.result] = result
                 if isinstance(result, Symbol) and result.location is None and result.cause:
                     result.location = self._user_location(frame, debug)
             if op == "invoke":
                 self._jump(frame, label, instruction.labels[0], state)
+
+    def _note_test(self, condition: Integer, location: Location, state: State) -> None:
+        if isinstance(condition, Term) and terms.is_device_fact(condition) and condition.op != "le":
+            guards = tuple(each.condition for each in state.path.guards if each.condition.asks)
+            self.tests.setdefault(
+                (condition, location, guards), EqualityTest(condition, location, state.path)
+            )
 
     def _user_location(self, frame: Frame, debug: int) -> Location:
         if not frame.function.name.startswith(STANDARD):

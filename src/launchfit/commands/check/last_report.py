@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from launchfit.commands.check.request import CheckRequest
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.reader import find_readers
-from launchfit.evidence.source.compile import pressure
+from launchfit.evidence.source.compile.machine_code import find_nvdisasm
 from launchfit.evidence.source.compile.preprocess import Expansion
 from launchfit.evidence.source.compile.unit import Unit
 from launchfit.jobs.cache import key_of, own_code
@@ -57,7 +57,14 @@ class LastReport:
 
 def _question(request: CheckRequest) -> Iterator[object]:
     yield from (own_code(everything=True), list(all_rules()), known_targets(), Path.cwd())
-    yield from (request.inputs, request.given, request.depth, request.settings, request.settings.folder)
+    yield from (
+        request.inputs,
+        request.given,
+        request.depth,
+        request.compare,
+        request.settings,
+        request.settings.folder,
+    )
     yield [*request.settings.keys.blocks, *request.given.blocks]  # the last pattern that fits wins
     # A report may lack a detail for want of time or memory, and these are the cures.
     yield request.resources.time_limit, request.resources.jobs
@@ -71,6 +78,6 @@ def _built_by(unit: Unit) -> object:
     compilers = [(program, program.stat().st_size) for program in programs if program]
     tools = (
         list(unit.toolchain.host(unit.variant.architectures)),
-        pressure.find_nvdisasm(recipes[0].assemble.program()),
+        find_nvdisasm(recipes[0].assemble.program()),
     )
     return unit.file, unit.flags, unit.targets, recipes, tools, compilers, repr(unit.variant), unit.products

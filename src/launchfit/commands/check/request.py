@@ -48,5 +48,7 @@ class CheckRequest:
     depth: Depth = field(default_factory=Depth)
     resources: Resources = field(default_factory=Resources)
     listener: Listener = field(default_factory=Listener)
+    compare: str | None = None
+    """The name of the target that the others are compared with."""
     settings: Settings = field(default_factory=Settings)
     """For its block sizes, input ranges, rule levels and excludes."""

@@ -8,6 +8,7 @@ from functools import cache
 from msgspec import structs
 
 from launchfit.commands.check.causes import with_true_causes
+from launchfit.commands.check.compare import compared
 from launchfit.commands.check.gather import gather
 from launchfit.commands.check.given import assumption, match_options
 from launchfit.commands.check.last_report import LastReport
@@ -28,8 +29,10 @@ from launchfit.jobs.session import open_runner
 from launchfit.model.arguments import whole
 from launchfit.project.settings import input_range
 from launchfit.results.report import Report
+from launchfit.rules.differences import fold
 from launchfit.rules.pressure import add_lines, wanting_lines
 from launchfit.rules.rule import Objection
+from launchfit.targets.known import with_reference
 
 StrPath = str | os.PathLike[str]
 
@@ -64,6 +67,7 @@ def check(
     full: bool = False,
     quick: bool = False,
     kernels_only: bool = False,
+    compare: str | None = None,
     jobs: int | None = None,
 ) -> Report:
     """Find the launches in CUDA or HIP source files that fail on these targets.
@@ -75,12 +79,13 @@ def check(
     `quick` leaves out the optimiser where no register count matters, and may then miss a fault.
     `kernels_only` reads no launch, and gives each kernel's largest block. A file that cannot be analysed,
     or whose launches cannot be read, is listed in the report's `problems`.
+    `compare` names a GPU that is checked too, and lists how the others differ from it.
     A wrong argument raises `LaunchfitError`.
     """
     if isinstance(flags, str):
         raise LaunchfitError(f"flags are a list of words, such as ['-DNDEBUG'], not {flags!r}")
     names = [os.fspath(name) for name in ([files] if isinstance(files, str | os.PathLike) else files)]
-    asked = [targets] if isinstance(targets, str) else list(targets)
+    asked, owned = with_reference([targets] if isinstance(targets, str) else list(targets), compare)
     sources = gather_sources(names, build_of(build, package, python, asked), tuple(flags))
     sizes = {pattern: whole("a block size", threads, least=1) for pattern, threads in (blocks or {}).items()}
     ranges = {name: input_range(name, "..".join(map(str, ends))) for name, ends in (inputs or {}).items()}
@@ -98,6 +103,7 @@ def check(
         GivenSizes(sizes, host=HostOptions(inputs=ranges, withdrawn=withdrawn)),
         Depth(full=full or kernels_only, quick=quick, kernels_only=kernels_only),
         Resources(None if jobs is None else whole("jobs", jobs, least=1)),
+        compare=owned,
     )
     return report_of(request)
 
@@ -192,6 +198,9 @@ def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: 
     order = [target.name for target in (targets if inputs.targets else sorted(targets, key=age_order))]
     report = make_report(judged, order, settings, show, remarks, full=request.depth.full)
     report = with_true_causes(report, inputs, show)
+    if request.compare and not unfinished:
+        rows = compared(list(judged), request.compare, runner)
+        report = structs.replace(report, compared_with=request.compare, differences=fold(rows, order, show))
     if unfinished:
         raise Interrupted(report)
     return Checked(report, objections_in(judged, settings), list(judged))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from launchfit.commands.dry_run.problems import Transcripts, is_a_finding, problems_of
 from launchfit.evidence.python.facts import dry_launches, place_of
 from launchfit.evidence.python.guest.protocol import (
+    AskedVersion,
     Compiled,
     Ended,
     Gap,
@@ -23,7 +24,9 @@ from launchfit.evidence.python.guest.protocol import (
     Waived,
 )
 from launchfit.evidence.python.session import Transcript
+from launchfit.evidence.python.version_tests import detours
 from launchfit.facts.dry_launch import DryLaunch, FailedAllocation
+from launchfit.facts.kernel import KernelFacts
 from launchfit.facts.provenance import Compiler, Problem
 from launchfit.facts.site import SKETCHED
 from launchfit.model.judge import max_threads
@@ -31,7 +34,8 @@ from launchfit.results.dry_run import DryRun, DryRunLaunch, ExactSizes
 from launchfit.results.finding import SEVERITIES
 from launchfit.results.report import KernelRecord, Outcome, Summary, Threads, worst
 from launchfit.rules.circumstances import Weighed, judge_dry_launches
-from launchfit.rules.engine import judge_allocations
+from launchfit.rules.differences import fold, of_dry_run
+from launchfit.rules.engine import judge_allocations, judge_kernel
 from launchfit.rules.findings import fold_objections
 from launchfit.targets import Selection, Target
 from launchfit.targets.products import Product
@@ -50,7 +54,11 @@ class Run(NamedTuple):
 
 
 def make_report(
-    selections: Sequence[Selection], by_architecture: Mapping[str, list[Run]], *, full: bool
+    selections: Sequence[Selection],
+    by_architecture: Mapping[str, list[Run]],
+    owned: str | None,
+    *,
+    full: bool,
 ) -> DryRun:
     """A target of a group is skipped if the program's compiler cannot build for it."""
     notices, runs = [], list[tuple[Target, Run]]()
@@ -67,6 +75,13 @@ def make_report(
     launches = [*map(_record, judged), *_library_calls(transcripts), *_gaps(transcripts)]
     loaded = (each for _, transcript in transcripts for each in transcript.of(Loaded))
     objections = [one for each in judged for one in each.objections if one.severity]
+    for target, run in runs:
+        tested = KernelFacts(
+            name="", place=None, targets=[target], detours=[*detours(target, run.transcript.of(AskedVersion))]
+        )
+        objections += judge_kernel(tested).objections
+    every_launch = [each.launch for each in judged]
+    rows = (row for name in names if owned and name != owned for row in of_dry_run(every_launch, name, owned))
     findings = [*fold_objections(objections, names), *judge_allocations(list(_failed_allocations(runs)))]
     peaks = {target.name: max(run.peak_memory for run in by_architecture[target.base]) for target, _ in runs}
     every_run = [run for own in by_architecture.values() for run in own]
@@ -92,6 +107,8 @@ def make_report(
         },
         peak_memory={name: peak for name, peak in peaks.items() if peak},
         compiled=sum(len(run.transcript.of(Compiled)) for run in every_run),
+        compared_with=owned,
+        differences=fold(rows, names),
         discarded_writes=len(writes),
     )
 

@@ -24,6 +24,7 @@ from launchfit.jobs.cache import size_in_bytes
 from launchfit.jobs.process import scratch_folder
 from launchfit.results.dry_run import DryRun
 from launchfit.targets import Selection, current_targets, select
+from launchfit.targets.known import with_reference
 from launchfit.targets.products import Product, named_products
 
 _POLL_SECONDS = 0.05
@@ -34,6 +35,7 @@ def dry_run(
     command: Sequence[str | os.PathLike[str]],
     *,
     targets: str | Iterable[str] = (),
+    compare: str | None = None,
     full: bool = False,
     quick: bool = False,
     allow_writes: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
@@ -47,7 +49,7 @@ def dry_run(
     if isinstance(command, str | os.PathLike):
         raise LaunchfitError(f"a command is a list of words, such as ['python', 'train.py'], not {command!r}")
     words = [os.fspath(word) for word in command]
-    names = [targets] if isinstance(targets, str) else list(targets)
+    names, owned = with_reference([targets] if isinstance(targets, str) else list(targets), compare)
     require_command(words, "launchfit dry-run -t h100,rtx5090 -- python train.py")
     if sys.platform != "linux":
         raise LaunchfitError("a dry run needs Linux")
@@ -92,7 +94,7 @@ def dry_run(
         runs = defaultdict(list)
         for (target, _), run in zip(products, finished, strict=True):
             runs[target.base].append(run)
-        return make_report(selections, runs, full=full)
+        return make_report(selections, runs, owned, full=full)
 
 
 class _Started(NamedTuple):

@@ -11,6 +11,7 @@ SHORT_LIST = 24
 class InspectRequest(Struct, frozen=True, kw_only=True):
     paths: Sequence[str]
     targets: Sequence[str] = ()
+    compare: str | None = None
     kernels: Sequence[str] = ()
     blocks: Mapping[str, int] = {}
     coverage_only: bool = False

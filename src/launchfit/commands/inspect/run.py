@@ -26,6 +26,7 @@ from launchfit.results.finding import SEVERITIES
 from launchfit.results.inspection import Inspection
 from launchfit.results.report import Summary
 from launchfit.rules.shortfalls import shortfall_findings
+from launchfit.targets.known import with_reference
 
 Path = str | os.PathLike[str]
 
@@ -36,6 +37,7 @@ def inspect(
     paths: Path | Iterable[Path],
     *,
     targets: str | Iterable[str] = (),
+    compare: str | None = None,
     kernel: str | Iterable[str] = (),
     blocks: Mapping[str, int] | None = None,
     coverage: bool = False,
@@ -52,6 +54,7 @@ def inspect(
     request = InspectRequest(
         paths=_strings("paths", paths),
         targets=_strings("targets", targets),
+        compare=compare,
         kernels=_strings("kernel", kernel),
         blocks={
             str(glob): whole("a block size", threads, least=1) for glob, threads in (blocks or {}).items()
@@ -76,8 +79,12 @@ def examine(request: InspectRequest) -> tuple[Inspection, Risks | None]:
     """The report, and unless only coverage is asked for, what the text view shows of the kernels."""
     if not request.paths:
         raise LaunchfitError("name at least one file or folder to inspect")
-    if request.coverage_only and (request.kernels or request.blocks or request.jit):
-        raise LaunchfitError("--coverage reads no kernels, so it cannot go with --kernel, --block or --jit")
+    if request.coverage_only and (request.kernels or request.blocks or request.jit or request.compare):
+        raise LaunchfitError(
+            "--coverage reads no kernels, so it cannot go with --kernel, --block, --jit or --compare"
+        )
+    names, owned = with_reference(request.targets, request.compare)
+    request = replace(request, targets=names, compare=owned)
     gpus = asked_gpus(request.targets)
     driver = None if request.driver is None else parse_driver(request.driver)
     jobs = request.jobs or default_jobs()
@@ -105,7 +112,7 @@ def _needs_kernels(request: InspectRequest, plans: Sequence[LoadPlan]) -> bool:
     """An environment has too many for a screen, and with no launch known they give no error."""
     if request.coverage_only:
         return False
-    if request.listing or request.warnings_count or request.blocks or request.jit:
+    if request.listing or request.warnings_count or request.blocks or request.jit or request.compare:
         return True
     libraries = [plan.library for plan in plans]
     installed = any(library.package and library.package.installed for library in libraries)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from launchfit.commands.inspect.compare import compared
 from launchfit.commands.inspect.kernels import Listed, kernel_records, listed_images
 from launchfit.commands.inspect.request import SHORT_LIST, InspectRequest
+from launchfit.cpp.names import matches
 from launchfit.evidence.binary.launches import KnownLaunches
 from launchfit.evidence.binary.library import Image
 from launchfit.evidence.binary.load import load
@@ -17,6 +19,7 @@ from launchfit.facts.risks import Risks, Survey
 from launchfit.jobs.threads import thread_map
 from launchfit.results.inspection import Inspection
 from launchfit.results.report import LaunchRecord
+from launchfit.rules.differences import fold
 from launchfit.rules.engine import judge_kernel, judge_survey
 from launchfit.rules.findings import fold_objections
 from launchfit.rules.records import merge_launches
@@ -59,6 +62,16 @@ def add_kernels(
     if request.listing or (count <= SHORT_LIST and not brief):
         survey = replace(survey, hollow=risks.hollow)
         report = replace(report, kernels=tuple(kernel_records(listed, symbols, wanted)))
+    if request.compare:
+        rows = compared(plans, request.compare, symbols.name_of, request.blocks)
+        rows = (
+            row
+            for row in rows
+            if row.topic == "image"
+            or not request.kernels
+            or any(matches(glob, row.subject) for glob in request.kernels)
+        )
+        report = replace(report, compared_with=request.compare, differences=fold(rows, report.targets))
     return replace(
         report,
         findings=(*report.findings, *fold_objections(objections, report.targets), *judge_survey(survey)),
@@ -71,7 +84,13 @@ def add_kernels(
 def _needs_only_ceilings(plans: Sequence[LoadPlan], request: InspectRequest) -> bool:
     """The default view of a large input shows no kernel's other figures, and judges no launch."""
     modules = [module for plan in plans for module in plan.library.modules]
-    if request.listing or request.kernels or request.blocks or any(module.launch for module in modules):
+    if (
+        request.listing
+        or request.kernels
+        or request.blocks
+        or request.compare
+        or any(module.launch for module in modules)
+    ):
         return False
     return sum(len(module.images) for module in modules) > _MANY_IMAGES
 

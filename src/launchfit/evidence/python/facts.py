@@ -23,6 +23,7 @@ from launchfit.facts.kernel import Build, Evidence, KernelFacts, NoImage
 from launchfit.facts.site import LaunchSite, exact_sizes, largest_blocks
 from launchfit.model.code import Contents, Figures
 from launchfit.model.launch import Launch
+from launchfit.model.loading import base_name
 from launchfit.place import Place
 from launchfit.targets import Target
 from launchfit.targets.products import Product
@@ -185,6 +186,11 @@ def _add_build(kernel: KernelFacts, event: Launched, target: Target) -> None:
         kernel.no_image = {**kernel.no_image, target.name: NoImage(event.code.images, True, event.code.file)}
     elif event.code.figures:
         build = Build.shipped(event.symbol, event.code.figures, event.code.architecture, target)
+        if base_name(event.code.architecture) != target.base:
+            kernel.origins = {
+                **kernel.origins,
+                target.name: f"the code for {event.code.architecture}, which that GPU loads",
+            }
         build.works_on, kernel.builds[target.name] = event.code.works_on, build
     else:
         kernel.builds[target.name] = Build(

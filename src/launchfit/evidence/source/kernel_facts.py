@@ -204,6 +204,9 @@ class _Kernels:
             names = best_matches(site.kernel, compiled, "compiler") if site.kernel else []
             for name in names or [site.kernel or ""]:
                 self._facts(name).sites.append(in_doubt(site) if len(names) > 1 else site)
+        for detour in host.detours:
+            first = (*detour.taken, *detour.missed)[0].kernel or ""
+            self._facts(next(iter(best_matches(first, compiled, "compiler")), first)).detours.append(detour)
         for kernel in list(self.by_name.values()):
             if kernel.place and any(build.code.launches_kernels for build in kernel.builds.values()):
                 sizes, reason = dict.fromkeys(kernel.builds, UNREAD), "launches from device code are not read"

@@ -1,20 +1,26 @@
 """Answers the questions that a rule asks only when it has cause, since each costs a compile or a read."""
 
-from collections.abc import Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from typing import Any, TypeVar
 
 from launchfit.cpp.names import bare_name
 from launchfit.cpp.records import Guard
-from launchfit.evidence.source.compile.pressure import read_pressure
+from launchfit.evidence.source.compile.machine_code import machine_code
 from launchfit.evidence.source.compile.target_code import TargetCode, compile_for
-from launchfit.evidence.source.compile.unit import Failure, Unit
+from launchfit.evidence.source.compile.unit import Emitted, Failure, Unit
+from launchfit.evidence.source.device.amd_ir import AmdIr
 from launchfit.evidence.source.shortcuts.sketch import sketch
 from launchfit.facts.build import Body, DeviceCode
 from launchfit.facts.kernel import Build, KernelFacts, LazyFacts
-from launchfit.facts.pressure import Pressure
+from launchfit.facts.listing import Listing
+from launchfit.jobs.cache import own_code
 from launchfit.place import Place
 from launchfit.targets import Target, known_targets, target
 
+R = TypeVar("R")
+
+_MOST_TRIED = 2
 # Between them these have nearly every instruction, and are on both sides of the usual guards.
 _REFERENCE_TARGETS = {
     "nvidia": ("sm_90a", "sm_80", "sm_100a", "sm_120a", "sm_75", "sm_86", "sm_89"),
@@ -27,15 +33,71 @@ class SourceFacts(LazyFacts):
         self._unit = unit
         self.compiled = cache(self._compile)
         self._sketched = cache(self._sketch)
+        self._emitted_as_if = cache(self._emit_as_if)
+        self._readings: dict[object, dict[str, list[Any]]] = {}
         self._with_lines = cache(self._compile_with_lines)
 
     def located(self, kernel: KernelFacts, target: Target) -> Body:
         code = self._with_lines(self._as_asked(target)).get(kernel.name)
         return code.body if code else Body()
 
-    def pressure(self, kernel: KernelFacts, build: Build) -> Pressure:
+    def machine_code(self, kernel: KernelFacts, build: Build) -> Listing:
         unit, on = self._unit, self._as_asked(build.target)
-        return unit.runner.each(lambda each: read_pressure(unit, on, kernel.name, each), [build])[0]
+        return unit.runner.each(lambda each: machine_code(unit, on, kernel.name, each), [build])[0]
+
+    def read_ir(self, build: Build, kind: type[R], read: Callable[[Listing, DeviceCode], list[R]]) -> list[R]:
+        if (key := (build.target.name, read)) not in self._readings:
+            emitted = self.compiled(self._as_asked(build.target)).emitted
+            assert emitted
+
+            def of_each_kernel(ir: bytes, _: str) -> dict[str, list[R]]:
+                module, wanted = (
+                    AmdIr(ir),
+                    (code for code in emitted.kernels.values() if code.exchanges_between),
+                )
+                return {
+                    code.symbol: [
+                        found for listing in module.listings(code.symbol) for found in read(listing, code)
+                    ]
+                    for code in wanted
+                }
+
+            name = f"{read.__module__}.{read.__qualname__} {own_code(everything=True)}"
+            derived = dict[str, list[kind]]  # type: ignore[valid-type]
+            self._readings[key] = self._unit.runner.derive(derived, of_each_kernel, emitted.key, name)
+        return self._readings[key].get(build.code.symbol, [])
+
+    def as_if(self, kernel: KernelFacts, target: Target) -> Iterator[tuple[Target, Build]]:
+        unit, target = self._unit, self._as_asked(target)
+        named = [
+            *self._available(sorted(self._exact_matches)),
+            *(each for each in unit.targets if each != target),
+        ]
+
+        def distance(other: Target) -> tuple[bool, int]:
+            (major, minor), (own_major, own_minor) = other.compute_capability, target.compute_capability
+            return other.suffix != target.suffix, abs(10 * (major - own_major) + minor - own_minor)
+
+        for other in sorted(named, key=distance)[:_MOST_TRIED] if unit.minds_the_gpu else ():
+            emitted = self._emitted_as_if(target, other)
+            if emitted and (code := emitted.named.get(kernel.name)):
+                own = kernel.builds[target.name].code.body.uses
+                if {use.feature for use in code.body.uses} > {use.feature for use in own}:
+                    assemble = partial(unit.assemble, emitted, target)
+                    if isinstance(usage := unit.runner.each(assemble, [[code.symbol]])[0], dict):
+                        yield other, Build(target=target, code=code, usage=usage.get(code.symbol))
+
+    def _emit_as_if(self, target: Target, other: Target) -> Emitted | None:
+        """It is the other's text, compiled for the target."""
+        unit = self._unit
+
+        def emit(_: object) -> Emitted | Failure:
+            text = unit.text(other)
+            renamed = (f"-U__{target.name}__", f"-D__{other.name}__") if unit.recipe(target).gather else ()
+            return text if isinstance(text, Failure) else unit.emit(target, text, *renamed)
+
+        [emitted] = unit.runner.each(emit, [None])
+        return None if isinstance(emitted, Failure) else emitted
 
     def elsewhere(self, kernel: KernelFacts) -> list[Build]:
         # The toolkits' headers may trap on some targets, but make no kernel empty.
@@ -70,9 +132,7 @@ class SourceFacts(LazyFacts):
 
     def reference_targets(self) -> list[Target]:
         """Targets that were not asked for, on which code that fails on all the rest may work."""
-        unit = self._unit
-        named = sorted(self._exact_matches & {each.name for each in known_targets()})
-        return self._available([*named, *_REFERENCE_TARGETS[unit.vendor]])
+        return self._available([*sorted(self._exact_matches), *_REFERENCE_TARGETS[self._unit.vendor]])
 
     def _as_asked(self, built_for: Target) -> Target:
         """A build's target may have the suffix of the image that it loads."""
@@ -80,13 +140,18 @@ class SourceFacts(LazyFacts):
 
     @cached_property
     def _exact_matches(self) -> set[str]:
-        return self._unit.guards.exact_matches()
+        known = {
+            name + suffix
+            for each in known_targets()
+            for name in [each.name]
+            for suffix in ("", *each.variants)
+        }
+        return self._unit.guards.exact_matches() & known
 
     @cached_property
     def _singled_out(self) -> list[Target]:
         """AMD projects name their targets as a matter of course, and each would cost a whole compile."""
-        names = sorted(self._exact_matches & {each.name for each in known_targets()})
-        return self._available(names) if self._unit.vendor == "nvidia" else []
+        return self._available(sorted(self._exact_matches)) if self._unit.vendor == "nvidia" else []
 
     def _available(self, names: Sequence[str]) -> list[Target]:
         unit = self._unit

@@ -31,13 +31,12 @@ Use one size everywhere. Or ask the device at run time, and pass the size as a t
 """
 
 from collections.abc import Iterator
-from typing import Literal
 
 from launchfit.facts.kernel import Attempt, Evidence
-from launchfit.facts.site import Size, Span
 from launchfit.place import Place
 from launchfit.rules import blame
 from launchfit.rules.rule import Objection, Rule
+from launchfit.rules.size_text import differing_sizes
 
 NAME = "host-arch-macro"
 
@@ -48,42 +47,23 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     site, host = attempt.site, attempt.sizes
     if not (device := site.with_arch_macro.get(attempt.target.name)):
         return
-    pairs: list[tuple[Literal["grid", "block", "smem"], str, Size, Size]] = [
-        *(("block", f"block.{axis}", host.block[at], device.block[at]) for at, axis in enumerate("xyz")),
-        ("smem", "the shared memory", host.smem, device.smem),
-        *(("grid", f"grid.{axis}", host.grid[at], device.grid[at]) for at, axis in enumerate("xyz")),
-    ]
-    for argument, what, ours, theirs in pairs:
-        if _spelt(ours) != _spelt(theirs) and not any(span.basis == "unclear" for span in (*ours, *theirs)):
-            lazy, place = attempt.kernel.lazy, site.place
-            nearby = Place(place.file, max(1, place.line - _LINES_BEFORE))
-            yield Objection(
-                rule=NAME,
-                severity="warning",
-                kernel=attempt.kernel,
-                target=attempt.target,
-                site=site,
-                outcome="unknown",
-                says="is launched with a size that device code does not share",
-                reason=f"{what} is {_spelt(theirs)} to device code",
-                label=f"{_spelt(ours)} here: host code never sees the architecture macro",
-                argument=argument,
-                help="ask the device at run time, and pass the size to the kernel as a template argument",
-                related=blame.blamed(lazy.guards(place) or lazy.guards(nearby, place.line)),
-            )
-            return
-
-
-def _spelt(size: Size) -> str:
-    return " or ".join(dict.fromkeys(_spelt_span(span) for span in sorted(size, key=lambda span: span.low)))
-
-
-def _spelt_span(span: Span) -> str:
-    if span.growth:
-        return span.growth.formula
-    if span.high is None:
-        return "a run-time value"
-    return f"{'up to ' if span.low < span.high else ''}{span.high:,}"
+    if found := differing_sizes(host, device):
+        lazy, place = attempt.kernel.lazy, site.place
+        nearby = Place(place.file, max(1, place.line - _LINES_BEFORE))
+        yield Objection(
+            rule=NAME,
+            severity="warning",
+            kernel=attempt.kernel,
+            target=attempt.target,
+            site=site,
+            outcome="unknown",
+            says="is launched with a size that device code does not share",
+            reason=f"{found.what} is {found.other} to device code",
+            label=f"{found.one} here: host code never sees the architecture macro",
+            argument=found.argument,
+            help="ask the device at run time, and pass the size to the kernel as a template argument",
+            related=blame.blamed(lazy.guards(place) or lazy.guards(nearby, place.line)),
+        )
 
 
 RULE = Rule(name=NAME, manual=__doc__, needs=Evidence.SOURCE, against_launch=against_launch)

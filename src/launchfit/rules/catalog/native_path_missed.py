@@ -1,6 +1,8 @@
 """An exact-match guard sends a target to a fallback, though it has the guarded instruction natively.
 
-The result is right, and slower than it need be. This is always a note.
+The result is right, and slower than it need be. It is a warning where a loop spills on the fallback, and a
+compile of the guarded code for that target spills nothing. `fix` then widens the guard. Otherwise it is a
+note.
 
 ## Example
 
@@ -28,9 +30,10 @@ Let the guard cover every target on which the instruction is native.
 
 from collections.abc import Iterator
 
-from launchfit.facts.kernel import Evidence, KernelFacts
+from launchfit.facts.kernel import Build, Evidence, KernelFacts
 from launchfit.rules import blame
-from launchfit.rules.rule import Objection, Rule
+from launchfit.rules.rule import Objection, Rule, Widening
+from launchfit.rules.spilling_loops import spilling_loop
 
 NAME = "native-path-missed"
 
@@ -40,6 +43,9 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
     for build in kernel.builds.values():
         target, body = build.target, build.code.body
         if body.kind != "works" or not blame.may_run(kernel, build):
+            continue
+        if proved := _avoidable_spill(kernel, build):
+            yield proved
             continue
         own = {use.feature for use in body.uses}
         for other in others:
@@ -64,4 +70,46 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
                     )
 
 
-RULE = Rule(name=NAME, manual=__doc__, needs=Evidence.SOURCE, against_kernel=against_kernel)
+def _avoidable_spill(kernel: KernelFacts, build: Build) -> Objection | None:
+    if not (build.usage and build.usage.spill_bytes and build.target in kernel.targets):
+        return None
+    own = {use.feature for use in build.code.body.uses}
+    for other, widened in kernel.lazy.as_if(kernel, build.target):
+        if not widened.usage or widened.usage.spill_bytes or widened.code.body.kind != "works":
+            continue
+        uses = [use for use in kernel.lazy.located(kernel, other).uses if use.feature not in own]
+        guards = blame.guards_at(kernel, (place for use in uses for place in use.frames[:1]))
+        if guards and (loop := spilling_loop(kernel.lazy.machine_code(kernel, build))):
+            return Objection(
+                rule=NAME,
+                severity="warning",
+                kernel=kernel,
+                target=build.target,
+                says="spills for want of a native instruction",
+                reason=f"it has {uses[0].instruction}, but the guard keeps that for {other.name}; "
+                f"without it, it spills {build.usage.spill_bytes:,} bytes",
+                notes=(loop.note,),
+                help=f"let the guard cover {build.target.name}; "
+                f"that takes {widened.usage.registers} registers and spills nothing",
+                related=(
+                    *blame.blamed(sorted(guards, key=lambda guard: "==" not in guard.text)),
+                    *loop.related,
+                    *blame.trail(uses[0].frames, "used here"),
+                ),
+                weight=build.usage.spill_bytes,
+                widening=Widening(other, tuple(guards)),
+            )
+    return None
+
+
+def needs_usage(kernel: KernelFacts, build: Build) -> bool:
+    return kernel.lazy.has_exact_guards()
+
+
+RULE = Rule(
+    name=NAME,
+    manual=__doc__,
+    needs=Evidence.SOURCE,
+    against_kernel=against_kernel,
+    needs_real_code=needs_usage,
+)

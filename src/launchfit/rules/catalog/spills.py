@@ -1,8 +1,8 @@
 """A loose bound, or on AMD the lack of one, forces spills that the real block size would avoid.
 
 The kernel runs, slowly. `__launch_bounds__(1024)` leaves a thread 64 registers on NVIDIA, where 256 leaves
-it 255. It is a warning where a written bound is looser than every known launch and the tight one spills
-nothing, and otherwise a note. In `dry-run --full`, any spill is a note.
+it 255. It is a warning where a loop spills, the bound is looser than every known launch, and a compile with
+the tight one spills nothing. Other spills are notes. In `dry-run --full`, any spill is a note.
 
 The finding names the lines that spill most and those where most registers are live, with the calls that they
 are inlined into. That takes one more compile, and on NVIDIA nvdisasm. Bytes are counted for each instruction
@@ -39,9 +39,11 @@ from collections.abc import Iterator
 
 from launchfit.facts.build import Bound
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
+from launchfit.facts.listing import Listing
 from launchfit.model.judge import register_cap
 from launchfit.rules import blame
 from launchfit.rules.rule import Objection, Rule
+from launchfit.rules.spilling_loops import spilling_loop
 
 NAME = "spills"
 
@@ -82,9 +84,13 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
             written = build.target.vendor == "nvidia" or any(each.written for each in build.declarations)
             whose = "its" if written else "the default"
             left = f"spills {tried.spill_bytes:,} bytes" if tried.spill_bytes else "spills nothing"
+            code = Listing() if tried.spill_bytes else kernel.lazy.machine_code(kernel, build)
+            loop = spilling_loop(code)
             yield Objection(
                 rule=NAME,
-                severity="warning" if written and not tried.spill_bytes else "note",
+                # Where the loops cannot be read, a bound that its author chose is still worth a warning.
+                severity="warning" if loop or (code.lacking and written) else "note",
+                notes=(loop.note,) if loop else (),
                 kernel=kernel,
                 target=build.target,
                 says="spills for blocks larger than any that it is launched with",
@@ -92,7 +98,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
                 f"{build.usage.registers} registers, and it spills {build.usage.spill_bytes:,} bytes",
                 help=f"write __launch_bounds__({tight.threads}); "
                 f"that takes {tried.registers} registers and {left}",
-                related=blame.blamed(blame.guards_of_head(kernel, build)),
+                related=(*blame.blamed(blame.guards_of_head(kernel, build)), *(loop.related if loop else ())),
                 crowded=build,
                 weight=build.usage.spill_bytes,
             )

@@ -41,10 +41,11 @@ Keep masks in 64 bits and use `warpSize`, or give each shuffle a width of 32.
 
 from collections.abc import Iterator
 
-from launchfit.facts.build import LaneFault
+from launchfit.facts.build import Frames
 from launchfit.facts.kernel import Evidence, KernelFacts
 from launchfit.facts.site import highest
 from launchfit.rules import blame
+from launchfit.rules.lanes import LaneFault, lane_faults
 from launchfit.rules.rule import Objection, Rule
 
 NAME = "warp-size"
@@ -63,7 +64,9 @@ _FAULTS: dict[LaneFault, tuple[str, str]] = {
 def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
     for build in kernel.builds.values():
         launches = [sizes for _, sizes in kernel.launches_on(build.target)]
-        for fault, frames in build.code.body.lane_faults:
+        is_judged = build.code.exchanges_between and build.target in kernel.targets
+        found = kernel.lazy.read_ir(build, tuple[LaneFault, Frames], lane_faults) if is_judged else ()
+        for fault, frames in dict.fromkeys(found):
             # Rows of 32 threads are groups of 32 with no arithmetic to show it.
             sizes = [highest(each.block[0] if fault == "reduction" else each.threads) for each in launches]
             if (build.launch_bound or 0) <= _HALF_WAVE or all(size and size <= _HALF_WAVE for size in sizes):

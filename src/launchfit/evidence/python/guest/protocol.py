@@ -178,6 +178,13 @@ class Waived:
 
 
 @dataclass(frozen=True)
+class AskedVersion:
+    """The user's code has asked for the GPU's compute capability."""
+
+    calls: tuple[Line, ...]
+
+
+@dataclass(frozen=True)
 class Ended:
     """An exception that ended a process, a thread or a test."""
 
@@ -218,5 +225,5 @@ class Compiled:
 
 Event = (
     Launched | LibraryCall | OutOfMemory | Unseen | Idle | Running | Gap | Waived | Ended | Exited
-    | Unsupported | Loaded | Compiled
+    | Unsupported | Loaded | Compiled | AskedVersion
 )  # fmt: skip

@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -91,6 +92,12 @@ def calls(dispatcher: type | tuple[type, ...] = ()) -> tuple[Line, ...]:
     lines = list(dict.fromkeys(map(line_of, frames)))
     own = [line for line in lines[1:] if not _is_installed(line.file)]
     return (*lines[:1], *own[: _MOST_CALLS - 1])
+
+
+def own_calls() -> tuple[Line, ...]:
+    """Returns the nearest lines of the user's that are in no installed package."""
+    lines = map(line_of, user_frames())
+    return tuple(islice((line for line in lines if not _is_installed(line.file)), _MOST_CALLS))
 
 
 def definition(code: CodeType) -> Line:

@@ -1,13 +1,15 @@
-"""Live VGPRs and spills of each instruction, from clang's assembly for AMD.
+"""Reads a kernel's machine code from clang's assembly for AMD.
 
 The compiler marks the spills. Life ranges are worked out here, as if every lane took each branch.
 """
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from launchfit.facts.pressure import LinePressure
+from msgspec.structs import replace
+
+from launchfit.evidence.source.device.loops import Flow, natural_loops
+from launchfit.facts.listing import Instruction, Listing
 from launchfit.place import Place
 
 _PLACE = re.compile(r"(?:; |@\[ )(.+?):(\d+)(?::\d+)?(?= @\[| \]|$)")
@@ -30,10 +32,10 @@ class _Instruction(NamedTuple):
     read: int
     jumps_to: str | None
     falls_through: bool
-    line: LinePressure
+    listed: Instruction
 
 
-def instructions(assembly: str, symbol: str) -> Iterator[LinePressure]:
+def listing(assembly: str, symbol: str) -> Listing:
     body = assembly.partition(f"\n{symbol}:")[2].partition("\n.Lfunc_end")[0]
     code: list[_Instruction] = []
     labels: dict[str, int] = {}
@@ -46,21 +48,20 @@ def instructions(assembly: str, symbol: str) -> Iterator[LinePressure]:
         elif text.endswith(":"):
             labels[text[:-1]] = len(code)
         elif text and not text.startswith("."):
-            code.append(_instruction(text, _spills(row, frames)))
-    for each, live in zip(code, _live_before(code, labels), strict=False):
-        yield LinePressure(each.line.frames, live.bit_count(), each.line.stored, each.line.loaded)
-
-
-def _spills(row: str, frames: tuple[Place, ...]) -> LinePressure:
-    if not (spill := _SPILL.search(row)):
-        return LinePressure(frames, 0)
-    size = int(spill[1])
-    return (
-        LinePressure(frames, 0, stored=size) if spill[2] == "Spill" else LinePressure(frames, 0, loaded=size)
+            code.append(_instruction(text, _listed(row, text, frames)))
+    lives = zip(code, _live_before(code, labels), strict=False)
+    return Listing(
+        tuple(replace(each.listed, live=live.bit_count()) for each, live in lives),
+        natural_loops([Flow(each.jumps_to, each.falls_through) for each in code], labels),
     )
 
 
-def _instruction(text: str, line: LinePressure) -> _Instruction:
+def _listed(row: str, text: str, frames: tuple[Place, ...]) -> Instruction:
+    size, kind = (int(spill[1]), spill[2]) if (spill := _SPILL.search(row)) else (0, "")
+    return Instruction(text, frames, stored=size * (kind == "Spill"), loaded=size * (kind == "Reload"))
+
+
+def _instruction(text: str, listed: Instruction) -> _Instruction:
     written = read = 0
     # RDNA issues two operations as one.
     for operation in text.split(" :: "):
@@ -72,7 +73,7 @@ def _instruction(text: str, line: LinePressure) -> _Instruction:
             written |= _mask(first)
     opcode, _, operands = text.partition(" ")
     label = operands.strip() if opcode.startswith(("s_branch", "s_cbranch")) else None
-    return _Instruction(written, read, label, opcode not in _NO_FALL_THROUGH, line)
+    return _Instruction(written, read, label, opcode not in _NO_FALL_THROUGH, listed)
 
 
 def _mask(operands: str) -> int:

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from msgspec.structs import replace
-
 from launchfit.analysis.ir.module import GLOBAL, IrFunction, IrModule
 from launchfit.analysis.ir.syntax import global_name
 from launchfit.evidence.source.device.flow import Block, Bodies
-from launchfit.evidence.source.device.lanes import taken_for_32, taken_for_64
 from launchfit.facts.build import Bound, DeviceCode, Frames, Use
+from launchfit.facts.listing import Instruction, Listing
 from launchfit.model.features import feature_of
 
 _GROUP = re.compile(r"\nattributes #(\d+) = \{(.*)\}")
@@ -30,6 +28,8 @@ _TRAPS = re.compile(r"@llvm\.(?:debug)?trap\(")
 _LABEL = re.compile(r"\n([\w.$-]+):")
 _SUCCESSOR = re.compile(r"label %([\w.$-]+)")
 _DEBUG = re.compile(r"!dbg !(\d+)")
+_INSTRUCTION = re.compile(r"\n  (?:(%[\w.]+) = )?([^\n!]*)")
+_EXCHANGES = ("llvm.amdgcn.ballot", "ds.bpermute")
 _PRINTING = ("llvm.", "__ockl_printf", "__ockl_fprintf", "__ockl_hostcall")
 
 
@@ -61,6 +61,15 @@ class _AmdFunction:
             mnemonic = amd_mnemonic(name)
             if feature := feature_of(mnemonic):
                 yield Use(feature, mnemonic, self.frames(self.text, offset))
+
+    def listing(self) -> Listing:
+        lines = _INSTRUCTION.finditer(self.text)
+        return Listing(
+            tuple(
+                Instruction(line[2].rstrip(", "), self.frames(self.text, line.start(2)), line[1] or "")
+                for line in lines
+            )
+        )
 
     def blocks(self) -> dict[str, Block]:
         first, *parts = _LABEL.split(self.text)
@@ -101,6 +110,14 @@ class AmdIr:
     def kernels(self, wave_size: int) -> dict[str, DeviceCode]:
         return {name: self._code(name, wave_size) for name in self._kernels}
 
+    def listings(self, kernel: str) -> list[Listing]:
+        return [function.listing() for function in self._own_functions(kernel)]
+
+    def _own_functions(self, kernel: str) -> list[_AmdFunction]:
+        """Returns the kernel and what it calls, but for the device library."""
+        names = self._bodies.reachable(kernel)
+        return [self._functions[name] for name in names if name in self._functions and name[:2] != "__"]
+
     def with_bounds(self, bounds: Mapping[str, Bound]) -> bytes:
         text, groups = self._text, []
         for number, (name, bound) in enumerate(bounds.items(), 1 + max(map(int, self._groups))):
@@ -124,14 +141,12 @@ class AmdIr:
         is_wide = (
             wave_size == 64 and "+wavefrontsize32" not in attributes
         ) or "+wavefrontsize64" in attributes
-        find = taken_for_32 if is_wide else taken_for_64
-        own = [self._functions[each] for each in reachable if each in self._functions and each[:2] != "__"]
-        faults = [(kind, each.frames(each.text, at)) for each in own for kind, at in find(each.text)]
-        body = replace(body, lane_faults=tuple(dict.fromkeys(faults)))
+        exchanges = any(mark in each.text for each in self._own_functions(name) for mark in _EXCHANGES)
         return DeviceCode(
             symbol=name,
             launch_bound=int(flat[1]) if flat else None,
             second=int(waves[1]) if waves else None,
             calls_out=any(each not in self._functions for each in reachable),
+            exchanges_between=(64 if is_wide else 32) if exchanges else 0,
             body=body,
         )

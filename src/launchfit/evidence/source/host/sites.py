@@ -28,6 +28,7 @@ from launchfit.evidence.source.host.sizes import (
     union,
 )
 from launchfit.evidence.source.host.trace import Context, Event, Trace, Tracer
+from launchfit.evidence.source.host.versions import Twins
 from launchfit.facts.site import ASSUMPTIONS, UNREAD, HostCode, HostKernel, KernelSetting, LaunchSite, Sizes
 from launchfit.place import Place
 
@@ -43,10 +44,12 @@ class _Whereabouts(NamedTuple):
 def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo) -> HostCode:
     withdrawn = question.options.withdrawn
     answers = [TargetAnswers(each, replace(question, figures={})) for each in question.targets]
+    twins = Twins.of(answers, question)
 
     def settle(test: Integer) -> Integer:
         first, *others = {each(test) for each in answers}
-        return first if isinstance(first, int) and not others else test
+        is_agreed = isinstance(first, int) and not others and not any(pair.part_at(test) for pair in twins)
+        return first if is_agreed else test
 
     def executor(start: RecordingLinkage, elsewhere: Elsewhere | None = None) -> Executor:
         program = LinkedProgram(start.home, start)
@@ -54,7 +57,17 @@ def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo
 
     asked = question.targets, question.versions, question.sms, withdrawn
     own = executor(linkage, SharedInitialisers(linkage, memo, lambda start: executor(start).variables, asked))
-    return _SiteReader(own.machine.program, question, memo).host_code(Tracer(own).trace())
+    traced, reader = Tracer(own).trace(), _SiteReader(own.machine.program, question, memo)
+    events = [
+        each.event for each in (*traced.contexts, *traced.written) if isinstance(each.event, LaunchEvent)
+    ]
+    tests = list(own.machine.tests.values())
+    detours = (
+        detour
+        for pair in twins
+        for detour in pair.detours(events, tests, lambda event: reader.locate(event).place, question.system)
+    )
+    return replace(reader.host_code(traced), detours=tuple(detours))
 
 
 class _SiteReader:
@@ -72,7 +85,7 @@ class _SiteReader:
         guards = (fact.condition for path in paths for fact in path.guards if fact.condition.asks)
         probed = {term.args[1] for term in terms.subterms(*guards) if term.args[:1] == ("sharedSizeBytes",)}
         for context in traced.contexts:
-            event, place = context.event, self._locate(context.event).place
+            event, place = context.event, self.locate(context.event).place
             if isinstance(event, LaunchEvent):
                 launches[event.kernel, place].append(context)
             elif isinstance(event, LibraryEvent):
@@ -82,7 +95,7 @@ class _SiteReader:
                 settings.append(replace(setting, is_probe=event.kernel in probed))
         written: defaultdict[tuple[str | None, Place], list[Context]] = defaultdict(list)
         for context in traced.written:
-            written[context.event.kernel, self._locate(context.event).place].append(context)
+            written[context.event.kernel, self.locate(context.event).place].append(context)
         sites = [self._clearest(*key, launches[key], written[key]) for key in launches | written]
         everywhere = {target.name: UNREAD for target in self._question.targets}
         sites += (
@@ -133,7 +146,7 @@ class _SiteReader:
             kernel=event.kernel, attribute=event.attribute, place=place, values=values, entry=entry
         )
 
-    def _locate(self, event: Event) -> _Whereabouts:
+    def locate(self, event: Event) -> _Whereabouts:
         frames = [(frame.function, place) for frame, location in event.stack if (place := location.place)]
         own = [each for each in frames if not each[1].file.startswith(self._question.system)] or frames
         naming = (
@@ -165,7 +178,7 @@ class _SiteReader:
         wrappers: dict[Place, None] = {}
         self._solver.budget.start_launch()
         for context in contexts:
-            whereabouts = self._locate(context.event)
+            whereabouts = self.locate(context.event)
             wrappers |= dict.fromkeys(whereabouts.wrappers)
             for name, sizes in self._on_each_target(context, whereabouts).items():
                 found[name][sizes] = None
@@ -173,6 +186,11 @@ class _SiteReader:
             kernel=kernel,
             place=place,
             sizes={name: union(list(several)) for name, several in found.items()},
+            forks={
+                answers.target.name: fork
+                for answers in self._answers
+                if answers.target.name not in found and (fork := _fork(contexts, answers))
+            },
             wrappers=tuple(wrappers),
             entries=tuple(dict.fromkeys(context.entry.name for context in contexts)),
         )
@@ -207,3 +225,12 @@ class _SiteReader:
                     sizes = replace(sizes, explanation=explain(event, shape, facts, answers, self._solver))
                 found[target.name] = sizes
         return found
+
+
+def _fork(contexts: list[Context], answers: TargetAnswers) -> Place | None:
+    """Returns the first branch that keeps a target from a launch."""
+    paths = (context.event.path for context in contexts if isinstance(context.event, LaunchEvent))
+    facts = (fact for path in paths for fact in (*path.guards, *path.checks) if fact.condition.asks)
+    return next(
+        (fact.location.place for fact in facts if fact.location and answers(fact.condition) == 0), None
+    )

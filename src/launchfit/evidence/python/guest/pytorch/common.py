@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from .. import uncomputed
+from .. import journal, stack, uncomputed
+from ..protocol import AskedVersion
 
 
 def tensors_in(value: Any) -> Iterator[Any]:
@@ -33,3 +34,14 @@ def waive_comparisons(is_uncomputed: Callable[[Any], bool]) -> None:
             compare(actual, expected, *args, **options)
 
     torch.testing.assert_close = assert_close
+
+
+def telling_who_asks(query: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a function that gives the GPU's compute capability."""
+
+    def wrapped(*args: Any, **options: Any) -> Any:
+        if calls := stack.own_calls():
+            journal.write(AskedVersion(calls))
+        return query(*args, **options)
+
+    return wrapped

@@ -11,6 +11,7 @@ import torch
 
 from ... import arrays, journal, native, stack
 from ...protocol import OutOfMemory
+from ..common import telling_who_asks
 from . import dispatch, reads, values
 
 
@@ -25,5 +26,11 @@ def install() -> None:
     arrays.markers.append(values.note_written_by_kernel)
     arrays.sharers.append(values.shared_with_numpy)
     torch.cuda._lazy_call(lambda: torch._C._cuda_attach_out_of_memory_observer(_note_out_of_memory))
+    # PyTorch defines this when it starts CUDA. Its compiler knows the public functions by their identity.
+    torch.cuda._lazy_call(
+        lambda: setattr(
+            torch.cuda, "_get_device_properties", telling_who_asks(torch.cuda._get_device_properties)
+        )
+    )
     dispatch.install()
     reads.install()

@@ -1,27 +1,29 @@
-"""Finds the code in a function that takes a wave to have another size than it is built for."""
+"""Finds the code in a function's IR that takes a wave to have another size than it is built for."""
 
 import operator
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Literal
 
-from launchfit.facts.build import LaneFault
+from launchfit.facts.build import DeviceCode, Frames
+from launchfit.facts.listing import Listing
 from launchfit.graph import reachable
 
+LaneFault = Literal["ballot", "mask", "reduction", "broadcast", "wide-lane", "wide-shuffle"]
+
+_FIRST_HALF = re.compile(r"icmp \w* ?(?:[us]lt i32 (%[\w.]+), 32|[us]gt i32 (%[\w.]+), 31)\b")
 _VALUE = r"(%[\w.]+|-?\d+|true|false)"
-_BALLOT = re.compile(r"(%[\w.]+) = [^\n@]*@llvm\.amdgcn\.ballot\.i64\(")
 _SHUFFLE = re.compile(rf"@llvm\.amdgcn\.ds\.bpermute\(i32 (?:noundef )?{_VALUE}")
-_THREAD = re.compile(r"(%[\w.]+) = [^\n@]*@llvm\.amdgcn\.workitem\.id\.x\(")
-_DEFINITION = re.compile(r"\n  (%[\w.]+) = ([^\n!]*)")
 _FLAGS = r"(?: (?:nuw|nsw|disjoint|exact|samesign|nneg))*"
 _BINARY = re.compile(rf"(?:icmp{_FLAGS} [us]?)?(\w+){_FLAGS} i\d+ {_VALUE}, {_VALUE}")
 _SELECT = re.compile(rf"select i1 {_VALUE}, i32 {_VALUE}, i32 {_VALUE}")
 _EXTEND = re.compile(rf"(z|s)ext{_FLAGS} i1 {_VALUE} to i32")
 _GROUPING = re.compile(
-    rf"= (?:and{_FLAGS} i\d+ (%[\w.]+), (31|-32|992)"
+    rf"(?:and{_FLAGS} i\d+ (%[\w.]+), (31|-32|992)"
     rf"|[la]shr{_FLAGS} i\d+ (%[\w.]+), 5|s(?:rem|div) i\d+ (%[\w.]+), 32)\b"
 )
-_WHOLE_WAVES = re.compile(rf"= (?:and{_FLAGS} i\d+ (%[\w.]+), 63|[la]shr{_FLAGS} i\d+ (%[\w.]+), 6)\b")
+_WHOLE_WAVES = re.compile(rf"(?:and{_FLAGS} i\d+ (%[\w.]+), 63|[la]shr{_FLAGS} i\d+ (%[\w.]+), 6)\b")
 _TOWARD_LANE = re.compile(
     rf"(?:xor|add){_FLAGS} i64 (%[\w.]+), -1\b|shl{_FLAGS} i64 -?1, (%[\w.]+)|zext{_FLAGS} i32 (%[\w.]+)"
 )
@@ -32,7 +34,6 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "shl": lambda value, by: value << by % 32,
 }
 _NAME = re.compile(r"%[\w.]+")
-_ANY_BALLOT = re.compile(r"(%[\w.]+) = [^\n@]*@llvm\.amdgcn\.ballot\.")
 _MODULO_64 = re.compile(r"(?=and .*, 63\b|srem .*, 64\b)\w+ i\d+ (%[\w.]+)")
 _SHIFT = re.compile(rf"(?:shl|lshr){_FLAGS} i64 [^,]+, (%[\w.]+)")
 _EQUALITY = re.compile(rf"icmp{_FLAGS} (?:eq|ne) ")
@@ -44,52 +45,70 @@ _HALF_WAVE_STEPS = {1, 2, 4, 8, 16}
 _DEEPEST = 12
 
 
-def taken_for_32(text: str) -> Iterator[tuple[LaneFault, int]]:
-    """Each fault and its offset in the IR of a function for waves of 64."""
-    if "llvm.amdgcn.ballot" not in text and "ds.bpermute" not in text:
-        return
+def lane_faults(function: Listing, code: DeviceCode) -> list[tuple[LaneFault, Frames]]:
+    find = _taken_for_32 if code.exchanges_between == 64 else _taken_for_64
+    return [(fault, function.instructions[at].frames) for fault, at in find(_Function(function))]
+
+
+class _Function:
+    def __init__(self, listing: Listing) -> None:
+        self.instructions = listing.instructions
+        self.definitions = {each.result: each.text for each in listing.instructions if each.result}
+        self.index = {each.result: at for at, each in enumerate(listing.instructions)}
+
+    def results_of(self, intrinsic: str) -> list[str]:
+        return [name for name, text in self.definitions.items() if f"@llvm.amdgcn.{intrinsic}" in text]
+
+    def operands_of(self, pattern: re.Pattern[str]) -> set[str]:
+        matches = filter(None, map(pattern.match, self.definitions.values()))
+        return {name for found in matches for name in found.groups() if name and name.startswith("%")}
+
+    def shuffles(self, wave_size: int) -> dict[int, list[int] | None]:
+        """Returns, by each shuffle's index, the lane that each lane reads."""
+        found = ((at, _SHUFFLE.search(each.text)) for at, each in enumerate(self.instructions))
+        return {at: _source_lanes(match[1], self.definitions, wave_size) for at, match in found if match}
+
+
+def _taken_for_32(function: _Function) -> Iterator[tuple[LaneFault, int]]:
+    """Yields each fault of code for waves of 64, with the index of its instruction."""
     # Past a test of `threadIdx.x < 32`, the upper lanes may well be off.
-    narrowings = (
-        re.search(
-            rf"icmp \w* ?(?:[us]lt i32 {re.escape(thread)}, 32|[us]gt i32 {re.escape(thread)}, 31)\b", text
-        )
-        for thread in _THREAD.findall(text)
+    threads = function.results_of("workitem.id.x(")
+    tests = ((at, _FIRST_HALF.match(each.text)) for at, each in enumerate(function.instructions))
+    end = next(
+        (at for at, test in tests if test and (test[1] or test[2]) in threads), len(function.instructions)
     )
-    end = min((found.start() for found in narrowings if found), default=len(text))
-    yield from (fault for fault in (*_ballots(text), *_shuffles(text)) if fault[1] < end)
+    yield from (fault for fault in (*_ballots(function), *_shuffles(function)) if fault[1] < end)
 
 
-def taken_for_64(text: str) -> Iterator[tuple[LaneFault, int]]:
-    """The same for waves of 32. A thread's number modulo 64 is a fault only where it is used as its lane."""
-    if "llvm.amdgcn.ballot" not in text and "ds.bpermute" not in text:
-        return
-    definitions: dict[str, str] = dict(_DEFINITION.findall(text))
-    threads = _derived(_THREAD.findall(text), definitions, _COPY)
+def _taken_for_64(function: _Function) -> Iterator[tuple[LaneFault, int]]:
+    """It is for waves of 32. A thread's number modulo 64 is a fault only where it is used as its lane."""
+    definitions = function.definitions
+    threads = _derived(function.results_of("workitem.id.x("), definitions, _COPY)
     moduli = [
         name
         for name, line in definitions.items()
         if (found := _MODULO_64.match(line)) and found[1] in threads
     ]
     lanes = sorted(_derived(moduli, definitions, _CAST))
-    votes = _derived(_ANY_BALLOT.findall(text), definitions, _ANY_BUT_MEMORY)
-    masks = _derived([n for n, line in definitions.items() if _shifts_by(line, lanes)], definitions, _COPY)
-    sources = {found.start(): _source_lanes(found[1], definitions, 32) for found in _SHUFFLE.finditer(text)}
+    votes = _derived(function.results_of("ballot."), definitions, _ANY_BUT_MEMORY)
+    shifts = [name for name, line in definitions.items() if _shifts_by(line, lanes)]
+    masks, sources = _derived(shifts, definitions, _COPY), function.shuffles(32)
     # A shuffle by 32 lanes falls off the wave, and gives each lane its own value.
     idle = [at for at, read in sources.items() if read == list(range(32))]
     steps = {read[0] for read in sources.values() if read}
-    in_32s = any(name in threads for found in _GROUPING.findall(text) for name in found)
+    in_32s = not threads.isdisjoint(function.operands_of(_GROUPING))
     if idle and steps >= _HALF_WAVE_STEPS and lanes:
         yield "wide-shuffle", idle[0]
         return
-    for found in _DEFINITION.finditer(text):
-        line, operands = found[2], set(_NAME.findall(found[2]))
+    for line in definitions.values():
+        operands = set(_NAME.findall(line))
         is_leader = _EQUALITY.match(line) and not operands.isdisjoint(lanes)
-        ends_a_reduction = is_leader and line.endswith(", 0, ") and steps >= _HALF_WAVE_STEPS and not in_32s
+        ends_a_reduction = is_leader and line.endswith(", 0") and steps >= _HALF_WAVE_STEPS and not in_32s
         meets_a_vote = is_leader or _shifts_by(line, lanes) or (line.startswith("and ") and operands & masks)
         if ends_a_reduction or (meets_a_vote and operands & votes):
             # The line to mend is the one that numbers the lanes.
             used = (name for name in moduli if operands & _derived([name], definitions, _ANY_BUT_MEMORY))
-            yield "wide-lane", text.index(f" {next(used, moduli[0])} = ") + 1
+            yield "wide-lane", function.index[next(used, moduli[0])]
             return
 
 
@@ -107,33 +126,41 @@ def _derived(roots: Iterable[str], definitions: dict[str, str], through: re.Patt
     return set(reachable(roots, users.__getitem__))
 
 
-def _ballots(text: str) -> Iterator[tuple[LaneFault, int]]:
-    for ballot in _BALLOT.finditer(text):
-        name = re.escape(ballot[1])
-        uses = re.findall(rf"\n  (?!{name} =)([^\n]*{name}(?![\w.])[^\n]*)", text)
+def _ballots(function: _Function) -> Iterator[tuple[LaneFault, int]]:
+    for ballot in function.results_of("ballot.i64("):
+        name = re.escape(ballot)
+        uses = [
+            each.text
+            for each in function.instructions
+            if ballot in each.text and ballot in _NAME.findall(each.text)
+        ]
+        keeps_low_half = (
+            re.search(rf"trunc i64 {name} to i32|and i64 {name}, {_LOW_HALF}\b", use) for use in uses
+        )
         if any(re.search(rf"icmp (?:eq|ne) i64 {name}, {_LOW_HALF}\b", use) for use in uses):
-            yield "mask", ballot.start()
-        elif (
-            uses
-            and all(re.search(rf"trunc i64 {name} to i32|and i64 {name}, {_LOW_HALF}\b", use) for use in uses)
-        ) or (uses and all(_masks_32_lanes(use, ballot[1], text) for use in uses)):
-            yield "ballot", ballot.start()
+            yield "mask", function.index[ballot]
+        elif uses and (
+            all(keeps_low_half) or all(_masks_32_lanes(use, ballot, function.definitions) for use in uses)
+        ):
+            yield "ballot", function.index[ballot]
 
 
-def _masks_32_lanes(use: str, ballot: str, text: str) -> bool:
-    """Whether an instruction keeps just the bits below a lane number that is taken modulo 32."""
-    if not (found := re.search(rf"= and i64 {_VALUE}, {_VALUE}", use)):
+def _masks_32_lanes(use: str, ballot: str, definitions: dict[str, str]) -> bool:
+    """Says whether an instruction keeps just the bits below a lane number that is taken modulo 32."""
+    if not (found := re.match(rf"and i64 {_VALUE}, {_VALUE}", use)):
         return False
-    value, definitions = found[2] if found[1] == ballot else found[1], dict(_DEFINITION.findall(text))
+    value = found[2] if found[1] == ballot else found[1]
     while step := _TOWARD_LANE.match(definitions.get(value, "")):
         value = step[1] or step[2] or step[3]
     return bool(re.match(r"and i\d+ %[\w.]+, 31\b", definitions.get(value, "")))
 
 
-def _shuffles(text: str) -> Iterator[tuple[LaneFault, int]]:
-    definitions: dict[str, str] = dict(_DEFINITION.findall(text))
-    sources = {found.start(): _source_lanes(found[1], definitions) for found in _SHUFFLE.finditer(text)}
-    grouped = {name for found in _GROUPING.findall(text) for name in found if name.startswith("%")}
+def _shuffles(function: _Function) -> Iterator[tuple[LaneFault, int]]:
+    definitions, sources, grouped = (
+        function.definitions,
+        function.shuffles(64),
+        function.operands_of(_GROUPING),
+    )
     # The shuffle functions mask the lane number themselves; that is not the user's grouping.
     in_32s = any(_lane_value(name, 0, definitions, 0) is None for name in grouped)
     if in_32s:
@@ -152,13 +179,13 @@ def _shuffles(text: str) -> Iterator[tuple[LaneFault, int]]:
         yield "reduction", min(wide)
     # Any steps that stop at 16 fall short where the code goes on to treat a whole wave as one group.
     steps = {abs(lanes[lane] - lane) for lanes in known for lane in (0, 31)} - {0}
-    waves = {name for found in _WHOLE_WAVES.findall(text) for name in found if name}
+    waves = function.operands_of(_WHOLE_WAVES)
     in_64s = any(_lane_value(name, 0, definitions, 0) is None for name in waves)
     if in_64s and len(known) == len(sources) and steps == _HALF_WAVE_STEPS and not wide:
         yield "reduction", min(sources)
 
 
-def _source_lanes(index: str, definitions: dict[str, str], wave_size: int = 64) -> list[int] | None:
+def _source_lanes(index: str, definitions: dict[str, str], wave_size: int) -> list[int] | None:
     """The lane that each lane reads, where that depends on nothing else."""
     lanes = []
     for lane in range(wave_size):

@@ -1,10 +1,10 @@
-"""Compiles a kernel once more, with a line table, to tell which lines need its registers."""
+"""Compiles a kernel once more, with a line table, to list its machine code."""
 
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from launchfit.evidence.source.device import amd_assembly, sass
 from launchfit.evidence.source.device.ptx import Ptx
 from launchfit.facts.build import Frames
 from launchfit.facts.kernel import Build
-from launchfit.facts.pressure import LinePressure, Pressure
+from launchfit.facts.listing import Listing
 from launchfit.jobs.process import run, scratch_folder
 from launchfit.place import Place, normal_path
 from launchfit.targets import Target
@@ -33,15 +33,15 @@ def find_nvdisasm(ptxas: Path | None) -> str | None:
     return next(filter(None, map(shutil.which, [*candidates, "nvdisasm"])), None)
 
 
-def read_pressure(unit: Unit, target: Target, name: str, build: Build) -> Pressure:
+def machine_code(unit: Unit, target: Target, name: str, build: Build) -> Listing:
     """A failure only loses the lines."""
     try:
         return _read(unit, target, name, build)
     except LaunchfitError as error:
-        return Pressure(lacking=f"the lines that take its registers are not known: {error}")
+        return Listing(lacking=f"the lines that take its registers are not known: {error}")
 
 
-def _read(unit: Unit, target: Target, name: str, build: Build) -> Pressure:
+def _read(unit: Unit, target: Target, name: str, build: Build) -> Listing:
     step, runner = unit.recipe(target).assemble, unit.runner
     nvdisasm = find_nvdisasm(step.program()) if unit.vendor == "nvidia" else None
     if unit.vendor == "nvidia" and not nvdisasm:
@@ -63,8 +63,8 @@ def _read(unit: Unit, target: Target, name: str, build: Build) -> Pressure:
     files = runner.derive(dict[str, str], _ptx_files if nvdisasm else _ir_files, emitted.key, unit.folder)
     if nvdisasm:
         spills = bool(build.usage and build.usage.spill_bytes)
-        return runner.derive(Pressure, _of_cubin, code, nvdisasm, spills, files, unit.system)
-    return runner.derive(Pressure, _of_assembly, code, symbol, files, unit.system)
+        return runner.derive(Listing, _of_cubin, code, nvdisasm, spills, files, unit.system)
+    return runner.derive(Listing, _of_assembly, code, symbol, files, unit.system)
 
 
 def _with_numbered_files(ptx: bytes) -> bytes:
@@ -85,13 +85,13 @@ def _ir_files(ir: bytes, folder: str) -> dict[str, str]:
     return {name: normal_path(folder, parent, name) for name, parent in unescaped}
 
 
-def _of_assembly(data: bytes, symbol: str, files: dict[str, str], system: tuple[str, ...]) -> Pressure:
-    return _by_line(amd_assembly.instructions(os.fsdecode(data), symbol), files, system)
+def _of_assembly(data: bytes, symbol: str, files: dict[str, str], system: tuple[str, ...]) -> Listing:
+    return _in_users_files(amd_assembly.listing(os.fsdecode(data), symbol), files, system)
 
 
 def _of_cubin(
     data: bytes, nvdisasm: str, spills: bool, files: dict[str, str], system: tuple[str, ...]
-) -> Pressure:
+) -> Listing:
     listings = []
     with scratch_folder() as scratch:
         (scratch / "kernel.cubin").write_bytes(data)
@@ -100,22 +100,17 @@ def _of_cubin(
             if done.status:
                 raise LaunchfitError(" ".join(done.errors.split()) or "nvdisasm failed")
             listings.append(os.fsdecode(done.output))
-    return _by_line(sass.instructions(*listings, spills=spills), files, system)
+    return _in_users_files(sass.listing(*listings, spills=spills), files, system)
 
 
-def _by_line(
-    instructions: Iterable[LinePressure], files: dict[str, str], system: tuple[str, ...]
-) -> Pressure:
+def _in_users_files(listing: Listing, files: dict[str, str], system: tuple[str, ...]) -> Listing:
     """What is inlined from a system header counts for the user's line that calls it."""
-    own: dict[Frames, Frames] = {}
-    lines: dict[Frames, LinePressure] = {}
-    for each in instructions:
-        if each.frames not in own:
-            whole = tuple(Place(files.get(at.file, at.file), at.line) for at in each.frames)
-            own[each.frames] = tuple(at for at in whole if not at.file.startswith(system)) or whole
-        frames = own[each.frames]
-        old = lines.get(frames, LinePressure(frames, 0))
-        lines[frames] = LinePressure(
-            frames, max(old.live, each.live), old.stored + each.stored, old.loaded + each.loaded
-        )
-    return Pressure(tuple(lines.values()))
+
+    @cache
+    def own(frames: Frames) -> Frames:
+        whole = tuple(Place(files.get(place.file, place.file), place.line) for place in frames)
+        return tuple(place for place in whole if not place.file.startswith(system)) or whole
+
+    return replace(
+        listing, instructions=tuple(replace(each, frames=own(each.frames)) for each in listing.instructions)
+    )
