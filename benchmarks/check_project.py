@@ -25,6 +25,7 @@ from inspect_speed import holds
 
 from launchfit.commands.check.package import package_sources
 from launchfit.commands.check.sources import Source, gather_sources
+from launchfit.evidence.source.host.plain import HostFile
 
 ADDED = "\n__global__ void added_{0}(float* x) {{ x[threadIdx.x] = {0}; }}\n"
 
@@ -38,16 +39,23 @@ def without_architectures(flags: list[str]) -> list[str]:
 def describe(args: argparse.Namespace) -> list[dict]:
     """Writes the build's commands again, with their objects in the scratch folder. Gives those for CUDA."""
 
-    def entry(number: int, source: Source) -> dict:
+    def entry(number: int, source: Source | HostFile) -> dict:
         flags, output = list(source.flags), args.scratch / f"{number}.o"
         for option, suffix in (("-o", ".o"), ("-MF", ".d"), ("--dependency-output", ".d")):
             if option in flags:
                 flags[flags.index(option) + 1] = str(output.with_suffix(suffix))
-        built_for = [
-            f"-gencode=arch={name.replace('sm_', 'compute_')},code={name}" for name in args.targets.split(",")
-        ]
-        words = [source.compiler, *without_architectures(flags), *built_for, source.path]
-        return {"directory": source.folder, "file": source.path, "arguments": words}
+        if isinstance(source, HostFile):
+            flags = [word for word in flags if word != source.file]
+        else:
+            names = args.targets.split(",")
+            built_for = [f"-gencode=arch={name.replace('sm_', 'compute_')},code={name}" for name in names]
+            flags = [*without_architectures(flags), *built_for]
+        path = str(Path(source.folder, source.file))
+        return {
+            "directory": source.folder,
+            "file": path,
+            "arguments": [source.compiler or "nvcc", *flags, path],
+        }
 
     is_package = not Path(args.build, "compile_commands.json").exists()
     sources = gather_sources(
@@ -56,14 +64,10 @@ def describe(args: argparse.Namespace) -> list[dict]:
     sample = Random(0).sample(sources.found, -(-len(sources.found) // args.share))
     chosen = [each for each in sources.found if each in sample or Path(each.file).name in args.keep]
     entries = [entry(*each) for each in enumerate(chosen)]
-    plain = [
-        {"directory": each.folder, "file": each.file, "arguments": [each.compiler, *each.flags]}
-        for each in sources.host
-    ]
+    plain = [entry(*each) for each in enumerate(sources.host, len(entries))]
     (args.scratch / "compile_commands.json").write_text(json.dumps([*entries, *plain]))
-    if is_package:  # Its plain files are compiled with the same heavy headers, and the check reads them too.
-        entries += ({**each, "arguments": [*each["arguments"], "-o", os.devnull]} for each in plain)
-    return entries
+    # A package's plain files have the same heavy headers, and the check reads them too.
+    return entries + plain if is_package else entries
 
 
 def build(entries: list[dict]) -> float:

@@ -91,7 +91,7 @@ class _Writer:
             forms = (
                 f"std::stoi(std::to_string({one}))",
                 f'std::stoi({one} > {other} ? "{number}" : "{self._pick(_NUMBERS)}k")',
-                f"std::vector<long>{{{number}, (long)({one}), 8}}[{self._pick((0, 1))}]",
+                f"(std::vector<long>{{{number}, (long)({one}), 8}}[{self._pick((0, 1))}])",
                 f"std::function<int(int)>(near$)({one})",
                 f"*std::make_unique<int>({one})",
                 f"looked_up$({one})",

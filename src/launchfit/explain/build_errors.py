@@ -71,8 +71,11 @@ def _amd_instruction(found: re.Match[str], message: Message) -> Diagnosis:
 def _unknown_architecture(found: re.Match[str], message: Message) -> Diagnosis:
     option = _ARCH_OPTION.search(message.text)
     number = next(filter(None, found.groups()), option[1] if option else None)
+    number = number and number.replace(".", "")
     gpu = known_target(f"sm_{number}") if number else message.gpu
-    whose = {"Triton": "Triton's own ptxas", None: "The CUDA toolkit"}.get(message.framework, "NVRTC")
+    whose = {"Triton": "Triton's own ptxas", "JAX": "JAX's ptxas", None: "The CUDA toolkit"}.get(
+        message.framework, "NVRTC"
+    )
     too_old = Fault(None, f"{whose} is older than the GPU. Use a newer one.")
     too_new = Fault(
         None, f"{whose} has dropped this GPU. Use an older one, or take it off the list of targets."
@@ -138,7 +141,8 @@ FAMILIES = (
     Family(
         rf"Unsupported gpu architecture:? {_QUOTE}(?:sm|compute)_(\d{{2,3}})"
         rf"|Value {_QUOTE}sm_(\d{{2,3}})[af]?{_QUOTE} is not defined for option"
-        rf"|sm_(\d{{2,3}})[af]?{_QUOTE} is not a recognized processor|invalid value for --gpu-architecture",
+        rf"|sm_(\d{{2,3}})[af]?{_QUOTE} is not a recognized processor|invalid value for --gpu-architecture"
+        r"|ptxas does not support CC (\d\d?\.\d)|ptxas too old",
         _unknown_architecture,
     ),
     Family(

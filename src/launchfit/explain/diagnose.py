@@ -5,14 +5,20 @@ import textwrap
 from collections.abc import Iterator
 from itertools import islice
 
-from launchfit.explain import build_errors, image_errors, launch_errors
+from launchfit.explain import build_errors, image_errors, launch_errors, library_errors, runtime_errors
 from launchfit.explain.diagnosis import Diagnosis, Family
 from launchfit.explain.message import Message
 from launchfit.report.columns import columns
 from launchfit.report.escape import as_text
 from launchfit.report.phrases import clip
 
-_FAMILIES = (*launch_errors.FAMILIES, *image_errors.FAMILIES, *build_errors.FAMILIES)
+_FAMILIES = (
+    *launch_errors.FAMILIES,
+    *image_errors.FAMILIES,
+    *build_errors.FAMILIES,
+    *library_errors.FAMILIES,
+    *runtime_errors.FAMILIES,
+)
 _CODE = r"\A%(code)d\Z|\b(?:cuda|hip)(?: \w{1,12})?[ _]?(?:error|failure)\W{0,3}(?:code\W{1,3})?%(code)d\b"
 _COMMON_WORDS = "invalid argument"
 _MOST_TRIED = 1000
@@ -24,7 +30,10 @@ _LONGEST_NAME = 200
 def diagnose(message: Message) -> list[Diagnosis]:
     """Words count before numbers, and a precise message before a vague one. Empty where none is known."""
     found = [(family, match) for family in _FAMILIES if (match := _search(family, message))]
-    found = [pair for pair in found if not pair[0].vague] or found
+    general = (
+        (family, match) for family in library_errors.LAST_RESORTS if (match := _search(family, message))
+    )
+    found = [pair for pair in found if not pair[0].vague] or list(general) or found
     if not found:
         numbered = ((each, _CODE % {"code": each.code}) for each in _FAMILIES if each.code)
         found = [(each, match) for each, code in numbered if (match := re.search(code, message.text, re.I))]

@@ -117,7 +117,7 @@ FAMILIES = (
         r"|(?:unable to|n't|cannot) find (?:code object|binary|CO) (?:for|in the bundle)"
         r"|no compatible code objects? found"
         r"|TensileLibrary\S{0,40} .{0,60}for GPU arch|HSA_STATUS_ERROR_INVALID_ISA"
-        r"|CU[A-Z]{2,6}_STATUS_ARCH_MISMATCH",
+        r"|CU[A-Z]{2,6}_STATUS_ARCH_MISMATCH|Failed to load in-memory CUBIN \(compiled for a different GPU",
         _no_image,
         209,
     ),
@@ -132,6 +132,8 @@ FAMILIES = (
         _driver_too_old,
         35,
     ),
-    Family(r"device kernel image is invalid|Error_?Invalid_?(?:Kernel)?Image", _invalid_image, 200),
+    Family(
+        r"device kernel image is invalid|Error_?Invalid_?(?:(?:Kernel)?_?Image|Source)", _invalid_image, 200
+    ),
     Family(r"PTX JIT compilation failed|Error_?Invalid_?Ptx", _jit_failed, 218, vague=True),
 )

@@ -92,7 +92,7 @@ def _triton_limit(found: re.Match[str], message: Message) -> Diagnosis:
     facts: list[str] = []
     gpu = None
     if resource == "shared memory":
-        cure = "Lower num_stages or the block sizes, or give the autotuner a configuration that fits."
+        cure = shared_memory_cure(message)
         cause = Fault("shared-memory", f"The tiles were chosen for a GPU with more shared memory. {cure}")
         if required and limit:
             facts, gpu = shared_memory_facts(required, limit, message)
@@ -109,6 +109,17 @@ def _triton_limit(found: re.Match[str], message: Message) -> Diagnosis:
     sizes = f": it needs {required:,}, and the limit is {limit:,}" if required and limit else ""
     headline = f"a Triton kernel is out of {resource}{sizes}"
     return Diagnosis(headline, [cause], [commands.dry_run(message, gpu)], facts)
+
+
+def shared_memory_cure(message: Message) -> str:
+    if message.has(r"flex_?(attention|decoding)"):
+        return (
+            "Give flex_attention kernel_options with a smaller BLOCK_M, BLOCK_N or num_stages; a dry run "
+            "finds some that fit."
+        )
+    if message.framework == "Triton":
+        return "Lower num_stages or the block sizes, or give the autotuner a configuration that fits."
+    return "Use smaller tiles or fewer stages there."
 
 
 def shared_memory_facts(required: int, limit: int, message: Message) -> tuple[list[str], str | None]:
@@ -181,7 +192,11 @@ FAMILIES = (
         r"launch params \((\d{1,9}), ?(\d{1,9}), ?(\d{1,9})\) are larger than launch bounds \((\d{1,9})\)",
         _above_bound,
     ),
-    Family(r"too many resources requested|Launch_?Out_?Of_?Resources", _out_of_resources, 701),
+    Family(
+        r"too many resources requested|Launch_?Out_?Of_?Resources|ERROR_OUT_OF_REGISTERS",
+        _out_of_resources,
+        701,
+    ),
     Family(r"too many blocks in cooperative launch|Cooperative_?Launch_?Too_?Large", _cooperative, 720),
     Family(r"cluster misconfiguration|Invalid_?Cluster_?Size", _cluster, 912),
     Family(r"invalid configuration argument|Error_?Invalid_?Configuration", _invalid_configuration, 9),

@@ -67,6 +67,8 @@ class Message:
             "Triton": r"triton|Hardware limit",
             "Numba": "numba|CudaAPIError",
             "CuPy": "cupy|CUDADriverError",
+            "JAX": r"XlaRuntimeError|JaxRuntimeError|\bjax(lib)?[./]",
+            "Warp": r"\bWarp (CUDA )?error|[/\\]warp[/\\]",
         }
         last = {
             name: [each.end() for each in re.finditer(mark, self.text, re.I)] for name, mark in marks.items()

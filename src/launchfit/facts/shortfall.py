@@ -28,5 +28,7 @@ class Shortfall(Struct, frozen=True, kw_only=True):
     toolkit: Version | None = None
     doubt: str | None = None
     """Why the lack may not be real, or may do no harm."""
+    excuse: str | None = None
+    """Why it is no fault: the code is meant for other GPUs, or is never launched."""
     covered_by: str | None = None
     """An alternative library that does better there."""

@@ -1,6 +1,7 @@
 """A report as one HTML page that loads nothing else."""
 
 import base64
+import gzip
 import hashlib
 from importlib.resources import files
 from string import Template
@@ -10,6 +11,7 @@ import msgspec
 from launchfit.report.html_data import page_data
 from launchfit.results.report import Report
 
+_LONGEST_PLAIN = 1 << 20
 _SCRIPTS = ("elements", "model", "state", "answer", "map", "cards", "plot", "panel", "page")
 """Each may use those before it as it loads."""
 
@@ -18,10 +20,16 @@ def render_html(report: Report) -> str:
     folder = files(__package__) / "page"
     page, style = ((folder / f"page.{kind}").read_text("utf-8") for kind in ("html", "css"))
     script = '"use strict";\n' + "\n".join((folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    loader, encoded = (folder / "load.js").read_text("utf-8"), msgspec.json.encode(page_data(report))
     # With no `<` in it, no text of the user's can end the element that holds the data.
-    data = msgspec.json.encode(page_data(report)).decode().replace("<", "\\u003c")
-    policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
-    return Template(page).substitute(policy=policy, style=style, script=script, data=data)
+    if len(encoded) > _LONGEST_PLAIN:
+        kind, data = "application/gzip", base64.b64encode(gzip.compress(encoded, 6, mtime=0)).decode()
+    else:
+        kind, data = "application/json", encoded.decode().replace("<", "\\u003c")
+    policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(loader)} {_hash(script)}"
+    return Template(page).substitute(
+        policy=policy, style=style, loader=loader, script=script, kind=kind, data=data
+    )
 
 
 def _hash(text: str) -> str:

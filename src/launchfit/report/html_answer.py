@@ -24,6 +24,10 @@ class Answer(Struct):
     remarks: list[str]
     """What was not judged, and what the tables do not say."""
     device_code_only: list[str] = []
+    verdicts: dict[str, str] = {}
+    """For binaries, whether they run on each GPU."""
+    verdict_lines: list[str] = []
+    """The same, with the GPUs that fare alike on one line."""
 
 
 def answer(report: Report, gpus: Sequence[str]) -> Answer:
@@ -49,8 +53,16 @@ def _of_inspection(report: Inspection) -> Answer:
     tables = coverage_text.matrices(report, totals_first=True) + _verdict_rows(report, report.targets)
     if packages_text.has_package_table(report):
         tables.insert(0, packages_text.package_rows(report.packages, list(report.coverage)))
-    remarks = list(coverage_text.caveats(report))
-    return Answer("inspect", subject, headline, tables, remarks, coverage_text.device_code_only(report))
+    return Answer(
+        "inspect",
+        subject,
+        headline,
+        tables,
+        [*coverage_text.caveats(report), *packages_text.package_remarks(report)],
+        coverage_text.device_code_only(report),
+        {gpu: packages_text.verdict(report, gpu) for gpu in report.runs},
+        packages_text.verdict_lines(report),
+    )
 
 
 def _verdict_rows(report: Report, gpus: Sequence[str]) -> list[list[list[str]]]:

@@ -23,7 +23,7 @@ from launchfit.results.dry_run import DryRunLaunch
 from launchfit.results.finding import Finding, Related
 from launchfit.results.inspection import BinaryKernel, Inspection
 from launchfit.results.replay import ReplayKernel, ReplayLaunch
-from launchfit.results.report import KernelRecord, LaunchRecord, Report
+from launchfit.results.report import Difference, KernelRecord, LaunchRecord, Report
 from launchfit.targets import Target, known_targets
 from launchfit.targets.known import known_target
 
@@ -97,6 +97,7 @@ class Page(Struct):
     block_step: int
     files: list[str]
     file_labels: list[str]
+    file_packages: list[str]
     source: dict[str, dict[int, str]]
     products: dict[str, tuple[str, ...]]
     assumptions: dict[str, str]
@@ -152,6 +153,8 @@ class _Builder:
                 for row in self._rows_for(name, finding.file):
                     row.findings.append(at)
         findings = tuple(replace(each, instantiations=()) for each in report.findings)
+        packages = report.packages if isinstance(report, Inspection) else ()
+        owners = {file: package.name for package in packages for file in package.files}
         labels = file_labels(self._files.values)
         return Page(
             answer=answer(report, self._names),
@@ -165,6 +168,7 @@ class _Builder:
             block_step=BLOCK_STEP,
             files=self._files.values,
             file_labels=[labels[file] for file in self._files.values],
+            file_packages=[owners.get(file.partition("(")[0], "") for file in self._files.values],
             source=_source(report),
             products={each.name: each.products for each in known_targets()},
             assumptions=EVERY_ASSUMPTION,
@@ -274,10 +278,11 @@ def _vendor(kernel: KernelRecord) -> str | None:
 def _source(report: Report) -> dict[str, dict[int, str]]:
     """The lines around each definition, launch, finding and related line, and no others."""
     wanted: dict[str, set[int]] = defaultdict(set)
-    places: list[tuple[KernelRecord | LaunchRecord | Finding | Related, int]] = [
+    places: list[tuple[KernelRecord | LaunchRecord | Finding | Related | Difference, int]] = [
         *((each, _AFTER_DEFINITION) for each in report.kernels if each.line),
         *((each, _AFTER_LAUNCH) for each in report.launches),
         *((each, _AFTER_LAUNCH) for each in report.findings),
+        *((each, 0) for each in report.differences),
         *((each, 0) for finding in report.findings for each in finding.related),
     ]
     for each, after in places:

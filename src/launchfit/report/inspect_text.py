@@ -12,7 +12,7 @@ from launchfit.report.columns import columns
 from launchfit.report.coverage_text import caveats, coverage_lines
 from launchfit.report.difference_text import render_differences
 from launchfit.report.escape import printable
-from launchfit.report.packages_text import machine_lines, package_lines
+from launchfit.report.packages_text import machine_lines, package_lines, package_remarks, verdict_lines
 from launchfit.report.phrases import clip, counted, file_labels, target_list
 from launchfit.results.finding import Finding
 from launchfit.results.inspection import BinaryKernel, Inspection
@@ -32,7 +32,12 @@ def render_inspection(
     if not report.libraries:
         return ""
     packages = package_lines(report, width)
-    sections = [list(machine_lines(report, width)), packages]
+    sections = [
+        list(machine_lines(report, width)),
+        verdict_lines(report),
+        packages,
+        list(package_remarks(report)),
+    ]
     if packages and not (risks or every_library):
         # The table has said what is wrong with each package.
         owned = {file for package in report.packages for file in package.files}

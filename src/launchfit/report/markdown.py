@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from launchfit.report.difference_text import render_differences
 from launchfit.report.escape import printable
 from launchfit.report.launch_text import render_conditions, render_unknown
-from launchfit.report.packages_text import has_package_table, package_lines
+from launchfit.report.packages_text import has_package_table, package_lines, package_remarks, verdict_lines
 from launchfit.report.phrases import clip, counted, location, target_list
 from launchfit.report.text import outcome_counts, render_assumptions, render_findings, render_summary
 from launchfit.results.finding import Finding
@@ -27,6 +27,8 @@ def render_markdown(report: Report) -> str:
     counts, targets, *lacking = render_summary(report).splitlines()
     headline = f"{counts}; some input was not analysed" if lacking else counts
     parts = [f"### launchfit: {headline}", code_span(targets.strip(), _LONGEST_BLOCK), _by_target(report)]
+    if isinstance(report, Inspection) and (verdicts := verdict_lines(report)):
+        parts.insert(1, _block("\n".join((*verdicts, *package_remarks(report)))))
     if isinstance(report, Inspection) and has_package_table(report):
         parts.append(_block("\n".join(package_lines(report, _WIDTH))))
     if report.problems:

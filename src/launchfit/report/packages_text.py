@@ -1,17 +1,36 @@
-"""The first answers of an inspection: a row for each package, and how this machine fares."""
+"""The first answers of an inspection: whether it runs, what mends it, and a row for each package."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from launchfit.report.columns import bands, columns
+from launchfit.report.columns import bands
 from launchfit.report.escape import printable
 from launchfit.report.phrases import counted, driver_label, target_list
-from launchfit.results.inspection import Inspection, LocalGpu, PackageRecord
+from launchfit.results.inspection import Inspection, LocalGpu, PackageRecord, Runs
+
+_VERDICTS: dict[Runs, str] = {"yes": "it runs", "partly": "it runs in part", "no": "it does not run"}
 
 
 def has_package_table(report: Inspection) -> bool:
     """One wheel's row would only repeat the matrix of its libraries."""
     return len(report.packages) > 1 or any(package.installed for package in report.packages)
+
+
+def verdict(report: Inspection, gpu: str) -> str:
+    """Returns it with the driver that it needs, or with the steps that mend it."""
+    text, driver = _VERDICTS[report.runs[gpu]], report.oldest_driver.get(gpu)
+    if steps := report.steps.get(gpu):
+        return f"{text}: {'; '.join(steps)}"
+    if gpu.startswith("gfx"):
+        return f"{text}; which ROCm release it needs is not judged"
+    return f"{text}, with {driver} or later" if driver else text
+
+
+def verdict_lines(report: Inspection) -> list[str]:
+    alike = defaultdict(list)
+    for gpu in report.runs if report.packages else ():
+        alike[verdict(report, gpu)].append(gpu)
+    return [printable(f"On {target_list(gpus, report.targets)} {text}.") for text, gpus in alike.items()]
 
 
 def package_lines(report: Inspection, width: int) -> list[str]:
@@ -24,6 +43,22 @@ def package_lines(report: Inspection, width: int) -> list[str]:
     return lines
 
 
+def package_remarks(report: Inspection) -> Iterator[str]:
+    """Yields what a "yes" leaves unsaid of the packages that the user chose."""
+    for package in (each for each in report.packages if not each.required_by):
+        running = [gpu for gpu, runs in package.runs.items() if runs == "yes"]
+        if gpus := [gpu for gpu in running if package.coverage[gpu] == "jit"]:
+            yield printable(
+                f"{package.name} starts slowly on {target_list(gpus, report.targets)}, while it is compiled."
+            )
+        if gpus := [gpu for gpu in running if package.coverage[gpu] == "none"]:
+            yield printable(
+                f"{package.name}'s own kernels are all for other GPUs than "
+                f"{target_list(gpus, report.targets)}; "
+                "`launchfit dry-run` shows whether your program needs them."
+            )
+
+
 def machine_lines(report: Inspection, width: int) -> Iterator[str]:
     for gpu in report.machine:
         yield printable(machine_sentence(gpu))
@@ -33,42 +68,25 @@ def machine_lines(report: Inspection, width: int) -> Iterator[str]:
 
 def machine_sentence(gpu: LocalGpu) -> str:
     driver = f" with {gpu.driver}" if gpu.driver else ""
-    advice = f"; {gpu.advice}" if gpu.advice else ""
-    return f"On this machine's {gpu.product} ({gpu.target}){driver}: {gpu.coverage}{advice}"
+    advice = f": {gpu.advice}" if gpu.advice else ""
+    return f"On this machine's {gpu.product} ({gpu.target}){driver} {_VERDICTS[gpu.runs]}{advice}."
 
 
 def package_rows(packages: Sequence[PackageRecord], gpus: Sequence[str]) -> list[list[str]]:
-    rows = [["package", "version", *gpus, "driver"]]
+    """Those that the user chose come first."""
+    rows = [["package", "version", *gpus, "driver", "comes with"]]
     rows += [
-        [each.name, each.version, *(each.coverage[gpu] for gpu in gpus), _drivers(each)] for each in packages
+        [each.name, each.version, *(each.runs[gpu] for gpu in gpus), _drivers(each), each.required_by or ""]
+        for each in sorted(packages, key=lambda each: bool(each.required_by))
     ]
-    return rows
+    return rows if any(each.required_by for each in packages) else [row[:-1] for row in rows]
 
 
 def _table(packages: Sequence[PackageRecord], gpus: Sequence[str], width: int) -> list[str]:
-    rows = package_rows(packages, gpus)
-    advice = [_advice(each, gpus) for each in packages]
-    if any(advice):
-        whole = [[*row, words] for row, words in zip(rows, ["what to do", *advice], strict=True)]
-        lines = columns(whole, "<" * len(whole[0]))
-        if max(map(len, lines)) <= width:
-            return lines
-    below = [
-        printable(f"{each.name}: {words}") for each, words in zip(packages, advice, strict=True) if words
-    ]
-    return bands(rows, width, fixed=2)[1:] + (["", *below] if below else [])
+    return bands(package_rows(packages, gpus), width, fixed=2)[1:]
 
 
 def _drivers(package: PackageRecord) -> str:
     """The range over its GPUs, of which a new one needs a new driver whatever the package."""
     labels = sorted({driver_label(driver) for driver in package.oldest_driver.values()})
     return f"{labels[0]}..{labels[-1]}" if len(labels) > 1 else "".join(labels) or "-"
-
-
-def _advice(package: PackageRecord, gpus: Sequence[str]) -> str:
-    alike = defaultdict(list)
-    for gpu, words in package.advice.items():
-        alike[words].append(gpu)
-    if len(gpus) == 1:
-        return "".join(alike)
-    return "; ".join(f"{target_list(where, gpus)}: {words}" for words, where in alike.items())

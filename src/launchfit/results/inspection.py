@@ -12,6 +12,7 @@ from launchfit.results.report import KernelRecord, Report
 
 COVERAGE_ORDER: tuple[Coverage, ...] = ("none", "partial", "jit", "native")
 
+Runs = Literal["yes", "partly", "no"]
 Origin = Literal["linked", "unlinked", "portable", "jit"]
 
 
@@ -74,10 +75,14 @@ class PackageRecord(Struct, frozen=True, kw_only=True):
     name: str
     version: str
     coverage: dict[str, Coverage]
+    runs: dict[str, Runs] = {}
+    """Whether its GPU features work. Code that is meant for other GPUs does not count against that."""
     oldest_driver: dict[str, Driver] = {}
     advice: dict[str, str] = {}
     """What to do, for the GPUs that were named."""
     installed: bool = False
+    required_by: str | None = None
+    """For a part of a vendor's runtime, the package that brought it, which has its advice."""
     files: tuple[str, ...] = ()
     """Its entries of `libraries`."""
 
@@ -89,6 +94,7 @@ class LocalGpu(Struct, frozen=True, kw_only=True):
     target: str
     driver: Driver | None
     coverage: Coverage
+    runs: Runs = "yes"
     advice: str | None = None
     packages: tuple[PackageRecord, ...] = ()
 
@@ -99,5 +105,8 @@ class Inspection(Report, frozen=True, kw_only=True):
     kernels: tuple[BinaryKernel, ...] = ()
     libraries: tuple[LibraryRecord, ...] = ()
     oldest_driver: dict[str, Driver] = field(default_factory=dict)
+    runs: dict[str, Runs] = field(default_factory=dict)
+    steps: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each GPU, the fewest steps after which it runs."""
     packages: tuple[PackageRecord, ...] = ()
     machine: tuple[LocalGpu, ...] = ()

@@ -1,4 +1,4 @@
-"""The `no-image` findings, and advice for those who install a binary and do not build it.
+"""The `no-image` findings of binaries.
 
 `inspect --coverage` needs no other rule, and starts sooner without the engine.
 """
@@ -8,15 +8,14 @@ from collections.abc import Iterator, Sequence
 
 from launchfit.cpp.names import demangle, short_name
 from launchfit.facts.shortfall import Shortfall
-from launchfit.model.drivers import parse_release
-from launchfit.model.loading import Coverage, Gpu
+from launchfit.model.loading import Gpu
 from launchfit.results.finding import Finding, Severity
+from launchfit.rules.steps import PLATFORMS
 from launchfit.targets import Target
 
 NAME = "no-image"
 
 _KERNELS_NAMED = 3
-_PLATFORMS = {"nvidia": "CUDA", "amd": "ROCm"}
 
 
 def shortfall_findings(shortfalls: Sequence[tuple[Shortfall, Gpu]]) -> Iterator[Finding]:
@@ -33,13 +32,13 @@ def shortfall_findings(shortfalls: Sequence[tuple[Shortfall, Gpu]]) -> Iterator[
             file=shortfall.file,
             message=_message(shortfall, ", ".join(gpu.name for gpu in gpus)),
             notes=tuple(_notes(shortfall, kernels)),
-            help=None if shortfall.covered_by else _help(shortfall, gpus),
+            help=None if shortfall.covered_by or shortfall.excuse else _help(shortfall, gpus),
             instantiations=kernels,
         )
 
 
 def _severity(shortfall: Shortfall, gpu: Gpu) -> Severity:
-    if not gpu.named or shortfall.covered_by:
+    if not gpu.named or shortfall.covered_by or shortfall.excuse:
         return "note"
     return "warning" if shortfall.doubt or shortfall.needs_xnack else "error"
 
@@ -72,8 +71,8 @@ def _notes(shortfall: Shortfall, kernels: Sequence[str]) -> Iterator[str]:
         yield f"missing: {named} and {more:,} more" if more > 0 else f"missing: {named}"
     if shortfall.driver_needed:
         yield f"there it needs {shortfall.driver_needed} or later"
-    if shortfall.doubt:
-        yield shortfall.doubt
+    if remark := shortfall.excuse or shortfall.doubt:
+        yield remark
     if shortfall.covered_by:
         yield f"the alternative {shortfall.covered_by.rpartition('/')[2]} covers this"
 
@@ -82,7 +81,7 @@ def _help(shortfall: Shortfall, gpus: Sequence[Gpu]) -> str:
     if shortfall.host:
         return f"use a build for {gpus[0].host}"
     if shortfall.other_vendor:
-        platform = _PLATFORMS[gpus[0].target.vendor]
+        platform = PLATFORMS[gpus[0].target.vendor]
         return f"it has code only for the other vendor; use a {platform} build, if there is one"
     if shortfall.needs_xnack:
         return "run with HSA_XNACK=1, or build with no xnack setting"
@@ -98,35 +97,3 @@ def flags_for(target: Target) -> str:
     if target.vendor == "amd":
         return f"--offload-arch={target.name}"
     return f"-gencode arch={target.name.replace('sm_', 'compute_')},code={target.name}"
-
-
-def advice(coverage: Coverage, shortfalls: Sequence[Shortfall], gpu: Gpu) -> str | None:
-    """A few words, or None where all is well."""
-    if coverage == "jit":
-        return "expect a slow first start, while the driver compiles it"
-    if coverage == "native" or not shortfalls:
-        return None
-    needed = [each for each in shortfalls if not each.covered_by] or shortfalls
-    proved = [each for each in needed if not each.doubt]
-    if not proved:
-        return "try it; what it lacks may not be needed"
-    if any(each.other_vendor for each in proved):
-        return f"install a {_PLATFORMS[gpu.target.vendor]} build"
-    if any(each.host for each in proved):
-        return f"install a build for {gpu.host}"
-    if drivers := [each.driver_needed for each in proved if each.driver_needed]:
-        return f"update to {max(drivers, key=lambda driver: parse_release(driver.cuda))}"
-    if all(each.needs_xnack for each in proved):
-        return "run with HSA_XNACK=1"
-    return f"install a build with {gpu.name}{_toolkits(proved, gpu)}"
-
-
-def _toolkits(shortfalls: Sequence[Shortfall], gpu: Gpu) -> str:
-    """Packages name their builds by CUDA release."""
-    first, last = gpu.target.first_cuda, gpu.target.last_cuda
-    built = [each.toolkit for each in shortfalls if each.toolkit]
-    if first and built and max(built) < parse_release(first):
-        return f", for CUDA {first} or later"
-    if last and built and min(built) > parse_release(last):
-        return f", for CUDA {last} or earlier"
-    return ""

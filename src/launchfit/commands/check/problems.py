@@ -1,5 +1,6 @@
 """Says what a check could not read, once for each cause."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
@@ -18,6 +19,14 @@ _OTHER_VENDOR = {
     "amd": ("cuda", "cub", "thrust/", "nv/", "mma.h", "cooperative_groups"),
     "nvidia": ("hip", "roc"),
 }
+_FROM_HIPS_HEADER = re.compile(
+    r"(?:undeclared identifier|unknown type name) '?(?:(?:block|thread)Idx|(?:block|grid)Dim|dim3|__hipPush"
+    r"|__launch_bounds__|__syncthreads)"
+)
+_INCLUDE_HIP = (
+    "\nUnlike nvcc, HIP includes no header by itself. "
+    "Add #include <hip/hip_runtime.h>, or pass --hip-flags='-include hip/hip_runtime.h'."
+)
 _HIPIFY = "\nCUDA source must be hipified first."
 
 
@@ -90,12 +99,23 @@ def is_reportable(compilation: Compilation, sound: Sequence[Unit], show: Show, r
 def does_not_compile(unit: Unit, failure: Failure) -> Problem:
     advice = _HIPIFY if unit.vendor == "amd" and _is_the_other_vendors(unit, failure) else ""
     excerpt = diagnostics.excerpt(failure.messages)
+    if _lacks_hips_header(unit, failure) and "'cuda" not in failure.messages:
+        excerpt, advice = excerpt.partition("\n")[0], _INCLUDE_HIP
     return Problem(unit.file, f"it does not compile as {LANGUAGES[unit.vendor]}:\n{excerpt}{advice}")
 
 
 def _is_the_other_vendors(unit: Unit, failure: Failure) -> bool:
     header = diagnostics.missing_header(failure.messages) or ""
-    return _is_foreign(unit.vendor, header) or (unit.vendor == "amd" and "'cuda" in failure.messages)
+    calls_cuda = unit.vendor == "amd" and "'cuda" in failure.messages
+    return _is_foreign(unit.vendor, header) or calls_cuda or _lacks_hips_header(unit, failure)
+
+
+def _lacks_hips_header(unit: Unit, failure: Failure) -> bool:
+    return (
+        unit.vendor == "amd"
+        and bool(_FROM_HIPS_HEADER.search(failure.messages))
+        and not unit.includes("hip_runtime.h")
+    )
 
 
 def by_cause(problems: Iterable[Problem]) -> list[Problem]:

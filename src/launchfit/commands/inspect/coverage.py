@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from launchfit.commands.inspect.purpose import Lack, is_never_launched_from, lack_of
 from launchfit.evidence.binary.library import Image, Library, Module, Package
 from launchfit.evidence.binary.load import load
 from launchfit.evidence.binary.plan import LoadPlan, oldest_release
 from launchfit.facts.shortfall import Shortfall
-from launchfit.model.code import Code, Version
+from launchfit.model.code import Version
 from launchfit.model.drivers import Driver, branch, parse_release
-from launchfit.model.loading import Coverage, Gpu, choose, needs_xnack
+from launchfit.model.loading import Coverage, Gpu, needs_xnack
 from launchfit.results.inspection import COVERAGE_ORDER, LibraryRecord
-from launchfit.targets import known_targets
 
 _BUILD_TAG = re.compile(r"(?<![a-z])(?:cuda|cu|rocm|hip|sm|compute|gfx)[-_.]?v?[0-9][0-9a-f]*(?:[._][0-9]+)*")
 _NUMBER = re.compile(r"\d+")
@@ -35,7 +35,7 @@ def judge_library(plan: LoadPlan) -> Covered:
         if shortfall:
             shortfalls[gpu.name] = shortfall
         driver = _oldest_driver(plan, gpu, (module for module, _ in plan.on(gpu)))
-        if driver and plan.fits_host(gpu):
+        if driver and plan.fits_host(gpu) and not is_never_launched_from(plan.library):
             drivers[gpu.name] = driver
     library = plan.library
     record = LibraryRecord(
@@ -60,30 +60,52 @@ def _judge(plan: LoadPlan, gpu: Gpu) -> tuple[Coverage, Shortfall | None]:
         return "none", Shortfall(file=library.file, coverage="none", architectures=built, host=library.host)
     present = [(module, images[0]) for module, images in plan.on(gpu) if images]
     missing = [module for module, images in plan.on(gpu) if not images]
-    symbols: tuple[str, ...] = ()
-    # Linkers add fatbins with no kernel, which neither help nor harm. Only a mixed library needs a look.
-    if present and missing:
-        missing = [module for module in missing if _symbols(library, module) != ()]
-        if missing and all(_symbols(library, module) == () for module, _ in present):
-            present = []
-        symbols = tuple(dict.fromkeys(s for module in missing for s in _symbols(library, module) or ()))
+    is_bystander = is_never_launched_from(library)
+    # Linkers add fatbins with no kernel, which neither help nor harm.
+    if missing and present and not any(_has_kernels(library, module) for module in missing):
+        missing = []
+    elif missing and not any(_has_kernels(library, module) for module, _ in present):
+        present = []
     only_xnack = [module for module, image in present if needs_xnack(image.code, gpu)]
     if not missing and not only_xnack:
-        compiled = any(image.code.portable and _symbols(library, module) != () for module, image in present)
+        compiled = any(image.code.portable and _has_kernels(library, module) for module, image in present)
         return "jit" if compiled else "native", None
     coverage: Coverage = "partial" if present else "none"
+    lack, needed = _gravest(plan, gpu, missing) if present else ("fault", missing)
+    excuse = None
+    if is_bystander:
+        excuse = "a program that merely runs launches none of its kernels"
+    elif missing and lack == "for others":
+        excuse = "these are meant for other GPUs"
+    elif missing and not present and not any(_has_kernels(library, module) for module in missing):
+        excuse = "it has no kernels"
+    symbols = (symbol for module in needed for symbol in _symbols(library, module) or ())
     return coverage, Shortfall(
         file=library.file,
         coverage=coverage,
-        architectures=_architectures(missing or only_xnack),
-        missing_modules=len(missing),
+        architectures=_architectures(needed or only_xnack),
+        missing_modules=len(needed),
         modules=len(library.modules),
-        missing_symbols=symbols,
-        driver_needed=_oldest_driver(plan, gpu, missing),
+        missing_symbols=tuple(dict.fromkeys(symbols)) if present and not excuse else (),
+        driver_needed=_oldest_driver(plan, gpu, needed),
         needs_xnack=not missing,
         toolkit=plan.toolkit,
-        doubt=_doubt(plan, missing, partial=bool(present)),
+        doubt=_doubt(plan, lack),
+        excuse=excuse,
     )
+
+
+def _gravest(plan: LoadPlan, gpu: Gpu, missing: Sequence[Module]) -> tuple[Lack, Sequence[Module]]:
+    """Returns the gravest lack among the modules that have kernels, and those modules."""
+    lacks = lack_of(plan, gpu, missing)
+    for lack in ("fault", "unsettled"):
+        if found := [each for each in missing if lacks[each] == lack and _has_kernels(plan.library, each)]:
+            return lack, found
+    return "for others", missing
+
+
+def _has_kernels(library: Library, module: Module) -> bool:
+    return _symbols(library, module) != ()
 
 
 def _symbols(library: Library, module: Module) -> tuple[str, ...] | None:
@@ -104,30 +126,15 @@ def _numbers(architecture: str) -> list[int]:
     return [int(digits) for digits in _NUMBER.findall(architecture)]
 
 
-def _doubt(plan: LoadPlan, missing: Sequence[Module], *, partial: bool) -> str | None:
+def _doubt(plan: LoadPlan, lack: Lack) -> str | None:
     if plan.library.problems:
         return "the file is damaged, and the code may be in the part that was lost"
     if any(module.opaque for module in plan.library.modules):
         return "it also holds code of a kind that launchfit cannot read, which may load there"
-    if not partial or not missing:
-        return None
-    # Code for one GPU alone, or code that the library loads by hand.
-    if all(module.section or all(_is_specific(image.code) for image in module.images) for module in missing):
-        return "the library seems to pick its kernels by GPU, so these may never be launched there"
-    if not _some_gpu_loads_all(plan):
-        return "no GPU loads all of its fatbins, so the library probably picks its kernels by GPU"
-    return None
-
-
-def _is_specific(code: Code) -> bool:
-    return code.vendor == "nvidia" and code.architecture.endswith(("a", "f"))
-
-
-def _some_gpu_loads_all(plan: LoadPlan) -> bool:
-    signatures = set(plan.signatures.values()) - {()}
-    return any(
-        all(choose(codes, Gpu(target.name, target), plan.toolkit) for codes in signatures)
-        for target in known_targets()
+    return (
+        "the library may pick its kernels by GPU; a dry run shows whether these are launched"
+        if lack == "unsettled"
+        else None
     )
 
 
@@ -175,9 +182,13 @@ def find_alternatives(plans: Sequence[LoadPlan], judged: Sequence[Covered]) -> l
 def _best(group: Sequence[Covered], gpu: str) -> LibraryRecord | None:
     """Of equally good alternatives, the one for the oldest driver."""
 
-    def badness(record: LibraryRecord) -> tuple[int, Version]:
+    def badness(record: LibraryRecord) -> tuple[int, bool, Version]:
         driver = record.oldest_driver.get(gpu)
-        return -COVERAGE_ORDER.index(record.coverage[gpu]), parse_release(driver.cuda if driver else None)
+        return (
+            -COVERAGE_ORDER.index(record.coverage[gpu]),
+            not driver,
+            parse_release(driver.cuda if driver else None),
+        )
 
     return min((entry.record for entry in group if gpu in entry.record.coverage), key=badness, default=None)
 

@@ -36,7 +36,8 @@ def judge_machine(plans: Sequence[LoadPlan], notices: list[str]) -> tuple[LocalG
                 target=gpu.name,
                 driver=Driver("{}.{}".format(*each.driver), branch(each.driver)) if each.driver else None,
                 coverage=verdicts.coverage[gpu.name],
-                advice=verdicts.advice.get(gpu.name),
+                runs=verdicts.runs[gpu.name],
+                advice="; ".join(verdicts.steps.get(gpu.name, ())) or None,
                 packages=verdicts.packages,
             )
         )

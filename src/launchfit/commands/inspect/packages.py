@@ -1,21 +1,28 @@
-"""From libraries to what people install: each package's coverage, and that of the whole input."""
+"""From libraries to what people install: whether each package runs, and whether the whole input does."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from launchfit.commands.inspect.coverage import Covered, find_alternatives, judge_library, overall
+from launchfit.commands.inspect.purpose import is_for_one_generation
 from launchfit.evidence.binary.library import Package
 from launchfit.evidence.binary.plan import LoadPlan
 from launchfit.facts.shortfall import Shortfall
-from launchfit.model.drivers import Driver
-from launchfit.model.loading import Coverage, Gpu
-from launchfit.results.inspection import LibraryRecord, PackageRecord
-from launchfit.rules.shortfalls import advice
+from launchfit.model.drivers import Driver, parse_release
+from launchfit.model.loading import ARM, Coverage, Gpu, comes_with_arm
+from launchfit.results.inspection import LibraryRecord, PackageRecord, Runs
+from launchfit.rules.steps import steps, together
 
 Groups = list[list[Covered]]
 """Libraries that are all needed, each with its alternatives."""
+
+_COMPILES_FOR_ANY_VENDOR = re.compile(r"(pytorch[-_])?triton([-_]\w+)?|tilelang", re.IGNORECASE)
+_SLOW_START = "expect a slow first start, while the driver compiles it"
 
 
 class Verdicts(Struct):
@@ -23,47 +30,83 @@ class Verdicts(Struct):
     packages: tuple[PackageRecord, ...]
     coverage: dict[str, Coverage]
     oldest_driver: dict[str, Driver]
-    advice: dict[str, str]
+    runs: dict[str, Runs]
+    steps: dict[str, tuple[str, ...]]
     shortfalls: list[tuple[Shortfall, Gpu]]
+
+
+class _Standing(NamedTuple):
+    """It says how one package fares on one GPU."""
+
+    runs: Runs
+    lacks: list[Shortfall]
 
 
 def judge_coverage(plans: Sequence[LoadPlan], gpus: Sequence[Gpu], first_input: str) -> Verdicts:
     judged = [judge_library(plan) for plan in plans]
     groups = find_alternatives(plans, judged)
+    _excuse_separate_libraries(plans, judged)
     # A cache is filled again on another GPU, so what it lacks is no fault.
     shipped = [group for group in groups if not all(entry.record.cache for entry in group)]
     owned = _by_package(shipped)
+    foreign = {
+        (package, gpu.name): (_other_vendors(package, owned, gpu, first_input), gpu)
+        for package, own in owned.items()
+        for gpu in gpus
+        if not (_serves(own, gpu) or _compiles(package))
+    }
     shortfalls = [
         (entry.shortfalls[gpu.name], gpu)
         for entry in judged
         for gpu in gpus
         if gpu.name in entry.shortfalls and not entry.record.cache
     ]
-    foreign = {
-        (package, gpu.name): (_other_vendors(package, owned, gpu, first_input), gpu)
-        for package, own in owned.items()
-        for gpu in gpus
-        if not _serves(own, gpu)
-    }
-    shortfalls += foreign.values()
     lacking = {gpu.name for shortfall, gpu in foreign.values() if not shortfall.covered_by}
     verdicts = {
         gpu.name: overall(shipped or groups, gpu.name, lacking=gpu.name in lacking) for gpu in gpus if plans
     }
-    packages = [
-        _record(package, own, gpus, [pair for (owner, _), pair in foreign.items() if owner == package])
-        for package, own in owned.items()
-        if package
-    ]
-    coverage = {name: kind for name, (kind, _) in verdicts.items()}
+    standings = {
+        gpu.name: {
+            package: _Standing("no", [absent[0]])
+            if (absent := foreign.get((package, gpu.name)))
+            else _standing(own, gpu)
+            for package, own in owned.items()
+        }
+        for gpu in (gpus if plans else ())
+    }
+    packages = [_record(package, own, gpus, standings) for package, own in owned.items() if package]
     return Verdicts(
         libraries=tuple(entry.record for entry in judged),
         packages=tuple(sorted(packages, key=lambda each: (each.name.lower(), each.version))),
-        coverage=coverage,
+        coverage={name: kind for name, (kind, _) in verdicts.items()},
         oldest_driver={name: driver for name, (_, driver) in verdicts.items() if driver},
-        advice=dict(_advice(gpus, coverage, shortfalls)) if shipped else {},
-        shortfalls=shortfalls,
+        runs={name: _of_the_whole(own) for name, own in standings.items()},
+        steps={
+            gpu.name: found for gpu in gpus if (found := steps(_by_choice(standings.get(gpu.name, {})), gpu))
+        },
+        shortfalls=[*shortfalls, *foreign.values()],
     )
+
+
+def _compiles(package: Package | None) -> bool:
+    return bool(package and _COMPILES_FOR_ANY_VENDOR.fullmatch(package.name))
+
+
+def _excuse_separate_libraries(plans: Sequence[LoadPlan], judged: Sequence[Covered]) -> None:
+    siblings = defaultdict(list)
+    for plan in plans:
+        siblings[plan.library.package].append(plan)
+    for plan, entry in zip(plans, judged, strict=True):
+        # Of alternatives, one must load.
+        if (
+            entry.shortfalls
+            and not entry.record.alternative_of
+            and is_for_one_generation(plan, siblings[entry.package])
+        ):
+            for name, shortfall in entry.shortfalls.items():
+                if shortfall.coverage == "none" and not (shortfall.host or shortfall.driver_needed):
+                    excuse = "it is a separate library for other GPUs; what only it does is missing there"
+                    entry.shortfalls[name] = replace(shortfall, excuse=excuse)
 
 
 def _by_package(groups: Groups) -> dict[Package | None, Groups]:
@@ -106,31 +149,93 @@ def _other_vendors(
     )
 
 
+def _standing(groups: Groups, gpu: Gpu) -> _Standing:
+    """Of each group's alternatives, the one that is easiest to mend counts."""
+    lacks: list[Shortfall] = []
+    parts: list[Runs] = []
+    for group in groups:
+        own = [_lack(entry, gpu) for entry in group if gpu.name in entry.record.coverage]
+        if lack := min(own, key=_trouble, default=None):
+            lacks.append(lack)
+            parts.append(
+                "no" if lack.coverage == "none" and not (lack.doubt or lack.needs_xnack) else "partly"
+            )
+        elif any(entry.record.coverage.get(gpu.name, "none") != "none" for entry in group):
+            parts.append("yes")
+    return _Standing(together(parts), lacks)
+
+
+def _lack(entry: Covered, gpu: Gpu) -> Shortfall | None:
+    record = entry.record
+    if comes_with_arm(gpu.target) and record.host not in (None, ARM):
+        return Shortfall(
+            file=record.file, coverage="none", architectures=record.architectures, host=record.host
+        )
+    shortfall = entry.shortfalls.get(gpu.name)
+    return None if shortfall is None or shortfall.excuse else shortfall
+
+
+def _trouble(lack: Shortfall | None) -> tuple[int, tuple[int, int]]:
+    if lack is None:
+        return 0, (0, 0)
+    if lack.driver_needed:
+        return 2, parse_release(lack.driver_needed.cuda)
+    return 1 if lack.doubt or lack.needs_xnack else 3 if lack.coverage == "partial" else 4, (0, 0)
+
+
+def _choice(package: Package | None) -> str:
+    return package.chosen_as or package.name if package and package.installed else ""
+
+
+def _by_choice(standings: dict[Package | None, _Standing]) -> dict[str, list[Shortfall]]:
+    lacking: dict[str, list[Shortfall]] = defaultdict(list)
+    for package, standing in standings.items():
+        lacking[_choice(package)] += (
+            each for each in standing.lacks if not (each.other_vendor and each.covered_by)
+        )
+    return lacking
+
+
+def _of_the_whole(standings: dict[Package | None, _Standing]) -> Runs:
+    """A package that does not run takes with it those that came with it."""
+    choices: dict[str, list[Runs]] = defaultdict(list)
+    broken = set()
+    for package, standing in standings.items():
+        if not any(each.other_vendor and each.covered_by for each in standing.lacks):
+            choices[_choice(package)].append(standing.runs)
+            broken |= {package.name} if package and standing.runs == "no" else set()
+    return together("no" if name in broken else together(own) for name, own in choices.items())
+
+
 def _record(
-    package: Package, groups: Groups, gpus: Sequence[Gpu], foreign: Sequence[tuple[Shortfall, Gpu]]
+    package: Package,
+    groups: Groups,
+    gpus: Sequence[Gpu],
+    standings: dict[str, dict[Package | None, _Standing]],
 ) -> PackageRecord:
     verdicts = {gpu.name: overall(groups, gpu.name) for gpu in gpus}
-    coverage = {name: kind for name, (kind, _) in verdicts.items()}
-    entries = _entries(groups)
-    own = [
-        (entry.shortfalls[gpu.name], gpu) for entry in entries for gpu in gpus if gpu.name in entry.shortfalls
-    ]
+    coverage: dict[str, Coverage] = {
+        gpu.name: "jit" if _compiles(package) and not _serves(groups, gpu) else verdicts[gpu.name][0]
+        for gpu in gpus
+    }
+    advice = {}
+    for gpu in (each for each in gpus if each.named and not package.chosen_as):
+        lacks = (
+            _by_choice(standings[gpu.name])[package.name]
+            if package.installed
+            else standings[gpu.name][package].lacks
+        )
+        is_slow = verdicts[gpu.name][0] == "jit"
+        if words := "; ".join(steps({"": lacks}, gpu)) or (_SLOW_START if is_slow else None):
+            advice[gpu.name] = words
     return PackageRecord(
         name=package.name,
         version=package.version,
         coverage=coverage,
+        runs={gpu.name: standings[gpu.name][package].runs for gpu in gpus},
         oldest_driver={name: driver for name, (_, driver) in verdicts.items() if driver},
-        advice=dict(_advice(gpus, coverage, [*own, *foreign])),
+        advice=advice,
         installed=package.installed,
-        files=tuple(sorted(entry.record.file for entry in entries)),
+        required_by=package.chosen_as,
+        files=tuple(sorted(entry.record.file for entry in _entries(groups))),
     )
-
-
-def _advice(
-    gpus: Sequence[Gpu], coverage: dict[str, Coverage], shortfalls: Sequence[tuple[Shortfall, Gpu]]
-) -> Iterator[tuple[str, str]]:
-    for gpu in gpus:
-        if gpu.named and gpu.name in coverage:
-            own = [shortfall for shortfall, on in shortfalls if on.name == gpu.name]
-            if words := advice(coverage[gpu.name], own, gpu):
-                yield gpu.name, words

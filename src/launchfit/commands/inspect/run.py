@@ -137,6 +137,8 @@ def _coverage_report(
         findings=tuple(shortfall_findings(shortfalls)),
         coverage=verdicts.coverage,
         oldest_driver=verdicts.oldest_driver,
+        runs=verdicts.runs,
+        steps=verdicts.steps,
         libraries=verdicts.libraries,
         packages=verdicts.packages,
     )

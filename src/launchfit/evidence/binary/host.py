@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from struct import Struct
 from typing import NamedTuple
 
+import stringzilla
+
 from launchfit.evidence.binary import amdgpu, bundle, cubin, elf, fatbin
 from launchfit.evidence.binary.library import Image, Library, Module
 from launchfit.evidence.binary.limits import ITEM_COST, MIB, Damaged
@@ -144,11 +146,11 @@ def search(window: Window, start: int, limit: int, section: str | None, library:
 
 def _occurrences(chunk: bytes, window: Window) -> Iterator[tuple[int, _Format]]:
     for entry in _FORMATS:
-        found = chunk.find(entry.magic)
+        found = stringzilla.find(chunk, entry.magic)
         while 0 <= found < _CHUNK:
             window.allowance.spend(ITEM_COST)
             yield found, entry
-            found = chunk.find(entry.magic, found + 1)
+            found = stringzilla.find(chunk, entry.magic, found + 1)
 
 
 def _read_module(

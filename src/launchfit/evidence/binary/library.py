@@ -39,6 +39,8 @@ class Package(Struct, frozen=True):
     """Its archive, or the folder that it was installed into."""
     installed: bool
     """Whether it lies among others in an environment."""
+    chosen_as: str | None = None
+    """For a part of a vendor's runtime, the package that needs it."""
 
 
 class Module(Struct, eq=False):

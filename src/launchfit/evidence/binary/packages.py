@@ -11,11 +11,13 @@ import msgspec
 from launchfit.evidence.binary.inputs import InputFile, read_metadata
 from launchfit.evidence.binary.library import Library, Package
 from launchfit.evidence.binary.limits import Damaged
+from launchfit.evidence.binary.requirements import choices
 
 _PYTHON = (".dist-info/METADATA", ".egg-info/PKG-INFO")
 _CONDA_INSTALLED = re.compile(r"/conda-meta/[^/]+\.json\Z")
 _CONDA_PACKED = "/info/index.json"
 _FIELD = re.compile(r"^(Name|Version): *(\S+)", re.MULTILINE)
+_REQUIRES = re.compile(r"^Requires-Dist: *(.*)", re.MULTILINE)
 _EDITABLE = re.compile(r'"editable"\s*:\s*true')
 _WITH_SYSTEM_PACKAGES = re.compile(r"^include-system-site-packages\s*=\s*true", re.MULTILINE | re.IGNORECASE)
 
@@ -24,6 +26,7 @@ class _CondaRecord(msgspec.Struct):
     name: str
     version: str
     files: list[str] = []
+    depends: list[str] = []
 
 
 class _Claim(NamedTuple):
@@ -33,6 +36,7 @@ class _Claim(NamedTuple):
     version: str
     root: str
     paths: frozenset[str]
+    requires: Sequence[str] = ()
 
     def depth(self, file: str) -> int:
         """How exactly it names the file; negative if it does not."""
@@ -57,12 +61,14 @@ def assign_packages(
     claims = list(_claims(files, container))
     if packed and len(claims) == 1 and claims[0].root == container.file:
         claims = [claims[0]._replace(paths=frozenset([""]))]
-    for library in libraries:
-        if library.modules and not library.package and claims:
-            claim = max(claims, key=lambda each: each.depth(library.file))
-            if claim.depth(library.file) >= 0:
-                installed = not packed and len(claims) > 1
-                library.package = Package(claim.name, claim.version, claim.root, installed)
+    unowned = (library for library in libraries if library.modules and not library.package and claims)
+    nearest = {library: max(claims, key=lambda each: each.depth(library.file)) for library in unowned}
+    owners = {library: claim for library, claim in nearest.items() if claim.depth(library.file) >= 0}
+    installed = not packed and len(claims) > 1
+    requirements = {claim.name: claim.requires for claim in claims if installed}
+    chosen = choices(requirements, {claim.name for claim in owners.values()})
+    for library, claim in owners.items():
+        library.package = Package(claim.name, claim.version, claim.root, installed, chosen.get(claim.name))
 
 
 def _claims(files: Mapping[str, InputFile], container: Library) -> Iterator[_Claim]:
@@ -81,13 +87,14 @@ def _claims(files: Mapping[str, InputFile], container: Library) -> Iterator[_Cla
     for path in conda:
         if record := _conda_record(files[path], container, strict=True):
             root = posixpath.dirname(posixpath.dirname(path))
-            yield _Claim(record.name, record.version, root, frozenset(record.files))
+            yield _Claim(record.name, record.version, root, frozenset(record.files), record.depends)
 
 
 def _python_claim(files: Mapping[str, InputFile], metadata: str, container: Library) -> Iterator[_Claim]:
     folder = posixpath.dirname(metadata)
     root, spelt = posixpath.split(folder.rpartition(".")[0])
-    fields = dict(reversed(_FIELD.findall(_text(files, metadata, container))))
+    text = _text(files, metadata, container)
+    fields = dict(reversed(_FIELD.findall(text)))
     name, _, version = spelt.partition("-")
     name, version = fields.get("Name", name), fields.get("Version", version)
     if _EDITABLE.search(_text(files, f"{folder}/direct_url.json", container)):
@@ -100,7 +107,9 @@ def _python_claim(files: Mapping[str, InputFile], metadata: str, container: Libr
         container.complain(f"{folder}/RECORD", Damaged(f"cannot be read: {error}"))
         return
     paths = paths or _text(files, f"{folder}/top_level.txt", container).split() or [spelt.partition("-")[0]]
-    yield _Claim(name, version, root, frozenset(path.replace("\\", "/") for path in paths))
+    yield _Claim(
+        name, version, root, frozenset(path.replace("\\", "/") for path in paths), _REQUIRES.findall(text)
+    )
 
 
 def _conda_record(file: InputFile, container: Library, *, strict: bool) -> _CondaRecord | None:

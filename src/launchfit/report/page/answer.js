@@ -23,6 +23,11 @@ const LISTS = {
   unknown: launchList("unknown", withOutcome("unknown")),
   conditional: launchList("of them safe within a limit", isConditional),
   library: launchList("more inside libraries", withOutcome("library")),
+  differences: {
+    title: (count) => `${counted(count, "difference")} from ${report.compared_with}`,
+    items: (at) => report.differences.filter((each) => at == null || each.target === columns[at].name),
+    card: (each) => differenceCard(each),
+  },
 };
 
 function drawChips() {
@@ -36,25 +41,21 @@ function drawChips() {
     report.problems.length > 0 && link({ ...NO_KERNEL, list: "findings" }, { class: "chip error" }, "some input was not analysed"),
     chip("findings", "", true),
     SEVERITIES.map((level) => chip(level, level)),
+    report.compared_with != null && chip("differences", "", true),
     report.launches.length > 0 && [
       html("span", { class: "faint" }, "\u2002Launches:"),
       chip("safe", "good", true), chip("fails", "", true), chip("unknown", "", true), chip("conditional", ""), chip("library", ""),
     ]);
 }
 
-const COVERAGE = {
-  native: "its machine code loads", jit: "it loads, but the driver has to compile some of it",
-  partial: "some of its code does not load", none: "none of its code loads",
-};
+const MARKED = ["native", "jit", "partial", "none", "yes", "partly", "no"];
 
-function gpuSentence() {
+function sentences() {
   const name = view.named?.name ?? columns[view.gpu]?.name, product = view.named?.product ?? columns[view.gpu]?.products;
-  const gpu = product ? `${name} (${product})` : name, coverage = report.coverage[name], driver = report.oldest_driver?.[name];
-  if (!name || (view.gpu != null && !coverage)) return "";
-  if (view.gpu == null) return `${gpu} was not judged. Add it with -t.`;
-  const needs = driver ? ` It needs ${driver.branch ? `driver ${driver.branch}` : "a driver for"} (CUDA ${driver.cuda}) or later.` : "";
-  if (answer.device_code_only.includes(name)) return `It does not run on ${gpu}: it has device code for it, but no host code for Arm.`;
-  return `On ${gpu}, ${COVERAGE[coverage]}.${needs}`;
+  const gpu = product ? `${name} (${product})` : name;
+  if (!name) return answer.verdict_lines;
+  if (view.gpu == null) return [`${gpu} was not judged. Add it with -t.`];
+  return Object.hasOwn(answer.verdicts, name) ? [`On ${gpu} ${answer.verdicts[name]}.`] : [];
 }
 
 function answerTable([titles, ...rows]) {
@@ -62,7 +63,9 @@ function answerTable([titles, ...rows]) {
   const head = (title, index) => gpus[index] == null ? title : link(
     { gpu: gpus[index] === view.gpu ? "" : title, on: null, q: view.named ? "" : state.q },
     { title: columns[gpus[index]].products }, title, html("small", {}, columns[gpus[index]].product));
-  const cell = (text, index) => html("td", { class: `${mark(index)} ${gpus[index] != null && Object.hasOwn(COVERAGE, text) ? text : ""}` }, text);
+  // Device code that no host code can launch there is not shown as good.
+  const kind = (text, index) => (answer.device_code_only.includes(titles[index]) && text !== "yes" ? "none" : text);
+  const cell = (text, index) => html("td", { class: `${mark(index)} ${gpus[index] != null && MARKED.includes(text) ? kind(text, index) : ""}` }, text);
   return html("table", {},
     html("tr", {}, titles.map((title, index) => html("th", { class: mark(index) }, head(title, index)))),
     rows.map((row) => html("tr", {}, row.map(cell))));
@@ -80,11 +83,8 @@ function unknownReasons() {
 function drawAnswer() {
   const assumed = Object.entries(report.summary.assumptions ?? {})
     .map(([name, count]) => `${counted(count, "proof")} assume${count === 1 ? "s" : ""} ${assumption(name)}.`);
-  const advice = (report.packages ?? []).flatMap((each) => Object.entries(each.advice)
-    .filter(([gpu]) => view.gpu == null || gpu === columns[view.gpu].name)
-    .map(([gpu, words]) => `${each.name} on ${gpu}: ${words}`));
-  byId("sentence").textContent = gpuSentence();
+  refill("sentence", sentences().map((each) => html("p", {}, each)));
   refill("tables", answer.tables.map(answerTable));
-  refill("remarks", [...answer.remarks, ...advice, ...unknownReasons(), ...assumed].map((each) => html("p", {}, each)));
+  refill("remarks", [...answer.remarks, ...unknownReasons(), ...assumed].map((each) => html("p", {}, each)));
   drawChips();
 }

@@ -1,6 +1,7 @@
 // One finding, one launch, or some lines of source.
 
 const PAGE_OF_CARDS = 50;
+const clipped = (text) => (text.length > 300 ? `${text.slice(0, 200)} … ${text.slice(-90)}` : text);
 const faint = (...children) => html("p", { class: "faint" }, children);
 const assumption = (name) => `${name}${Object.hasOwn(data.assumptions, name) ? `: ${data.assumptions[name]}` : ""}`;
 
@@ -23,13 +24,18 @@ function findingCard(finding, linked) {
   const related = finding.related.filter(isElsewhere(finding)).map((each) => html("div", { class: "related" },
     faint(`${place(each.file, each.line)}: ${each.message}`), each.message !== "defined here" && sourceLines(each.file, each.line, 0, 0)));
   return html("div", { class: `card finding ${finding.severity}` },
-    html("p", {}, html("span", { class: "rule" }, `${finding.severity}[${finding.rule}] `), finding.message),
+    html("p", {}, html("span", { class: "rule" }, `${finding.severity}[${finding.rule}] `), clipped(finding.message)),
     finding.file && faint(place(finding.file, finding.line)),
     sourceLines(finding.file, finding.line, 1, 1),
     html("ul", {}, [finding.label, ...finding.notes].filter(Boolean).map((note) => html("li", {}, note))),
     related,
     finding.help && html("p", { class: "help" }, html("b", {}, "help: "), finding.help),
-    linked && finding.rows.length > 0 && link(ofRow(finding.rows[0]), {}, "Show the kernel"));
+    linked && finding.rows.length > 0 && link(ofRow(rowOf(finding), columnOf(finding.targets[0])), {}, "Show the kernel"));
+}
+
+function differenceCard({ target, kind, file, line, text }) {
+  return html("div", { class: "card difference" },
+    html("p", {}, html("span", { class: "rule" }, `${kind} on ${target} `), text), file && faint(place(file, line)), sourceLines(file, line, 0, 0));
 }
 
 function threadsText({ min, max }) {
@@ -71,7 +77,7 @@ function launchCard(launch, linked) {
     return names.length > 0 && html("p", { class: `verdict ${word}` }, html("b", {}, `${word}: `), names.join(", "));
   });
   return html("div", { class: "card launch-card" },
-    linked && launch.rows.length > 0 && html("p", { class: "kernel" }, link(ofRow(launch.rows[0]), {}, launch.rows[0].name.slice(0, 400))),
+    linked && launch.rows.length > 0 && html("p", { class: "kernel" }, link(ofRow(launch.rows[0]), {}, clipped(launch.rows[0].name))),
     html("p", {}, threadsText(launch.threads), launch.line && html("span", { class: "faint" }, ` at ${place(launch.file, launch.line)}`)),
     sourceLines(launch.file, launch.line, 1, 1),
     verdicts,

@@ -1,5 +1,6 @@
 // The heat map. Only the rows in view exist.
 
+const RUNS = { yes: "runs", partly: "in part", no: "no" };
 const ROW_HEIGHT = 26, TALLEST_TRACK = 8e6;
 const scroller = byId("scroller");
 let ordered = [], shown = [];
@@ -19,11 +20,12 @@ function sortRows() {
 }
 
 function filterRows() {
-  const words = view.named ? [] : state.q.split(/\s+/).filter(Boolean);
-  const patterns = words.map((word) => new RegExp(word.replace(/[^\w]/g, "\\$&"), "i"));
+  const patterns = view.words.map((word) => new RegExp(word.replace(/[^\w]/g, "\\$&"), "i"));
   const test = FILTERS[state.show], on = view.gpu == null ? everyColumn : [view.gpu];
   const passes = (row) => (state.show === "all" && view.gpu == null) || on.some((at) => test(row, at));
-  shown = ordered.filter((row) => passes(row) && patterns.every((each) => each.test(row.name) || each.test(row.file)));
+  shown = ordered.filter((row) => passes(row) && patterns.every((each) => each.test(row.name) || each.test(row.file) || each.test(row.package)));
+  byId("nothing").hidden = shown.length > 0;
+  byId("nothing").textContent = kernels.length ? "No kernel matches. Show everything, or try fewer words." : "The report lists no kernel.";
   const all = counted(kernels.length, "kernel");
   byId("count").textContent = shown.length === kernels.length ? all : `${number(shown.length)} of ${all}`;
   byId("track").style.height = `${Math.min(shown.length * ROW_HEIGHT, TALLEST_TRACK)}px`;
@@ -37,8 +39,8 @@ function drawHead() {
     return html("button", { id: `head-${key}`, class: `${kind} ${marks}`, role: "columnheader", title, click }, children);
   };
   refill("head", button("name", "name", "Sort by name", "Kernel"), columns.map((column) => {
-    const coverage = report.coverage[column.name];
-    return button(column.name, "cell", column.products, column.name, html("small", { class: coverage ?? "" }, coverage ?? column.product));
+    const runs = report.runs?.[column.name];
+    return button(column.name, "cell", column.products, column.name, html("small", { class: runs ?? "" }, RUNS[runs] ?? column.product));
   }));
   if (view.gpu != null) scroller.scrollLeft = byId("head").children[view.gpu + 1].offsetLeft - scroller.clientWidth + 90;
 }
@@ -60,8 +62,9 @@ function drawRows() {
 function drawRow(row) {
   const name = row.name.slice(0, 400).replaceAll("(anonymous namespace)::", "");
   const [, , own, rest] = name.match(/^((?:\w+::)*)([^<(]*)(.*)$/s);
-  const origin = namesakes.get(row.name).length > 1 && html("em", {}, `${row.label} `);
-  const label = html("div", { class: "name", role: "rowheader", title: `${name}\n${row.file}` }, origin, own, html("span", {}, rest));
+  const origin = namesakes.get(row.name).length > 1 && html("em", {}, row.label);
+  const label = html("div", { class: "name", role: "rowheader", title: `${name}\n${row.file}` },
+    html("b", {}, own, html("span", {}, rest)), origin);
   const attributes = { class: `row ${row === view.row ? "chosen" : ""}`, role: "row", click: () => go(ofRow(row)) };
   return html("div", attributes, label, everyColumn.map((at) => drawCell(row, at)));
 }

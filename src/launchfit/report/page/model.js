@@ -1,6 +1,5 @@
 // The report as rows of kernels, and what can be asked of them. `at` is the index of a GPU's column.
 
-const data = JSON.parse(byId("data").textContent);
 const { answer, columns, cells, curves, files, report } = data;
 const FINE = 0, UNKNOWN = 1, WARNING = 2, ERROR = 3;
 const STATES = ["", "unknown", "warning", "error"];
@@ -16,7 +15,7 @@ for (const each of [...report.findings, ...report.launches]) each.rows = [];
 report.launches.forEach((launch, index) => (launch.loads = data.loads[index].map((at) => data.load_pool[at])));
 const kernels = data.rows.map(([name, file, line, own, findings, launches]) => {
   const row = {
-    name, line, file: files[file], label: data.file_labels[file], cells: own.map((at) => cells[at]),
+    name, line, file: files[file], label: data.file_labels[file], package: data.file_packages[file], cells: own.map((at) => cells[at]),
     findings: findings.map((at) => report.findings[at]), launches: launches.map((at) => report.launches[at]),
   };
   row.states = everyColumn.map((at) => stateOf(row, at));
@@ -28,8 +27,17 @@ const kernels = data.rows.map(([name, file, line, own, findings, launches]) => {
 const namesakes = new Map();
 for (const row of kernels) namesakes.set(row.name, [...(namesakes.get(row.name) ?? []), row]);
 
+// A finding names the instantiation that it speaks of, and lists others that are like it.
+const rowOf = (finding) => finding.rows.find((row) => row.name === finding.kernel) ?? finding.rows[0];
+
 function hasRoomier(row, at) {
   return everyColumn.some((on) => working(row, on)?.max_threads > (working(row, at)?.max_threads ?? Infinity));
+}
+
+// The roomier GPU that a finding compares with need not be a column.
+function hasNoCeiling(row, at) {
+  const cell = working(row, at), isRoomiest = everyColumn.some((on) => working(row, on)?.max_threads < cell?.max_threads) && !hasRoomier(row, at);
+  return !cell || cell.max_threads >= (cell.launch_bound ?? 1024) || isRoomiest;
 }
 
 function stateOf(row, at) {
@@ -38,7 +46,7 @@ function stateOf(row, at) {
   // A finding lists the targets of all its instantiations, so this one's own facts come first.
   const cleared = (each) => verdicts.length
     ? each.argument && verdicts.every((verdict) => verdict === "safe")
-    : answer.command === "inspect" && each.rule === "registers" && !hasRoomier(row, at);
+    : answer.command === "inspect" && each.rule === "registers" && hasNoCeiling(row, at);
   const levels = found.filter((each) => !cleared(each)).map((each) => each.severity);
   if (levels.includes("error")) return ERROR;
   if (levels.includes("warning")) return WARNING;

@@ -19,6 +19,9 @@ function draw() {
   if (moved) byId("detail").scrollTop = 0;
   if (view.row && (moved || refiltered)) reveal(view.row);
   drawRows();
+  // In a narrow window the panel lies over the lower half, so the map moves into the upper.
+  if (view.row && moved && matchMedia("(max-width: 900px)").matches) scroller.scrollIntoView();
+  byId("everything").hidden = address({}) === "#";
   for (const [id, key] of Object.entries(CONTROLS)) byId(id).value = key === "gpu" ? columns[view.gpu]?.name ?? "" : state[key];
   if (byId("search").value !== state.q) byId("search").value = state.q;
   if (!focused.isConnected) (byId(focused.id) ?? region)?.focus();
@@ -50,6 +53,7 @@ byId("search").addEventListener("input", ({ target }) => go({ q: target.value, o
 byId("show").addEventListener("change", ({ target }) => go({ show: target.value }));
 byId("metric").addEventListener("change", ({ target }) => go({ cells: target.value }));
 byId("gpu").addEventListener("change", ({ target }) => go({ gpu: target.value, on: null, q: view.named ? "" : state.q }));
+byId("everything").addEventListener("click", (event) => { event.preventDefault(); go(DEFAULTS); });
 scroller.addEventListener("scroll", drawRows);
 new ResizeObserver(drawRows).observe(scroller);
 addEventListener("keydown", onKey);

@@ -17,6 +17,7 @@ function listPanel() {
     !isFirst && link({ list: DEFAULTS.list }, {}, "← All findings"),
     state.kernel !== null && html("p", {}, "The kernel of this link is not in the report."),
     isFirst && problems.length > 0 && [html("h3", {}, "Not analysed"), problems],
+    isFirst && report.compared_with != null && link({ list: "differences" }, {}, `What differs from ${report.compared_with} →`),
     html("h3", {}, list.title(items.length) + (view.gpu == null ? "" : ` on ${columns[view.gpu].name}`)),
     isFirst && kernels.length > 0 && faint("Choose a kernel for its figures, source and occupancy."),
     paged(items, list.card),

@@ -4,7 +4,7 @@ const DEFAULTS = { kernel: null, file: null, on: null, gpu: "", q: "", show: "al
 const NO_KERNEL = { kernel: null, file: null, on: null };
 let state = { ...DEFAULTS };
 // What follows from the state.
-const view = { gpu: null, named: null, row: null, column: 0 };
+const view = { gpu: null, named: null, words: [], row: null, column: 0 };
 
 const columnOf = (name) => { const at = columns.findIndex((each) => each.name === name); return at < 0 ? null : at; };
 const ofRow = (row, at) => ({
@@ -22,8 +22,14 @@ function readAddress() {
   if (!Object.hasOwn(FILTERS, state.show)) state.show = DEFAULTS.show;
   if (!Object.hasOwn(METRICS, state.cells)) state.cells = DEFAULTS.cells;
   const named = gpuNamed(state.q), words = state.q.trim().toLowerCase();
-  // A word as short as "t4" is more likely a part of a kernel's name, if there is such a kernel.
-  view.named = named && !(words.length < 4 && kernels.some((row) => row.name.toLowerCase().includes(words))) ? named : null;
+  // "t4" and "sm90" are more likely parts of a kernel's name, if there is such a kernel. "sm_90" is the GPU.
+  const mayBeKernel = named && (words.length < 4 || /^sm\d+[af]?$/.test(words));
+  view.named = mayBeKernel && kernels.some((row) => row.name.toLowerCase().includes(words)) ? null : named;
+  view.words = view.named ? [] : words.split(/\s+/).filter(Boolean);
+  // Among several words, one may be the GPU.
+  const isGpu = (word) => view.words.length > 1 && word.length > 3 && !/^sm\d/.test(word) && columnOf(gpuNamed(word)?.name) != null;
+  const gpuWord = view.words.find(isGpu);
+  if (gpuWord) [view.named, view.words] = [gpuNamed(gpuWord), view.words.filter((word) => word !== gpuWord)];
   view.gpu = columnOf(view.named?.name ?? state.gpu);
   view.row = namesakes.get(state.kernel)?.find((row) => state.file === null || row.file === state.file) ?? null;
   view.column = columnOf(state.on) ?? view.gpu ?? (view.row ? worstColumn(view.row) : 0);

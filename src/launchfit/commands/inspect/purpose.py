@@ -1,0 +1,89 @@
+"""Tells code that a GPU lacks from code that is meant for other GPUs, by what each module is built for."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import Literal
+
+from launchfit.evidence.binary.library import Library, Module
+from launchfit.evidence.binary.plan import LoadPlan
+from launchfit.model.code import Code, Version
+from launchfit.model.loading import Gpu, base_name, choose
+from launchfit.targets import Target
+from launchfit.targets.known import known_target
+
+Lack = Literal["fault", "unsettled", "for others"]
+Signature = tuple[Code, ...]
+
+_PROFILER = re.compile(r"lib(cupti|nvperf|checkpoint|pcsampling|proton|rocprof|roctracer)[^/]*$")
+_ARCHITECTURE_TAG = re.compile(
+    r"(?<![a-z0-9])(?:(?:sm|compute|gfx)_?[0-9][0-9a-f]+|[0-9]{2,3}[af])(?![a-z0-9])"
+)
+
+
+def is_never_launched_from(library: Library) -> bool:
+    """A profiler's helper runs only under that profiler, and an environment loads no static library."""
+    is_archive = library.file.endswith(".a") and library.package is not None and library.package.installed
+    return is_archive or (library.package is not None and bool(_PROFILER.search(library.file)))
+
+
+def lack_of(plan: LoadPlan, gpu: Gpu, missing: Sequence[Module]) -> dict[Module, Lack]:
+    """Returns why each module is missing, in a library of which the GPU loads other modules."""
+    every = frozenset(plan.signatures.values()) - {()}
+    lacks = {
+        codes: _lack(codes, every, gpu.target, plan.toolkit)
+        for codes in {plan.signatures[each] for each in missing}
+    }
+    with_any_driver = Gpu(gpu.target.name, gpu.target)
+    held_back = {codes for codes in lacks if choose(codes, with_any_driver, plan.toolkit)}
+
+    def lack(module: Module) -> Lack:
+        if plan.signatures[module] in held_back:
+            return "fault"
+        # A library that loads a module by hand has its own way to choose.
+        return "for others" if module.section else lacks[plan.signatures[module]]
+
+    return {module: lack(module) for module in missing}
+
+
+@cache
+def _lack(codes: Signature, every: frozenset[Signature], target: Target, toolkit: Version | None) -> Lack:
+    def loads(signature: Signature, on: Target) -> bool:
+        return bool(choose(signature, Gpu(on.name, on), toolkit))
+
+    others = _built_for(every) - {target}
+    if all(loads(codes, other) for other in others):
+        # Where the library has machine code for only one other GPU, that may well be this module's purpose.
+        return "fault" if len(others) > 1 or not any(map(_is_specific, codes)) else "unsettled"
+    majors = {each.compute_capability[0] for each in _built_for([codes])}
+    has_its_own = any(
+        loads(each, target) and not all(loads(each, other) for other in others) for each in every
+    )
+    # A module for several generations, which leaves out one of these or a later GPU, may have forgotten it.
+    newest = max(each.compute_capability[0] for each in _built_for(every))
+    is_passed_over = len(majors) > 1 and min(majors) <= target.compute_capability[0] and newest in majors
+    return "unsettled" if is_passed_over and not has_its_own else "for others"
+
+
+def _is_specific(code: Code) -> bool:
+    return code.vendor == "nvidia" and code.architecture.endswith(("a", "f"))
+
+
+def _built_for(signatures: Collection[Signature]) -> set[Target]:
+    names = {base_name(code.architecture) for codes in signatures for code in codes if not code.portable}
+    return set(filter(None, map(known_target, names)))
+
+
+def is_for_one_generation(plan: LoadPlan, siblings: Sequence[LoadPlan]) -> bool:
+    """Says whether a package has split off a library for one generation, beside others for the rest."""
+
+    def generations(each: LoadPlan) -> set[int]:
+        return {target.compute_capability[0] for target in _built_for(set(each.signatures.values()))}
+
+    own = generations(plan)
+    is_tagged = bool(_ARCHITECTURE_TAG.search(plan.library.file.rpartition("/")[2].lower()))
+    return (
+        len(own) == 1
+        and bool(plan.library.package)
+        and (is_tagged or any(generations(each) - own for each in siblings))
+    )

@@ -1,0 +1,65 @@
+"""Whether what a user has installed runs on a GPU, and the fewest steps that mend it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from launchfit.facts.shortfall import Shortfall
+from launchfit.model.drivers import Driver, parse_release
+from launchfit.model.loading import Gpu
+from launchfit.results.inspection import Runs
+
+PLATFORMS = {"nvidia": "CUDA", "amd": "ROCm"}
+_MOST_NAMED = 4
+
+
+def together(parts: Iterable[Runs]) -> Runs:
+    found = set(parts) or {"yes"}
+    return found.pop() if len(found) == 1 else "partly"
+
+
+def steps(lacking: Mapping[str, Sequence[Shortfall]], gpu: Gpu) -> tuple[str, ...]:
+    """`lacking` is by the package that the user chose, or under an empty name. Like steps become one."""
+    alike: dict[str, list[str]] = defaultdict(list)
+    drivers: list[Driver] = []
+    for name, shortfalls in lacking.items():
+        proved = [each for each in shortfalls if not each.doubt]
+        if step := _replacement(proved, gpu):
+            alike[step].append(name)
+            continue
+        drivers += (each.driver_needed for each in proved if each.driver_needed)
+        if any(each.needs_xnack for each in proved):
+            alike["run with HSA_XNACK=1"].append("")
+        if len(proved) < len(shortfalls):
+            alike[
+                f"the files{{of}} can't settle it; `launchfit dry-run -t {gpu.name} -- COMMAND` will"
+            ].append(name)
+    found = [step.format(of=_of(names)) for step, names in alike.items()]
+    if drivers:
+        found.insert(0, f"update to {max(drivers, key=lambda driver: parse_release(driver.cuda))}")
+    return tuple(found)
+
+
+def _of(names: Sequence[str]) -> str:
+    known = sorted(filter(None, names), key=str.lower)
+    more = f" and {len(known) - _MOST_NAMED:,} more" if known[_MOST_NAMED:] else ""
+    return f" of {', '.join(known[:_MOST_NAMED])}{more}" if known else ""
+
+
+def _replacement(shortfalls: Sequence[Shortfall], gpu: Gpu) -> str | None:
+    if any(each.other_vendor for each in shortfalls):
+        return f"install a {PLATFORMS[gpu.target.vendor]} build{{of}}"
+    if any(each.host for each in shortfalls):
+        return f"install a build{{of}} for {gpu.host or 'aarch64'}"
+    unbuilt = [each for each in shortfalls if not (each.driver_needed or each.needs_xnack)]
+    return f"install a build{{of}} with {gpu.name}{_toolkits(unbuilt, gpu)}" if unbuilt else None
+
+
+def _toolkits(shortfalls: Sequence[Shortfall], gpu: Gpu) -> str:
+    """Packages name their builds by CUDA release."""
+    first, last = gpu.target.first_cuda, gpu.target.last_cuda
+    built = [each.toolkit for each in shortfalls if each.toolkit]
+    if first and built and max(built) < parse_release(first):
+        return f", for CUDA {first} or later"
+    if last and built and min(built) > parse_release(last):
+        return f", for CUDA {last} or earlier"
+    return ""
