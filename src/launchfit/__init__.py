@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from launchfit.results.report import Report
     from launchfit.targets import Target, target
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Finding",

@@ -42,9 +42,10 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
         # Names and source lines may hold what the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    words = _without_debug(sys.argv[1:] if argv is None else argv)
     try:
         with _stopping_cleanly():
-            status = _dispatch(sys.argv[1:] if argv is None else argv)
+            status = _dispatch(words)
         sys.stdout.flush()
     except LaunchfitError as error:
         from launchfit.report.escape import printable
@@ -59,7 +60,24 @@ def main(argv: list[str] | None = None) -> int:
         # Python flushes stdout again at exit, which would print a second error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
+    except Exception as error:
+        from launchfit.debug import describe_crash
+        from launchfit.report.escape import printable
+
+        print(f"launchfit: error: this is a bug: {printable(describe_crash(error))}", file=sys.stderr)
+        return BAD_INPUT
     return status
+
+
+def _without_debug(words: list[str]) -> list[str]:
+    """Returns the words without `--debug`, which may stand before or after the command, and turns it on."""
+    ours = words[: words.index("--")] if "--" in words else words
+    if "--debug" not in ours:
+        return words
+    from launchfit.debug import turn_on
+
+    turn_on()
+    return [*(word for word in ours if word != "--debug"), *words[len(ours) :]]
 
 
 @contextmanager
@@ -105,5 +123,6 @@ def overview() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     """The top parser, and each command's, still without its options."""
     parser = argparse.ArgumentParser("launchfit", description="Will it launch on GPUs you don't own?")
     parser.add_argument("--version", action="version", version=f"launchfit {__version__}")
+    parser.add_argument("--debug", action="store_true", help="log each tool's command, and whole tracebacks")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     return parser, {name: commands.add_parser(name, help=summary) for name, summary in COMMANDS.items()}

@@ -11,6 +11,7 @@ from launchfit.model.amd import total_vgprs
 from launchfit.model.kernel import Dim3, Kernel
 from launchfit.model.launch import Launch
 from launchfit.model.occupancy import Occupancy, occupancy
+from launchfit.model.vendors import vendor_of
 from launchfit.report.as_json import render_json
 from launchfit.report.occupancy_text import ASCII_BARS, BARS, render_occupancy
 from launchfit.results.report import REPORT_FORMAT
@@ -71,7 +72,9 @@ def _kernel(args: argparse.Namespace, target: Target) -> Kernel:
 
 
 def _launch(args: argparse.Namespace, target: Target) -> Launch:
-    needs_opt_in = target.vendor == "nvidia" and args.static_smem + args.smem > target.default_smem_per_block
+    needs_opt_in = (
+        vendor_of(target).has_smem_opt_in and args.static_smem + args.smem > target.default_smem_per_block
+    )
     return Launch(
         block=args.block,
         grid=args.grid or args.cluster or (1, 1, 1),

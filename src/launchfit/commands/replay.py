@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from launchfit.evidence.binary.plan import asked_gpus
 from launchfit.evidence.run.code import FoundCode, find_code
 from launchfit.evidence.run.facts import kernel_facts, was_rebuilt
+from launchfit.evidence.run.libraries import CUB, library_of, library_of_file
 from launchfit.evidence.run.read import read_run
 from launchfit.evidence.run.run import Run, RunKernel, RunLaunch
 from launchfit.evidence.run.sizes import dynamic_smem_range, least_sizes
 from launchfit.evidence.run.traces import rocprof
-from launchfit.evidence.run.vendors import CUB, vendor_of, vendor_of_file
 from launchfit.facts.provenance import Problem
 from launchfit.model.judge import max_threads
 from launchfit.model.loading import Gpu
@@ -44,7 +44,7 @@ def replay(
     run = read_run(recording)
     gpus = gpus or _default_gpus(run)
     kernels = run.kernels()
-    sought = [kernel for kernel in kernels if not vendor_of_file(kernel.library or "")]
+    sought = [kernel for kernel in kernels if not library_of_file(kernel.library or "")]
     found = find_code(sought, paths, gpus, jit=jit, jobs=jobs)
     builds = {kernel: found.builds.get(kernel) or FoundCode(file=kernel.library) for kernel in kernels}
     vendors = {kernel: _vendor(kernel, builds[kernel]) for kernel in kernels}
@@ -93,8 +93,10 @@ def _default_gpus(run: Run) -> list[Gpu]:
 
 def _vendor(kernel: RunKernel, builds: FoundCode) -> str | None:
     """A traced kernel that lies in the user's own binary is theirs, whatever its name suggests."""
-    vendor = vendor_of(kernel)
-    return vendor_of_file(builds.file) if kernel.library is None and builds.file and vendor != CUB else vendor
+    vendor = library_of(kernel)
+    return (
+        library_of_file(builds.file) if kernel.library is None and builds.file and vendor != CUB else vendor
+    )
 
 
 def _judge(

@@ -6,6 +6,7 @@ from launchfit.explain import commands, gpus
 from launchfit.explain.diagnosis import Diagnosis, Family, Fault
 from launchfit.explain.launch_errors import shared_memory_facts
 from launchfit.explain.message import Message
+from launchfit.model.vendors import vendor_of
 from launchfit.targets import known_features, targets_with
 from launchfit.targets.known import known_target
 
@@ -20,7 +21,9 @@ def _finder(message: Message, gpu: str | None = None) -> list[commands.Command]:
 
 def _static_smem(found: re.Match[str], message: Message) -> Diagnosis:
     required, limit = int(found[1], 16), int(found[2], 16)
-    roomy = gpus.where(message, lambda each: each.vendor == "nvidia" and each.max_smem_per_block >= required)
+    roomy = gpus.where(
+        message, lambda each: vendor_of(each).has_smem_opt_in and each.max_smem_per_block >= required
+    )
     facts = [f"as dynamic shared memory it fits on {gpus.listed(roomy) or 'no known GPU'}"]
     cure = "Make the arrays smaller, or use `extern __shared__` and opt in with cudaFuncSetAttribute."
     cause = Fault("shared-memory", f"The kernel's __shared__ arrays are above the static limit. {cure}")

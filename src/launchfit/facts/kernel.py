@@ -12,6 +12,7 @@ from launchfit.facts.build import Body, Bound, DeviceCode, Refused, Usage
 from launchfit.facts.listing import Listing
 from launchfit.facts.site import Detour, KernelSetting, LaunchSite, Sizes
 from launchfit.model.code import Figures
+from launchfit.model.vendors import vendor_of
 from launchfit.place import Place
 from launchfit.targets import Target
 from launchfit.targets.products import NamedProducts, Product, products_of
@@ -67,7 +68,7 @@ class Build:
     def shipped(cls, symbol: str, figures: Figures, architecture: str, target: Target) -> "Build":
         """A kernel of a code object that the target loads."""
         kernel, stub = figures.kernel, figures.stub
-        if target.vendor == "nvidia" and architecture.endswith("a"):
+        if vendor_of(target).has_suffixes and architecture.endswith("a"):
             # Such code may have more static shared memory.
             target = replace(target, suffix="a")
         code = DeviceCode(

@@ -6,13 +6,15 @@ from launchfit.errors import LaunchfitError
 from launchfit.model.kernel import Kernel
 from launchfit.model.launch import Launch
 from launchfit.model.limits import (
+    block_refusals,
     blocks_by_smem,
     divide_up,
+    grid_refusals,
     round_up,
-    shape_refusals,
     smem_room,
     warps_per_partition,
 )
+from launchfit.model.vendor import LaunchModel, Vendor
 from launchfit.model.verdict import Refusal, Resource
 from launchfit.targets import Target
 
@@ -44,11 +46,19 @@ def register_ceiling(registers: int, lanes: int, target: Target) -> int:
 
 def refusals(kernel: Kernel, launch: Launch, target: Target) -> Iterator[Refusal]:
     """Every broken limit but the VGPRs."""
-    yield from shape_refusals(kernel, launch, target)
+    yield from block_refusals(kernel, launch, target)
+    x, y, z = (_most_blocks_along(axis, side, target) for axis, side in enumerate(launch.block))
+    yield from grid_refusals(launch, (x, y, z))
     if launch.dynamic_smem > smem_room(kernel.static_smem, target).most:
         total = f"{kernel.static_smem:,} static + {launch.dynamic_smem:,} dynamic bytes of LDS"
         yield Refusal("shared-memory", f"{total} are over the {target.max_smem_per_block:,} of a block")
     yield from kernel_refusals(kernel, target)
+
+
+def _most_blocks_along(axis: int, threads_along: int, target: Target) -> int:
+    # HIP counts a dispatch's threads in 32 bits, and minds `max_grid_dims` only where that is low.
+    most, by_threads = target.max_grid_dims[axis], (2**32 - 1) // max(threads_along, 1)
+    return min(by_threads, most) if most < 2**31 - 1 else by_threads
 
 
 def kernel_refusals(kernel: Kernel, target: Target) -> Iterator[Refusal]:
@@ -118,3 +128,32 @@ def _waves_by_sgprs(registers: int, target: Target) -> int:
     return next(
         (waves for most, waves in target.waves_by_sgprs if registers <= most), target.waves_by_sgprs[-1][1]
     )
+
+
+def _device_macros(target: Target) -> dict[str, str]:
+    return dict.fromkeys(("__HIP_DEVICE_COMPILE__", f"__{target.name}__", f"__GFX{target.name[3:-2]}__"), "1")
+
+
+AMD = Vendor(
+    name="amd",
+    label="AMD",
+    language="HIP",
+    platform="ROCm",
+    architecture_prefixes=("gfx", "amdgcnspirv"),
+    launch=LaunchModel(
+        refusals=refusals,
+        register_ceiling=register_ceiling,
+        block_limits=block_limits,
+        most_resident=lambda threads, target: max_waves_per_simd(target),
+        kernel_refusals=kernel_refusals,
+        warp_size=wave_size,
+        most_blocks_along=_most_blocks_along,
+        admitted_blocks=admitted_blocks,
+        waves_per_simd=waves_per_simd,
+    ),
+    build_flag=lambda target: f"--offload-arch={target.name}",
+    device_macros=_device_macros,
+    has_default_bound=True,
+    bound_counts_waves=True,
+    loses_redeclared_bounds=True,
+)

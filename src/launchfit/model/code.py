@@ -1,15 +1,23 @@
 """Device code as it lies in a binary: what it was built for, and what it says of each kernel."""
 
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
 
 from launchfit.model.kernel import Kernel
+from launchfit.model.vendors import vendor_named_by
 
 Version = tuple[int, int]
 Packing = Literal["zstd", "group"]
 """The ways of storing NVIDIA code that older drivers cannot read."""
 Stub = Literal["empty", "trap", "assert"]
+
+
+@cache
+def _vendor_name(architecture: str) -> str:
+    vendor = vendor_named_by(architecture)
+    return vendor.name if vendor else ""
 
 
 class Code(Struct, frozen=True, cache_hash=True):
@@ -21,8 +29,8 @@ class Code(Struct, frozen=True, cache_hash=True):
     packing: Packing | None = None
 
     @property
-    def vendor(self) -> Literal["nvidia", "amd"]:
-        return "nvidia" if self.architecture.startswith(("sm_", "compute_")) else "amd"
+    def vendor(self) -> str:
+        return _vendor_name(self.architecture)
 
     @property
     def portable(self) -> bool:

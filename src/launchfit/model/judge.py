@@ -6,11 +6,11 @@ from math import prod
 
 from msgspec.structs import replace
 
-from launchfit.model import amd, nvidia
 from launchfit.model.arguments import checked_kernel, checked_launch, checked_target, whole
 from launchfit.model.kernel import Kernel
 from launchfit.model.launch import Launch
 from launchfit.model.limits import divide_up, round_up
+from launchfit.model.vendors import vendor_of
 from launchfit.model.verdict import LaunchError, Limit, Refusal, Resource, Verdict
 from launchfit.targets import Target
 
@@ -26,12 +26,12 @@ _ERRORS: dict[Limit, LaunchError] = {
 def judge(kernel: Kernel, launch: Launch, target: Target) -> Verdict:
     """Whether the launch works on the target, and how many of its blocks an SM holds."""
     kernel, launch, target = checked_kernel(kernel), checked_launch(launch), checked_target(target)
-    on_amd = target.vendor == "amd"
-    launch = launch if on_amd else nvidia.effective_launch(kernel, launch)
+    model = vendor_of(target).launch
+    launch = model.effective_launch(kernel, launch)
     largest = max_threads(kernel, target)
     threads = prod(launch.block)
     cap = _cap(threads, _warp_size(kernel, target), target)
-    refusal = next((amd.refusals if on_amd else nvidia.refusals)(kernel, launch, target), None)
+    refusal = next(model.refusals(kernel, launch, target), None)
     if refusal is None and threads > largest:
         refusal = Refusal("registers", _register_reason(kernel.registers, threads, largest, target))
     if refusal is not None:
@@ -41,14 +41,17 @@ def judge(kernel: Kernel, launch: Launch, target: Target) -> Verdict:
             register_cap=cap,
             broken=refusal.limit,
             reason=refusal.reason,
-            runtime_says=None if on_amd else nvidia.runtime_says(refusal.limit),
-            waves_per_simd=0 if on_amd else None,
+            runtime_says=model.runtime_says(refusal.limit, None) if model.runtime_says else None,
+            waves_per_simd=0 if model.waves_per_simd else None,
         )
     sm = (
         target if launch.carve_out is None else _carved(target, kernel, launch.dynamic_smem, launch.carve_out)
     )
     limits = _block_limits(kernel, threads, launch.dynamic_smem, sm)
     blocks = min(limits.values())
+    waves = (
+        model.waves_per_simd(kernel, threads, launch.dynamic_smem, target) if model.waves_per_simd else None
+    )
     warps = blocks * divide_up(threads, _warp_size(kernel, target))
     return Verdict(
         error=None,
@@ -57,7 +60,7 @@ def judge(kernel: Kernel, launch: Launch, target: Target) -> Verdict:
         blocks_per_sm=blocks,
         occupancy=warps / (target.max_threads_per_sm // target.warp_size),
         limited_by=tuple(resource for resource, room in limits.items() if room == blocks),
-        waves_per_simd=amd.waves_per_simd(kernel, threads, launch.dynamic_smem, target) if on_amd else None,
+        waves_per_simd=waves,
     )
 
 
@@ -70,14 +73,16 @@ def max_threads(kernel: Kernel, target: Target) -> int:
 
 def most_resident(threads: int, target: Target) -> int:
     """The most that a bound's second argument may ask for: blocks on an SM, or on AMD waves on a SIMD."""
-    if target.vendor == "amd":
-        return amd.max_waves_per_simd(target)
-    return min(target.max_threads_per_sm // round_up(threads, target.warp_size), target.max_blocks_per_sm)
+    return vendor_of(target).launch.most_resident(threads, target)
+
+
+def most_blocks_along(axis: int, threads_along: int, target: Target) -> int:
+    return vendor_of(target).launch.most_blocks_along(axis, threads_along, target)
 
 
 def kernel_refusals(kernel: Kernel, target: Target) -> Iterator[Refusal]:
     """The limits that a kernel breaks whatever its launch."""
-    return (amd.kernel_refusals if target.vendor == "amd" else nvidia.kernel_refusals)(kernel, target)
+    return vendor_of(target).launch.kernel_refusals(kernel, target)
 
 
 def register_ceiling(registers: int, target: Target) -> int:
@@ -117,8 +122,9 @@ def admitted_blocks(
     kernel: Kernel, threads: int, dynamic_smem: int, target: Target, carve_out: int = -1
 ) -> int:
     """Returns the runtime's answer for the blocks of an SM, by which it also admits a cooperative grid."""
-    if target.vendor == "amd" and threads <= target.max_threads_per_block:
-        return amd.admitted_blocks(kernel, threads, dynamic_smem, target)
+    own_count = vendor_of(target).launch.admitted_blocks
+    if own_count and threads <= target.max_threads_per_block:
+        return own_count(kernel, threads, dynamic_smem, target)
     return blocks_per_sm(kernel, threads, dynamic_smem, _carved(target, kernel, dynamic_smem, carve_out))
 
 
@@ -129,13 +135,11 @@ def _register_reason(registers: int, threads: int, largest: int, target: Target)
 
 
 def _warp_size(kernel: Kernel, target: Target) -> int:
-    return amd.wave_size(kernel, target) if target.vendor == "amd" else target.warp_size
+    return vendor_of(target).launch.warp_size(kernel, target)
 
 
 def _ceiling(registers: int, warp_size: int, target: Target) -> int:
-    if target.vendor == "amd":
-        return amd.register_ceiling(registers, warp_size, target)
-    return nvidia.register_ceiling(registers, target)
+    return vendor_of(target).launch.register_ceiling(registers, warp_size, target)
 
 
 def _cap(threads: int, warp_size: int, target: Target) -> int:
@@ -144,6 +148,5 @@ def _cap(threads: int, warp_size: int, target: Target) -> int:
 
 
 def _block_limits(kernel: Kernel, threads: int, dynamic_smem: int, target: Target) -> dict[Resource, int]:
-    vendor_limits = amd.block_limits if target.vendor == "amd" else nvidia.block_limits
-    limits = vendor_limits(kernel, threads, dynamic_smem, target)
+    limits = vendor_of(target).launch.block_limits(kernel, threads, dynamic_smem, target)
     return {resource: room for resource, room in limits.items() if room is not None}

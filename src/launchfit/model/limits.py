@@ -1,4 +1,4 @@
-"""The limits and the arithmetic that both vendors share."""
+"""The limits and the arithmetic that all vendors share."""
 
 from collections.abc import Iterator
 from math import prod
@@ -37,15 +37,6 @@ def blocks_by_smem(smem: int, target: Target) -> int | None:
     return target.smem_per_sm // taken if taken else None
 
 
-def most_blocks_along(axis: int, threads_along: int, target: Target) -> int:
-    """HIP counts a dispatch's threads in 32 bits, and minds `max_grid_dims` only where that is low."""
-    most = target.max_grid_dims[axis]
-    if target.vendor == "amd":
-        by_threads = (2**32 - 1) // max(threads_along, 1)
-        return min(by_threads, most) if most < 2**31 - 1 else by_threads
-    return most
-
-
 class SmemRoom(NamedTuple):
     """The dynamic shared memory that a kernel may ask for."""
 
@@ -64,8 +55,7 @@ def dimension_refusals(name: str, dims: Dim3, limits: Dim3) -> Iterator[str]:
             yield f"{name}.{axis} is {size:,}, outside 1 to {limit:,}"
 
 
-def shape_refusals(kernel: Kernel, launch: Launch, target: Target) -> Iterator[Refusal]:
-    """Of the block, then of the grid."""
+def block_refusals(kernel: Kernel, launch: Launch, target: Target) -> Iterator[Refusal]:
     threads = prod(launch.block)
     for reason in dimension_refusals("block", launch.block, target.max_block_dims):
         yield Refusal("block-dims", reason)
@@ -80,6 +70,8 @@ def shape_refusals(kernel: Kernel, launch: Launch, target: Target) -> Iterator[R
     if kernel.required_block is not None and launch.block != kernel.required_block:
         reason = f"the block is {shape(launch.block)}, but the kernel requires {shape(kernel.required_block)}"
         yield Refusal("required-block", reason)
-    x, y, z = (most_blocks_along(axis, side, target) for axis, side in enumerate(launch.block))
-    for reason in dimension_refusals("grid", launch.grid, (x, y, z)):
+
+
+def grid_refusals(launch: Launch, longest: Dim3) -> Iterator[Refusal]:
+    for reason in dimension_refusals("grid", launch.grid, longest):
         yield Refusal("grid-dims", reason)

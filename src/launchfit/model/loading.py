@@ -87,13 +87,13 @@ def base_name(architecture: str) -> str:
 def _preference(code: Code, gpu: Gpu, toolkit: Version | None) -> Preference | None:
     if code.vendor != gpu.target.vendor:
         return None
-    return _on_amd(code, gpu) if code.vendor == "amd" else _on_nvidia(code, gpu.target, toolkit)
+    return _LOADERS[code.vendor](code, gpu, toolkit)
 
 
-def _on_nvidia(code: Code, target: Target, toolkit: Version | None) -> Preference | None:
+def _on_nvidia(code: Code, gpu: Gpu, toolkit: Version | None) -> Preference | None:
     if not (parts := _NVIDIA.fullmatch(code.architecture)):
         return None
-    built, device, suffix = (int(parts[2]), int(parts[3])), target.compute_capability, parts[4]
+    built, device, suffix = (int(parts[2]), int(parts[3])), gpu.target.compute_capability, parts[4]
     if built == device or {built, device} == _THOR:
         built, loads = device, True
     elif built > device or suffix == "a":
@@ -106,7 +106,7 @@ def _on_nvidia(code: Code, target: Target, toolkit: Version | None) -> Preferenc
     return (not code.portable, built, ("", "f", "a").index(suffix)) if loads else None
 
 
-def _on_amd(code: Code, gpu: Gpu) -> Preference | None:
+def _on_amd(code: Code, gpu: Gpu, toolkit: Version | None) -> Preference | None:
     if code.portable:
         return False, (0, 0), 0
     processor, *modes = code.architecture.split(":")
@@ -116,3 +116,6 @@ def _on_amd(code: Code, gpu: Gpu) -> Preference | None:
     if any(mode[:-1] == asked[:-1] and mode != asked for mode in modes for asked in gpu.modes):
         return None
     return True, (exact, 0), -1 if needs_xnack(code, gpu) else len(modes)
+
+
+_LOADERS = {"nvidia": _on_nvidia, "amd": _on_amd}

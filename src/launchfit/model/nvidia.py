@@ -8,13 +8,16 @@ from msgspec.structs import replace
 from launchfit.model.kernel import Kernel
 from launchfit.model.launch import Launch
 from launchfit.model.limits import (
+    block_refusals,
     blocks_by_smem,
     divide_up,
+    grid_refusals,
+    round_up,
     shape,
-    shape_refusals,
     smem_room,
     warps_per_partition,
 )
+from launchfit.model.vendor import LaunchModel, Vendor
 from launchfit.model.verdict import Limit, Refusal, Resource
 from launchfit.targets import Target
 
@@ -59,7 +62,8 @@ def runtime_says(limit: Limit, cuda_release: int | None = None) -> str:
 
 def refusals(kernel: Kernel, launch: Launch, target: Target) -> Iterator[Refusal]:
     """The broken limits in the driver's order, but for the registers, which come last."""
-    yield from shape_refusals(kernel, launch, target)
+    yield from block_refusals(kernel, launch, target)
+    yield from grid_refusals(launch, target.max_grid_dims)
     if cluster_reason := _cluster_refusal(kernel, launch, target):
         yield Refusal("cluster", cluster_reason)
     if smem_reason := _smem_refusal(kernel, launch, target):
@@ -139,3 +143,39 @@ def _cluster_refusal(kernel: Kernel, launch: Launch, target: Target) -> str | No
     most = target.max_large_cluster_size if launch.large_clusters else target.max_cluster_size
     kind = "limit" if launch.large_clusters else "portable limit"
     return f"a cluster of {size:,} blocks is over the {kind} of {most}" if size > most else None
+
+
+def _most_resident(threads: int, target: Target) -> int:
+    return min(target.max_threads_per_sm // round_up(threads, target.warp_size), target.max_blocks_per_sm)
+
+
+def _device_macros(target: Target) -> dict[str, str]:
+    major, minor = target.compute_capability
+    return {"__CUDA_ARCH__": str(major * 100 + minor * 10)}
+
+
+NVIDIA = Vendor(
+    name="nvidia",
+    label="NVIDIA",
+    language="CUDA",
+    platform="CUDA",
+    architecture_prefixes=("sm_", "compute_"),
+    launch=LaunchModel(
+        refusals=refusals,
+        register_ceiling=lambda registers, warp_size, target: register_ceiling(registers, target),
+        block_limits=block_limits,
+        most_resident=_most_resident,
+        kernel_refusals=kernel_refusals,
+        effective_launch=effective_launch,
+        runtime_says=runtime_says,
+    ),
+    build_flag=lambda target: f"-gencode arch={target.name.replace('sm_', 'compute_')},code={target.name}",
+    device_macros=_device_macros,
+    has_smem_opt_in=True,
+    fills_in_required_block=True,
+    has_cuda_arch=True,
+    has_suffixes=True,
+    has_short_grid_yz=True,
+    reserves_stack=True,
+    has_known_drivers=True,
+)

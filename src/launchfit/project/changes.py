@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from launchfit.debug import logged
 from launchfit.errors import LaunchfitError
 from launchfit.graph import reachable
 
@@ -110,7 +111,8 @@ def _with_includers(changed: list[str], root: Path) -> set[str]:
 def _git(*words: str, folder: Path | None = None, nothing: int = 0) -> str:
     """`nothing` is the status with which it says that it found nothing."""
     try:
-        done = subprocess.run(["git", *words], cwd=folder, capture_output=True)
+        with logged(["git", *words], folder):
+            done = subprocess.run(["git", *words], cwd=folder, capture_output=True)
     except OSError as error:
         raise LaunchfitError(f"--changed needs git: {error.strerror}") from error
     if done.returncode not in (0, nothing):

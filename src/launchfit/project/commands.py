@@ -14,6 +14,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from launchfit.debug import logged
 from launchfit.errors import LaunchfitError
 from launchfit.place import normal_path
 from launchfit.project.files import decoded, read_text
@@ -140,9 +141,10 @@ def _from_ninja(path: Path) -> str:
         raise LaunchfitError(f"reading {path} takes ninja 1.10 or later: pip install ninja")
     command = [ninja, "-f", f"./{path.name}", "-t", "compdb", "-x"]
     try:
-        done = subprocess.run(
-            command, cwd=path.parent, capture_output=True, errors="replace", timeout=_NINJA_SECONDS
-        )
+        with logged(command, path.parent):
+            done = subprocess.run(
+                command, cwd=path.parent, capture_output=True, errors="replace", timeout=_NINJA_SECONDS
+            )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise LaunchfitError(f"ninja cannot read {path}: {error}") from error
     if done.returncode:

@@ -6,6 +6,7 @@ from launchfit.cpp.lexer import words
 from launchfit.cpp.source import Unmendable, shown
 from launchfit.facts.kernel import Build
 from launchfit.model.judge import max_threads, register_cap
+from launchfit.model.vendors import vendor_of
 from launchfit.remedy import seconds
 from launchfit.remedy.draft import Draft, FaultyBuilds
 from launchfit.remedy.proposal import Proposal
@@ -74,7 +75,7 @@ def _sorted(faults: Sequence[Objection]) -> FaultyBuilds:
             by_size = broken.missized if build.written else broken.unbounded
             (broken.redeclared if overridden else by_size).append(build)
         else:
-            (broken.misread if build.target.vendor == "amd" else broken.discarded).append(build)
+            (broken.misread if vendor_of(build.target).bound_counts_waves else broken.discarded).append(build)
     return broken
 
 

@@ -8,6 +8,7 @@ from launchfit.cpp.heads import BoundSpot, Head, chosen_by, inner_spots, only_a_
 from launchfit.cpp.scope import FIRST_NAME, substituted
 from launchfit.cpp.source import Unmendable
 from launchfit.facts.kernel import Build
+from launchfit.model.vendors import vendor_of
 from launchfit.remedy.guards import fill_gaps
 from launchfit.remedy.seconds import Override
 from launchfit.remedy.subjects import Subject
@@ -54,8 +55,8 @@ class Draft:
 
     def _must_carry(self, head: Head) -> bool:
         """HIP loses a template's bound unless each declaration has it."""
-        on_amd = any(build.target.vendor == "amd" for _, build in self._subject.builds())
-        return head.declaration.is_definition or (on_amd and bool(head.declaration.template_parameters))
+        is_lost = any(vendor_of(build.target).loses_redeclared_bounds for _, build in self._subject.builds())
+        return head.declaration.is_definition or (is_lost and bool(head.declaration.template_parameters))
 
     def _agreeing(self, head: Head, threads: str | None) -> Iterator[Splice]:
         """The bound that holds today, the last, on every declaration."""

@@ -9,6 +9,7 @@ from launchfit.cpp.launches import WrittenLaunch, before_launch, find_launch
 from launchfit.cpp.names import short_name
 from launchfit.cpp.source import Unmendable, shown
 from launchfit.facts.site import Span, highest, only_value
+from launchfit.model.vendors import vendor_of
 from launchfit.place import Place
 from launchfit.remedy.proposal import Proposal
 from launchfit.remedy.seconds import ON_AMD
@@ -29,7 +30,9 @@ def is_mendable(fault: Objection) -> bool:
     target = fault.target
     room = target.max_smem_per_block - build.static_smem
     return (
-        target.vendor == "nvidia" and all(span.low <= room for span in _sizes(fault)) and fault.weight <= room
+        vendor_of(target).has_smem_opt_in
+        and all(span.low <= room for span in _sizes(fault))
+        and fault.weight <= room
     )
 
 
@@ -73,7 +76,7 @@ def _opt_in(
         rest = f"cudaFuncAttributeMaxDynamicSharedMemorySize, {_bytes(launch, faults)});"
         fits = len(indent + call + rest) < _LONGEST_LINE
         lines += [f"{call} {rest}"] if fits else [call, f"    {rest}"]
-    if any(build.target.vendor == "amd" for _, build in subject.builds()):
+    if any(vendor_of(build.target).language == "HIP" for _, build in subject.builds()):
         lines = [f"#if !{ON_AMD}", *lines, "#endif"]
     return before_launch(launch, lines)
 

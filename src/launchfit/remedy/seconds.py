@@ -10,6 +10,7 @@ from launchfit.facts.kernel import Build
 from launchfit.model.amd import max_waves_per_simd
 from launchfit.model.judge import most_resident
 from launchfit.model.limits import divide_up
+from launchfit.model.vendors import vendor_of
 from launchfit.targets import Target, current_targets
 
 ON_AMD = "defined(__HIP_PLATFORM_AMD__)"
@@ -55,7 +56,9 @@ def capped(builds: Sequence[Build], every: Sequence[Build]) -> list[Override]:
         [(threads, second)] = pairs
         others = [each for each in current_targets("nvidia") if each not in failing]
         failing += (each for each in others if most_resident(threads, each) < second)
-        if all(each in failing for each in others) and all(each.target.vendor == "nvidia" for each in every):
+        if all(each in failing for each in others) and not any(
+            vendor_of(build.target).bound_counts_waves for build in every
+        ):
             least = min(most_resident(threads, each) for each in failing)
             return [Override(None, str(least), tuple(each.name for each in failing))]
     groups: dict[str, list[Target]] = defaultdict(list)
@@ -75,7 +78,7 @@ def as_waves(builds: Sequence[Build], every: Sequence[Build]) -> Override:
         wave_size = build.usage and build.usage.kernel.wave_size
         return (wave_size or build.target.warp_size) * build.target.sub_partitions
 
-    on_amd = [each for each in every if each.target.vendor == "amd" and each.code.second]
+    on_amd = [each for each in every if vendor_of(each.target).bound_counts_waves and each.code.second]
     widest, most = max(map(lanes, builds)), min(max_waves_per_simd(each.target) for each in on_amd)
     values = {divide_up((each.code.second or 1) * (each.code.launch_bound or 1), widest) for each in on_amd}
     formula = general = f"({{second}} * {{threads}} + {widest - 1}) / {widest}"
@@ -90,7 +93,7 @@ def rescaled(builds: Iterable[tuple[Build, int]]) -> int | None:
     wanted = [
         (second, min(second, second * old // new, most_resident(new, build.target)))
         for build, new in builds
-        if build.target.vendor == "nvidia"
+        if not vendor_of(build.target).bound_counts_waves
         and (second := build.code.second)
         and (old := build.code.launch_bound)
     ]

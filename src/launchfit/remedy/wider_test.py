@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from launchfit.cpp.edits import Splice
 from launchfit.cpp.source import SourceFile, Unmendable, shown
 from launchfit.evidence.compilers.cuda import arch_number
+from launchfit.model.vendors import vendor_of
 from launchfit.place import Place
 from launchfit.remedy.proposal import Proposal
 from launchfit.remedy.subjects import Subject
@@ -90,7 +91,7 @@ def _in_a_guard(subject: Subject, place: Place, like: Target, targets: Sequence[
 
 def _atoms(target: Target) -> tuple[str | None, ...]:
     """Returns the tests that name a GPU, and None for a kind that it does not have."""
-    if target.vendor == "amd":
+    if not vendor_of(target).has_cuda_arch:
         return (f"defined(__{target.name}__)",)
     variant = f"defined(__CUDA_ARCH_FEAT_SM{arch_number(target) // 10}_ALL)" if target.suffix == "a" else None
     return f"__CUDA_ARCH__ == {arch_number(target)}", variant

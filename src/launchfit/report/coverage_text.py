@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from launchfit.model.loading import ARM, base_name, comes_with_arm
+from launchfit.model.vendors import VENDORS, vendor_named_by
 from launchfit.report.columns import bands
 from launchfit.report.escape import printable
 from launchfit.report.phrases import and_more, clip, counted, driver_label, file_labels, target_list
@@ -28,7 +29,9 @@ def counts_line(report: Inspection, kernel_count: int | None) -> str:
 
 def matrices(report: Inspection, *, totals_first: bool = False) -> list[list[list[str]]]:
     """One for each vendor."""
-    by_vendor = ([name for name in report.coverage if name.startswith(prefix)] for prefix in ("sm_", "gfx"))
+    by_vendor = (
+        [name for name in report.coverage if vendor_named_by(name) is vendor] for vendor in VENDORS.values()
+    )
     return [_rows(report, gpus, totals_first) for gpus in by_vendor if gpus]
 
 

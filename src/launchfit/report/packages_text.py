@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from launchfit.model.vendors import vendor_named_by
 from launchfit.report.columns import bands
 from launchfit.report.escape import printable
 from launchfit.report.phrases import counted, driver_label, target_list
@@ -21,8 +22,8 @@ def verdict(report: Inspection, gpu: str) -> str:
     text, driver = _VERDICTS[report.runs[gpu]], report.oldest_driver.get(gpu)
     if steps := report.steps.get(gpu):
         return f"{text}: {'; '.join(steps)}"
-    if gpu.startswith("gfx"):
-        return f"{text}; which ROCm release it needs is not judged"
+    if (vendor := vendor_named_by(gpu)) and not vendor.has_known_drivers:
+        return f"{text}; which {vendor.platform} release it needs is not judged"
     return f"{text}, with {driver} or later" if driver else text
 
 

@@ -32,7 +32,7 @@ def render_overview(rows: list[Row]) -> str:
 
 def render_details(row: Row) -> str:
     facts = {"products": row["products"]} | (
-        _amd_limits(row) if row["vendor"] == "amd" else _nvidia_limits(row)
+        {"nvidia": _nvidia_limits, "amd": _amd_limits}[row["vendor"]](row)
     )
     facts |= {
         "matrix": _operations(row, "native"),

@@ -1,6 +1,7 @@
 """Why a kernel has the bounds that it has on one target."""
 
 from launchfit.facts.kernel import Build
+from launchfit.model.vendors import vendor_of
 from launchfit.rules.catalog import bound_dropped, bound_ignored, bound_redeclared
 
 
@@ -11,7 +12,7 @@ def why(build: Build) -> str:
     if causes:
         return "; ".join(causes)
     if not bound_dropped.has_bound(build):
-        return "the compiler's default" if build.target.vendor == "amd" else "none is written"
+        return "the compiler's default" if vendor_of(build.target).has_default_bound else "none is written"
     definitions = [each for each in build.declarations if each.is_definition]
     return "inherited from a declaration" if definitions and not definitions[-1].written else "as written"
 

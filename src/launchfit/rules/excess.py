@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from launchfit.facts.kernel import Attempt
 from launchfit.facts.site import Size, Span
-from launchfit.model import nvidia
 from launchfit.model.judge import kernel_refusals
+from launchfit.model.vendors import vendor_of
 from launchfit.model.verdict import Limit
 from launchfit.results.finding import Related, Severity
 from launchfit.results.report import Outcome
@@ -158,9 +158,10 @@ def of_the_kernel(limit: Limit, attempt: Attempt, reason: str, help: str | None 
 
 
 def _runtime_says(limit: Limit, attempt: Attempt) -> list[str]:
-    if attempt.target.vendor != "nvidia" or limit == "required-block":
+    vendor = vendor_of(attempt.target)
+    if vendor.launch.runtime_says is None or limit == "required-block":
         return []
-    return [f"CUDA will say: {nvidia.runtime_says(limit, attempt.kernel.cuda_release)}"]
+    return [f"{vendor.language} will say: {vendor.launch.runtime_says(limit, attempt.kernel.cuda_release)}"]
 
 
 def unknown(rule: str, attempt: Attempt, reason: str, argument: Argument | None = None) -> Objection:

@@ -9,6 +9,7 @@ from launchfit.model.judge import judge, register_ceiling
 from launchfit.model.kernel import Kernel
 from launchfit.model.limits import shape
 from launchfit.model.nvidia import MOST_STACK
+from launchfit.model.vendors import vendor_named_by, vendor_of
 from launchfit.model.verdict import Limit, Verdict
 from launchfit.rules.rule import RULE_OF, Objection
 
@@ -87,7 +88,7 @@ def doubt(attempt: Attempt, limit: Limit) -> str | None:
         return None
     if seen.recompiled:
         return FROZEN
-    if seen.gpu and seen.gpu.startswith("sm_") != (target.vendor == "nvidia"):
+    if seen.gpu and vendor_named_by(seen.gpu) is not vendor_of(target):
         return "a build for the other vendor may use other sizes"
     if seen.error and _rule_in_the_run(seen, seen.error) == RULE_OF[limit]:
         return None

@@ -9,9 +9,8 @@ from collections.abc import Iterator, Sequence
 from launchfit.cpp.names import demangle, short_name
 from launchfit.facts.shortfall import Shortfall
 from launchfit.model.loading import Gpu
+from launchfit.model.vendors import vendor_of
 from launchfit.results.finding import Finding, Severity
-from launchfit.rules.steps import PLATFORMS
-from launchfit.targets import Target
 
 NAME = "no-image"
 
@@ -81,19 +80,14 @@ def _help(shortfall: Shortfall, gpus: Sequence[Gpu]) -> str:
     if shortfall.host:
         return f"use a build for {gpus[0].host}"
     if shortfall.other_vendor:
-        platform = PLATFORMS[gpus[0].target.vendor]
+        platform = vendor_of(gpus[0].target).platform
         return f"it has code only for the other vendor; use a {platform} build, if there is one"
     if shortfall.needs_xnack:
         return "run with HSA_XNACK=1, or build with no xnack setting"
     if shortfall.driver_needed:
         return "update the driver, or use a build from an older CUDA toolkit"
-    if gpus[0].target.vendor == "amd":
-        return "use a build made with " + " ".join(flags_for(gpu.as_target()) for gpu in gpus)
-    others = ", and likewise for the others" if len(gpus) > 1 else ""
-    return f"use a build made with {flags_for(gpus[0].as_target())}{others}"
-
-
-def flags_for(target: Target) -> str:
-    if target.vendor == "amd":
-        return f"--offload-arch={target.name}"
-    return f"-gencode arch={target.name.replace('sm_', 'compute_')},code={target.name}"
+    flags = [vendor_of(gpu.target).build_flag(gpu.as_target()) for gpu in gpus]
+    # A flag of several words is too long to repeat for each GPU.
+    if flags[1:] and " " in flags[0]:
+        return f"use a build made with {flags[0]}, and likewise for the others"
+    return f"use a build made with {' '.join(flags)}"

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from launchfit.facts.shortfall import Shortfall
 from launchfit.model.drivers import Driver, parse_release
 from launchfit.model.loading import Gpu
+from launchfit.model.vendors import vendor_of
 from launchfit.results.inspection import Runs
 
-PLATFORMS = {"nvidia": "CUDA", "amd": "ROCm"}
 _MOST_NAMED = 4
 
 
@@ -47,7 +47,7 @@ def _of(names: Sequence[str]) -> str:
 
 def _replacement(shortfalls: Sequence[Shortfall], gpu: Gpu) -> str | None:
     if any(each.other_vendor for each in shortfalls):
-        return f"install a {PLATFORMS[gpu.target.vendor]} build{{of}}"
+        return f"install a {vendor_of(gpu.target).platform} build{{of}}"
     if any(each.host for each in shortfalls):
         return f"install a build{{of}} for {gpu.host or 'aarch64'}"
     unbuilt = [each for each in shortfalls if not (each.driver_needed or each.needs_xnack)]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from launchfit.facts.build import BodyKind
 from launchfit.facts.kernel import Attempt, Build, Evidence, KernelFacts
+from launchfit.model.vendors import vendor_of
 from launchfit.results.finding import Related
 from launchfit.rules import blame, excess
 from launchfit.rules.rule import Objection
@@ -61,14 +62,17 @@ def objections(rule: str, kind: BodyKind, does: str, kernel: KernelFacts) -> Ite
                 yield found
             continue
         working = working or kernel.lazy.elsewhere(kernel)
-        is_blamed = kind == "trap" and (working or build.target.vendor == "amd")
+        vendor = vendor_of(build.target)
+        is_blamed = kind == "trap" and (working or not vendor.has_cuda_arch)
         frames = next(iter(kernel.lazy.located(kernel, build.target).traps), ()) if is_blamed else ()
         guards = blame.guards_at(kernel, frames) or blame.guards_of_body(kernel, build)
-        # On AMD, a test of NVIDIA's architecture is false everywhere, so no target shows the working side.
-        if working or (guards and build.target.vendor == "amd"):
+        # Without `__CUDA_ARCH__`, a test of it is false everywhere, so no target shows the working side.
+        if working or (guards and not vendor.has_cuda_arch):
             found.severity, found.outcome = "warning", "fails"
             found.reason = (
-                f"it works on {blame.names(working)}" if working else "no AMD target passes its guard"
+                f"it works on {blame.names(working)}"
+                if working
+                else f"no {vendor.label} target passes its guard"
             )
             launched = (
                 Related(site.place.file, site.place.line, "launched here") for site, _ in launches[:1]

@@ -8,7 +8,6 @@ Count = Annotated[int, Meta(ge=1, le=2**32)]
 Size = Annotated[int, Meta(ge=0, le=2**32)]
 Version = Annotated[str, Meta(pattern=r"^[0-9]{1,3}\.[0-9]{1,3}$")]
 Support = Literal["native", "emulated"]
-Vendor = Literal["nvidia", "amd"]
 
 
 class MmaOperation(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,7 +44,7 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
     base: str
     suffix: Literal["", "a", "f"]
-    vendor: Vendor
+    vendor: str
     family: str
     products: tuple[str, ...] = ()
     checked_by_default: bool = True

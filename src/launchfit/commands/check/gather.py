@@ -1,6 +1,5 @@
 """Reads every file's launches, then compiles each file as far as the rules need."""
 
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -12,6 +11,7 @@ from launchfit.commands.check.affected import affected
 from launchfit.commands.check.plan import Inputs
 from launchfit.commands.check.problems import NOT_ASKED, does_not_compile
 from launchfit.commands.check.request import Depth, GivenSizes, Listener
+from launchfit.debug import describe_crash
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.run.sizes_seen import Recordings
 from launchfit.evidence.source.compile.link import Linker
@@ -249,6 +249,4 @@ def _cause(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "launchfit ran out of memory on it"
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    where = f"{Path(frame.filename).name}:{frame.lineno}"
-    return f"launchfit failed on it, which is a bug: {type(error).__name__}: {error} ({where})"
+    return f"launchfit failed on it, which is a bug: {describe_crash(error)}"

@@ -24,11 +24,11 @@ from launchfit.evidence.source.host.plain import HostFile
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.jobs.cache import Cache
 from launchfit.jobs.runner import Runner
+from launchfit.model.vendors import VENDORS, vendor_named_by
 from launchfit.targets import Selection, current_targets, select
 from launchfit.targets.products import named_products
 
 LARGEST_SOURCE = 64 << 20
-LANGUAGES = {"amd": "HIP", "nvidia": "CUDA"}
 
 _HIP_INCLUDE = re.compile(rb"^\s*#\s*include\s*[<\"]hip/", re.MULTILINE)
 _CUDA_SIGN = re.compile(rb"cuda_runtime|__NVCC__|__CUDACC__|#\s*if\w*[^\n]*(HIP|ROCM)")
@@ -100,7 +100,8 @@ def _is_among(selection: Selection, names: Collection[str]) -> bool:
 
 def _compare_vendors(built: set[str], asked: Sequence[Selection], remarks: Remarks) -> None:
     """A build's flags suit one compiler, so each of its files is checked for that vendor alone."""
-    for vendor, language in LANGUAGES.items():
+    for vendor in sorted(VENDORS):
+        language = VENDORS[vendor].language
         names = ", ".join(each.target.name for each in asked if each.target.vendor == vendor)
         if built and names and vendor not in built:
             message = f"the build compiles no {language} file, so nothing was checked for {names}"
@@ -143,7 +144,7 @@ def _units(
                 f"the code that {' '.join(flags.chosen)} makes could not be worked out with this compiler, "
                 "so each GPU is judged as a rebuild for it"
             )
-        others = [name for name in whole_build if name.startswith("sm_") == (vendor == "nvidia")]
+        others = [name for name in whole_build if vendor_named_by(name) is VENDORS[vendor]]
         for variant in variants(own, images, others, _release(toolchain)):
             yield Unit(
                 source.path,
@@ -209,6 +210,8 @@ def _toolchain(
     compiler = None if missing else compiler
     if vendor == "amd":
         return HipToolchain(find_hip(compiler), flags, folder, store)
+    if vendor != "nvidia":
+        raise LaunchfitError(f"no compiler is known for {VENDORS[vendor].language}")
     if is_clang:
         roots = [flag.partition("=")[2] for flag in flags if flag.startswith("--cuda-path=")]
         nvcc = find_nvcc(str(Path(folder, roots[-1], "bin/nvcc")) if roots and not missing else None)

@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from launchfit.commands.check.plan import LANGUAGES
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.source.compile import diagnostics
 from launchfit.evidence.source.compile.unit import Failure, Unit
 from launchfit.evidence.source.kernel_facts import Compilation
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.jobs.runner import Runner
+from launchfit.model.vendors import VENDORS
 from launchfit.rules.findings import Show
 
 NOT_ASKED = "--kernels-only was given"
@@ -44,7 +44,7 @@ def with_all_headers(
             if unit.vendor == "amd" and _is_foreign(unit.vendor, header)
             else ("\nInstall or generate it, or name its folder: launchfit check ... -- -I FOLDER")
         )
-        language = LANGUAGES[unit.vendor]
+        language = VENDORS[unit.vendor].language
         problem = Problem(unit.file, f"it does not compile as {language}: {header} was not found{cure}")
         tell(problem)
         return problem
@@ -83,7 +83,7 @@ def is_reportable(compilation: Compilation, sound: Sequence[Unit], show: Show, r
             remarks.problems.append(Problem(unit.file, message, launches_unread=True))
         remarks.notices += (f"{show(unit.file)}: {caveat}" for caveat in host.caveats)
         return True
-    failure, language = next(iter(compilation.failures.values())), LANGUAGES[unit.vendor]
+    failure, language = next(iter(compilation.failures.values())), VENDORS[unit.vendor].language
     header, foreign = diagnostics.missing_header(failure.messages), _is_the_other_vendors(unit, failure)
     if not (header or foreign) and any(other.file == unit.file for other in sound):
         return True
@@ -101,7 +101,7 @@ def does_not_compile(unit: Unit, failure: Failure) -> Problem:
     excerpt = diagnostics.excerpt(failure.messages)
     if _lacks_hips_header(unit, failure) and "'cuda" not in failure.messages:
         excerpt, advice = excerpt.partition("\n")[0], _INCLUDE_HIP
-    return Problem(unit.file, f"it does not compile as {LANGUAGES[unit.vendor]}:\n{excerpt}{advice}")
+    return Problem(unit.file, f"it does not compile as {VENDORS[unit.vendor].language}:\n{excerpt}{advice}")
 
 
 def _is_the_other_vendors(unit: Unit, failure: Failure) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.compilers.flags import Flags
+from launchfit.model.vendors import vendor_of
 from launchfit.targets import Selection, Target, current_targets, known_targets, select, target
 
 
@@ -49,7 +50,7 @@ def _and_newer(vendor: str, own: Sequence[Target]) -> list[Selection]:
 
 def _as_built(gpu: Target, own: Sequence[Target]) -> Target:
     """Code that is only ever built for sm_120a may use its instructions under `__CUDA_ARCH__ >= 1200`."""
-    if gpu.vendor != "nvidia" or gpu not in known_targets():
+    if not vendor_of(gpu).has_suffixes or gpu not in known_targets():
         return gpu
     version = gpu.compute_capability
     family = [each for each in own if (version[0], 0) <= each.compute_capability <= version]

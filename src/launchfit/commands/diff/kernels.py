@@ -10,6 +10,7 @@ from launchfit.model.drivers import NEWEST_KNOWN
 from launchfit.model.judge import blocks_per_sm, max_threads
 from launchfit.model.kernel import Kernel
 from launchfit.model.loading import Gpu, choose
+from launchfit.model.vendors import vendor_of
 from launchfit.results.comparison import Change, ChangeKind
 from launchfit.results.inspection import BinaryKernel
 from launchfit.targets import Target
@@ -119,7 +120,9 @@ def _occupancy(old: Sequence[BinaryKernel], new: Sequence[BinaryKernel], target:
     # On AMD the GPU's limit is also the bound of a kernel that has none.
     asked = [prod(k.required_block) if k.required_block else k.launch_bound for k in kernels]
     sizes = [
-        size for size in asked if size and (target.vendor != "amd" or size < target.max_threads_per_block)
+        size
+        for size in asked
+        if size and (not vendor_of(target).has_default_bound or size < target.max_threads_per_block)
     ]
     threads = min(min(sizes, default=USUAL_BLOCK), *(max_threads(kernel, target) for kernel in kernels))
     if not threads:

@@ -15,6 +15,7 @@ from launchfit.evidence.binary.plan import asked_gpus
 from launchfit.evidence.binary.window import shown
 from launchfit.facts.provenance import Problem
 from launchfit.model.loading import Gpu
+from launchfit.model.vendors import VENDORS
 from launchfit.results.comparison import CHANGE_KINDS, Change, Comparison
 from launchfit.results.inspection import BinaryKernel, Inspection, LibraryRecord
 
@@ -109,7 +110,7 @@ def _gpus_of(names: Iterable[str], notices: list[str]) -> list[Gpu]:
             gpus += asked_gpus([name])
         except LaunchfitError:
             notices.append(f"{name} is not a known target and was not compared; give its file with -t")
-    return sorted(gpus, key=lambda gpu: (gpu.target.vendor == "amd", gpu.target.compute_capability))
+    return sorted(gpus, key=lambda gpu: ([*VENDORS].index(gpu.target.vendor), gpu.target.compute_capability))
 
 
 def _builds(report: Inspection) -> dict[str, LibraryKernels]:

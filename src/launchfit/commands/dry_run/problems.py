@@ -5,6 +5,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from launchfit import debug
 from launchfit.evidence.python.facts import place_of
 from launchfit.evidence.python.guest.protocol import (
     Ended,
@@ -108,7 +109,8 @@ def _stops(stops: list[Ended]) -> Iterator[tuple[str | None, str]]:
         if first.doubted_since:
             since = place_of(first.doubted_since)
             text += f"; it had read a kernel's uncomputed output at {since.file}:{since.line}"
-        yield place_of(line).file if line else None, f"{text}:\n{first.traceback}"
+        shown = (debug.is_on() and first.whole_traceback.rstrip()) or first.traceback
+        yield place_of(line).file if line else None, f"{text}:\n{shown}"
 
 
 def _ending(status: int) -> str:

@@ -15,6 +15,7 @@ from launchfit.facts.shortfall import Shortfall
 from launchfit.model.code import Version
 from launchfit.model.drivers import Driver, branch, parse_release
 from launchfit.model.loading import Coverage, Gpu, needs_xnack
+from launchfit.model.vendors import vendor_of
 from launchfit.results.inspection import COVERAGE_ORDER, LibraryRecord
 
 _BUILD_TAG = re.compile(r"(?<![a-z])(?:cuda|cu|rocm|hip|sm|compute|gfx)[-_.]?v?[0-9][0-9a-f]*(?:[._][0-9]+)*")
@@ -139,7 +140,7 @@ def _doubt(plan: LoadPlan, lack: Lack) -> str | None:
 
 
 def _oldest_driver(plan: LoadPlan, gpu: Gpu, modules: Iterable[Module]) -> Driver | None:
-    if gpu.target.vendor != "nvidia":
+    if not vendor_of(gpu.target).has_known_drivers:
         return None
     signatures = {plan.signatures[module] for module in modules}
     releases = [release for codes in signatures if (release := oldest_release(codes, gpu, plan.toolkit))]

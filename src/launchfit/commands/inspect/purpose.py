@@ -9,6 +9,7 @@ from launchfit.evidence.binary.library import Library, Module
 from launchfit.evidence.binary.plan import LoadPlan
 from launchfit.model.code import Code, Version
 from launchfit.model.loading import Gpu, base_name, choose
+from launchfit.model.vendors import VENDORS
 from launchfit.targets import Target
 from launchfit.targets.known import known_target
 
@@ -66,7 +67,11 @@ def _lack(codes: Signature, every: frozenset[Signature], target: Target, toolkit
 
 
 def _is_specific(code: Code) -> bool:
-    return code.vendor == "nvidia" and code.architecture.endswith(("a", "f"))
+    return (
+        code.vendor in VENDORS
+        and VENDORS[code.vendor].has_suffixes
+        and code.architecture.endswith(("a", "f"))
+    )
 
 
 def _built_for(signatures: Collection[Signature]) -> set[Target]:

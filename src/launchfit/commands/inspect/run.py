@@ -22,6 +22,7 @@ from launchfit.model.arguments import whole
 from launchfit.model.code import Version
 from launchfit.model.drivers import NEWER_THAN_KNOWN, NEWEST_KNOWN, parse_driver
 from launchfit.model.loading import Gpu
+from launchfit.model.vendors import vendor_of
 from launchfit.results.finding import SEVERITIES
 from launchfit.results.inspection import Inspection
 from launchfit.results.report import Summary
@@ -163,7 +164,7 @@ def _finished(
     if driver == NEWER_THAN_KNOWN and any(not needed.branch for needed in report.oldest_driver.values()):
         newest = "{}.{}".format(*NEWEST_KNOWN)
         notices.append(f"drivers after CUDA {newest}'s are not known and were taken to be new enough")
-    if driver and any(gpu.target.vendor == "amd" for plan in plans for gpu in plan.gpus):
+    if driver and not all(vendor_of(gpu.target).has_known_drivers for plan in plans for gpu in plan.gpus):
         notices.append("--driver judges NVIDIA code only")
     return replace(
         report,

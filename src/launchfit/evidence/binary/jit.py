@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from launchfit.debug import logged
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.binary import cubin
 from launchfit.evidence.binary.library import Image, Module
@@ -93,7 +94,10 @@ def assemble(image: Image, architecture: str, ptxas: Path, *options: str) -> byt
         text = next(image.payload.unpack([(image.start, image.size)]))[: image.size]
         with tempfile.TemporaryDirectory(prefix="launchfit-") as folder:
             Path(folder, "in.ptx").write_bytes(text.rstrip(b"\0").removeprefix(BOM_UTF8))
-            done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_LONGEST_COMPILE_SECONDS)
+            with logged(command):
+                done = subprocess.run(
+                    command, cwd=folder, capture_output=True, timeout=_LONGEST_COMPILE_SECONDS
+                )
             if done.returncode:
                 return _complaint(done.stderr.decode(errors="replace"), done.returncode)
             return Path(folder, "out").read_bytes()

@@ -12,6 +12,7 @@ from launchfit.evidence.binary.load import load
 from launchfit.model.code import Code, Version
 from launchfit.model.drivers import parse_release, release_needed
 from launchfit.model.loading import Gpu, base_name, choose, host_of
+from launchfit.model.vendors import vendor_of
 from launchfit.targets import current_targets, known_targets, select
 from launchfit.targets.products import named_products
 from launchfit.targets.selection import split_names
@@ -84,7 +85,7 @@ def make_plan(library: Library, member: str, gpus: Sequence[Gpu], driver: Versio
     found = {code.vendor for codes in distinct for code in codes}
     served = [gpu for gpu in gpus if gpu.target.vendor in found]
     vendors = [codes[0].vendor if codes else "" for codes in signatures.values()]
-    toolkit = _toolkit(library) if any(gpu.target.vendor == "nvidia" for gpu in served) else None
+    toolkit = _toolkit(library) if any(vendor_of(gpu.target).has_known_drivers for gpu in served) else None
     plan = LoadPlan(library, member, toolkit, served, {}, vendors, signatures)
     for gpu in served:
         chosen = {codes: _choose(codes, gpu, plan.toolkit, driver) for codes in distinct}
@@ -98,7 +99,7 @@ def make_plan(library: Library, member: str, gpus: Sequence[Gpu], driver: Versio
 
 @lru_cache(maxsize=4096)
 def _choose(codes: tuple[Code, ...], gpu: Gpu, toolkit: Version | None, driver: Version | None) -> list[int]:
-    if driver is None or gpu.target.vendor == "amd":
+    if driver is None or not vendor_of(gpu.target).has_known_drivers:
         return choose(codes, gpu, toolkit)
     usable = [index for index, code in enumerate(codes) if _needs(code, gpu, toolkit) <= driver]
     return [usable[index] for index in choose([codes[index] for index in usable], gpu, toolkit)]

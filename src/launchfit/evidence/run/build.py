@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from launchfit.debug import logged
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.run.cupti import Cupti
 from launchfit.folders import cache_folder
@@ -96,9 +97,10 @@ def _build(what: str, command: list[str], library: Path, generated: Mapping[str,
             built = Path(folder, _NAME)
             for name, text in generated.items():
                 Path(folder, name).write_text(text, "utf-8")
-            done = subprocess.run(
-                [*command, "-o", built], cwd=folder, capture_output=True, stdin=subprocess.DEVNULL
-            )
+            with logged(command):
+                done = subprocess.run(
+                    [*command, "-o", built], cwd=folder, capture_output=True, stdin=subprocess.DEVNULL
+                )
             if done.returncode:
                 output = "\n".join(done.stderr.decode(errors="replace").splitlines()[:_LINES_SHOWN])
                 raise LaunchfitError(f"{command[0]} could not build the {what}:\n{output}")

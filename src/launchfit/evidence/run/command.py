@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+from launchfit.debug import logged
 from launchfit.errors import LaunchfitError
 
 _POLL_SECONDS = 0.1
@@ -36,7 +37,7 @@ def run_command(
         process = subprocess.Popen(command, env=environment, stdout=log, stderr=log, close_fds=False)
     except OSError as error:
         raise LaunchfitError(f"cannot run {command[0]}: {error.strerror}") from error
-    with _signals_passed_to(process):
+    with logged(command), _signals_passed_to(process):
         while process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_POLL_SECONDS)

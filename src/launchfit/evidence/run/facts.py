@@ -16,6 +16,7 @@ from launchfit.model.judge import max_threads, register_ceiling
 from launchfit.model.kernel import Kernel
 from launchfit.model.limits import smem_room
 from launchfit.model.loading import Gpu
+from launchfit.model.vendors import vendor_of
 from launchfit.place import Place
 from launchfit.targets import Target
 from launchfit.targets.known import known_target
@@ -83,7 +84,7 @@ def _observation(launch: RunLaunch, code: FoundCode, gpus: Sequence[Gpu]) -> Obs
     kernel, target = launch.kernel, known_target(launch.kernel.gpu)
     # A trace has too few figures to tell that the binary is the one that ran.
     is_what_ran = not was_rebuilt(kernel, code) and not (launch.traced and code.at_home)
-    if target and target.vendor == "nvidia":
+    if target and vendor_of(target).has_suffixes:
         target = replace(target, suffix="a")  # it loaded, however much static shared memory it has
     return Observation(
         launch=launch.sizes,
@@ -150,6 +151,6 @@ def _lacking(launch: RunLaunch, seen: Observation, there: Kernel, target: Target
     if least < most and most > smem_room(there.static_smem, target).most:
         return "the trace does not give its shared memory exactly enough"
     crosses = home and home.static_smem + least <= target.default_smem_per_block < there.static_smem + least
-    if launch.traced and crosses and target.vendor == "nvidia":
+    if launch.traced and crosses and vendor_of(target).has_smem_opt_in:
         return "it needs an opt-in to shared memory there, which a trace does not show"
     return None

@@ -13,10 +13,10 @@ from msgspec import Struct
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.run import lines
 from launchfit.evidence.run.command import require_command, run_command
+from launchfit.evidence.run.libraries import LIBRARIES
 from launchfit.evidence.run.needs import prepare_recorder
 from launchfit.evidence.run.recording import Recording
 from launchfit.evidence.run.run import Run, RunLaunch
-from launchfit.evidence.run.vendors import LIBRARIES
 
 _INJECTION = "CUDA_INJECTION64_PATH"
 

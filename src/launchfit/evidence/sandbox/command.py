@@ -6,11 +6,12 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from launchfit.debug import logged
 from launchfit.errors import LaunchfitError
 
 EVERYWHERE = "/"
@@ -59,6 +60,8 @@ class Sandboxed:
         job.write_text(
             json.dumps({"command": command, "variables": variables, "folder": str(folder), "allowed": paths})
         )
+        self._log = ExitStack()
+        self._log.enter_context(logged(command))
         # -P keeps the user's folder, which may hold anything, off the module path.
         supervisor = [sys.executable, "-P", "-m", f"{__package__}.supervisor"]
         try:
@@ -93,7 +96,8 @@ class Sandboxed:
         self._process.wait()
 
     def outcome(self) -> Outcome:
-        """Once it has ended."""
+        """Returns how the command ended. It must have ended."""
+        self._log.close()
         if not self._is_guarded:
             return Outcome(self._process.returncode)
         try:

@@ -20,7 +20,7 @@ from launchfit.evidence.python.guest.protocol import (
     Recovery,
     Unseen,
 )
-from launchfit.evidence.run.vendors import vendor_of_file
+from launchfit.evidence.run.libraries import library_of_file
 from launchfit.evidence.standin import messages as asks
 from launchfit.evidence.standin.frames import SourceLines
 from launchfit.evidence.standin.gpu import Entry, Process, StandInGpu
@@ -90,7 +90,7 @@ class _Reader:
         kernel = self._gpu.kernels[made.kernel].kernel
         name = demangle(kernel.symbol)
         site = self._site(entry, made, name)
-        if vendor := vendor_of_file(kernel.file):
+        if vendor := library_of_file(kernel.file):
             yield LibraryCall(vendor, template_name(name), site)
             return
         recovery = site.recovery if entry.has_failed else None
@@ -194,7 +194,7 @@ def _unseen(gpu: StandInGpu) -> Iterator[Event]:
     at_work |= {_owner(message.file) for message in log if isinstance(message, asks.Private)}
     askers = (message.file for message in log if isinstance(message, asks.Asked))
     owners = (
-        _owner(file) for file in askers if _may_launch(file, KNOWN_PACKAGES) and not vendor_of_file(file)
+        _owner(file) for file in askers if _may_launch(file, KNOWN_PACKAGES) and not library_of_file(file)
     )
     yield from (Idle(owner) for owner in owners if owner not in at_work)
 
@@ -206,7 +206,7 @@ def _may_launch(file: str, exempt: Collection[str]) -> bool:
 
 def _static_runtime(file: str) -> str:
     name, owner = PurePath(file).name, _owner(file)
-    if name.startswith("libcudart") or vendor_of_file(name):
+    if name.startswith("libcudart") or library_of_file(name):
         return f"the program called a function of {name} that the stand-in GPU lacks, so it got an error"
     who = name if owner == name else f"{name}, of {owner},"
     return f"{who} has CUDA's runtime linked in, which hides its launches; build it with nvcc -cudart shared"

@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from launchfit.debug import logged
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.run.timing import Timing, time_kernels
 from launchfit.remedy.tuning.processes import MARK, kill_marked
@@ -84,7 +85,7 @@ class Program:
 
     def _execute(self, name: str, command: Sequence[str], variables: Mapping[str, str]) -> None:
         mark = next(self._marks)
-        with TemporaryFile() as log:
+        with TemporaryFile() as log, logged(command):
             try:
                 environment = {**os.environ, **variables, MARK: mark}
                 child = subprocess.Popen(

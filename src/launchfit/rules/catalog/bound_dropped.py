@@ -30,6 +30,7 @@ Every current compiler takes `__launch_bounds__`, so remove the guard, or give e
 from collections.abc import Iterator
 
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
+from launchfit.model.vendors import vendor_of
 from launchfit.rules import blame
 from launchfit.rules.rule import Objection, Rule
 
@@ -37,7 +38,7 @@ NAME = "bound-dropped"
 
 
 def has_bound(build: Build) -> bool:
-    if build.target.vendor == "nvidia":
+    if not vendor_of(build.target).has_default_bound:
         return bool(build.code.launch_bound or build.code.required_block or build.code.register_limit)
     return any(each.spelling != "amdgpu_waves_per_eu" for one in build.declarations for each in one.written)
 
@@ -52,11 +53,11 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
         guards = [guard] if guard else blame.guards_of_head(kernel, build) if bounded else []
         if not guards and not bounded:
             continue
-        on_amd = build.target.vendor == "amd"
-        meant = not on_amd and not bounded and guards[0].names_amd
+        vendor = vendor_of(build.target)
+        meant = vendor.has_cuda_arch and not bounded and guards[0].names_amd
         effect = (
             f"the compiler assumes blocks of up to {build.launch_bound or 0:,} threads"
-            if on_amd
+            if vendor.has_default_bound
             else "the compiler may take any number of registers"
         )
         yield Objection(

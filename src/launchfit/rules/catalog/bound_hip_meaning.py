@@ -37,6 +37,7 @@ from collections.abc import Iterator
 from launchfit.facts.build import Bound
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
 from launchfit.model.limits import divide_up
+from launchfit.model.vendors import vendor_of
 from launchfit.rules import blame
 from launchfit.rules.rule import Objection, Rule
 
@@ -45,7 +46,7 @@ NAME = "bound-hip-meaning"
 
 def trial(kernel: KernelFacts, build: Build) -> Bound | None:
     code, target, written = build.code, build.target, build.written
-    if target.vendor != "amd" or not (
+    if not vendor_of(target).bound_counts_waves or not (
         build.usage and build.usage.spill_bytes and code.launch_bound and code.second
     ):
         return None

@@ -45,6 +45,7 @@ from launchfit.facts.build import Bound
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
 from launchfit.model.amd import max_waves_per_simd
 from launchfit.model.judge import most_resident
+from launchfit.model.vendors import vendor_of
 from launchfit.results.finding import Severity
 from launchfit.rules import blame
 from launchfit.rules.rule import Objection, Rule
@@ -108,13 +109,11 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
 def discards(build: Build) -> Iterator[Discard]:
     if any(not each.is_kernel for each in build.declarations):
         yield Discard("only a kernel has bounds", "move the bound to the kernels that call this function")
-    elif build.target.vendor == "amd":
-        yield from _on_amd(build)
-    else:
-        yield from _on_nvidia(build)
+    elif in_its_language := {"CUDA": _in_cuda, "HIP": _in_hip}.get(vendor_of(build.target).language):
+        yield from in_its_language(build)
 
 
-def _on_nvidia(build: Build) -> Iterator[Discard]:
+def _in_cuda(build: Build) -> Iterator[Discard]:
     code, target, written = build.code, build.target, build.written
     if build.usage and build.usage.ignored:
         if (code.launch_bound or 0) > target.max_threads_per_block:
@@ -135,7 +134,7 @@ def _on_nvidia(build: Build) -> Iterator[Discard]:
         )
 
 
-def _on_amd(build: Build) -> Iterator[Discard]:
+def _in_hip(build: Build) -> Iterator[Discard]:
     code, target = build.code, build.target
     every = [each for declaration in build.declarations for each in declaration.written]
     for explicit in every:

@@ -27,6 +27,7 @@ from collections.abc import Iterator
 
 from launchfit.cpp.records import Written
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
+from launchfit.model.vendors import vendor_of
 from launchfit.results.finding import Related, Severity
 from launchfit.rules import blame
 from launchfit.rules.rule import Objection, Rule
@@ -67,7 +68,9 @@ def conflict(build: Build) -> tuple[Severity, str] | None:
     lost = emitted != last.values[0] if last.values[0] else emitted == 1
     if lost and not contested:
         later = (
-            "; a clang with a native launch_bounds attribute keeps it" if build.target.vendor == "amd" else ""
+            "; a clang with a native launch_bounds attribute keeps it"
+            if vendor_of(build.target).loses_redeclared_bounds
+            else ""
         )
         return "warning", f"the compiler lost {last}, and gave it {emitted or 'no bound'}{later}"
     return None

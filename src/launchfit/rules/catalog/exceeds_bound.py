@@ -28,6 +28,7 @@ from launchfit.facts.kernel import Attempt, Evidence
 from launchfit.facts.site import only_value
 from launchfit.model.kernel import Dim3
 from launchfit.model.limits import shape
+from launchfit.model.vendors import vendor_of
 from launchfit.rules import blame, excess, survey
 from launchfit.rules.rule import Objection, Rule
 
@@ -48,7 +49,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     if not (found := excess.over(threads, bound, on_every_gpu=same and len(kernel.builds) > 1)):
         return
     by_default = (
-        target.vendor == "amd"
+        vendor_of(target).has_default_bound
         and Evidence.SOURCE in kernel.provides
         and not any(each.written for each in build.declarations)
     )
@@ -64,8 +65,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
 
 
 def _against_shape(attempt: Attempt, required: Dim3) -> Iterator[Objection]:
-    # NVIDIA's driver takes 1x1x1 to mean the required shape.
-    if attempt.target.vendor == "nvidia" and only_value(attempt.sizes.threads) == 1:
+    if vendor_of(attempt.target).fills_in_required_block and only_value(attempt.sizes.threads) == 1:
         return
     for axis, size, wanted in zip("xyz", attempt.sizes.block, required, strict=True):
         wrong = tuple(span for span in size if not span.low == span.high == wanted)

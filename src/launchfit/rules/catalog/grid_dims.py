@@ -38,10 +38,10 @@ from msgspec.structs import replace
 
 from launchfit.facts.kernel import Attempt, Evidence
 from launchfit.facts.site import Size3, Span, constant3, longest_side, only_value
-from launchfit.model.judge import judge
+from launchfit.model.judge import judge, most_blocks_along
 from launchfit.model.kernel import Kernel
 from launchfit.model.launch import Launch
-from launchfit.model.limits import most_blocks_along
+from launchfit.model.vendors import vendor_of
 from launchfit.rules import excess
 from launchfit.rules.rule import Objection, Rule
 from launchfit.rules.zero import against_zero
@@ -74,7 +74,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
                 result.is_only_a_limit
                 and at
                 and only_value(sizes.grid[0])
-                and target.vendor == "nvidia"
+                and vendor_of(target).has_short_grid_yz
                 and not is_hidden
             ):
                 result.severity, result.help = "warning", f"grid.x is a constant: swap it with grid.{axis}"

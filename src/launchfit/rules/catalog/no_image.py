@@ -34,11 +34,12 @@ Build for that GPU, or add PTX, which the driver compiles for any later one. `-a
 from collections.abc import Iterator
 
 from launchfit.facts.kernel import Evidence, KernelFacts, NoImage
+from launchfit.model.vendors import vendor_of
 from launchfit.results.finding import Severity
 from launchfit.rules import blame
 from launchfit.rules.findings import brief
 from launchfit.rules.rule import Objection, Rule
-from launchfit.rules.shortfalls import NAME, flags_for
+from launchfit.rules.shortfalls import NAME
 from launchfit.targets import Target
 
 
@@ -63,7 +64,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
             says="has no code that loads",
             reason="all else is judged as a rebuild for that GPU would compile it",
             doubt="the host may never launch it there" if severity == "warning" else None,
-            help=f"add {flags_for(target)}",
+            help=f"add {vendor_of(target).build_flag(target)}",
         )
 
 
@@ -77,7 +78,7 @@ def _of_a_binary(kernel: KernelFacts, target: Target, lack: NoImage, file: str) 
         subject=file.rpartition("/")[2],
         says="has no code that loads",
         reason=f"the module with {brief(kernel.name)} is built for {', '.join(lack.images)}",
-        help=f"use a build made with {flags_for(target)}",
+        help=f"use a build made with {vendor_of(target).build_flag(target)}",
     )
 
 

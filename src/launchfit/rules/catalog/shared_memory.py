@@ -41,10 +41,11 @@ from typing import Final
 from launchfit.facts.kernel import Attempt, Build, Evidence, KernelFacts
 from launchfit.facts.site import KernelSetting, Size, Span, highest
 from launchfit.model.limits import smem_room
+from launchfit.model.vendors import vendor_of
 from launchfit.rules import excess
 from launchfit.rules.rule import Objection, Rule
 from launchfit.rules.zero import against_less
-from launchfit.targets import known_targets
+from launchfit.targets import Target, known_targets
 
 NAME: Final = "shared-memory"
 
@@ -79,7 +80,7 @@ def _refused_opt_ins(kernel: KernelFacts, build: Build) -> Iterator[Objection]:
     """Where a launch needs the opt-in, the launch is blamed."""
     default, room = smem_room(build.static_smem, build.target)
     needed = any(excess.over(sizes.smem, default) for _, sizes in kernel.launches_on(build.target))
-    for setting in _opt_ins(kernel) if build.target.vendor == "nvidia" and not needed else ():
+    for setting in _opt_ins(kernel) if vendor_of(build.target).has_smem_opt_in and not needed else ():
         found = excess.over(setting.values.get(build.target.name, ()), room)
         if found and found.level == "proved" and not setting.is_probe:
             yield Objection(
@@ -101,7 +102,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
         yield from _refused_opt_ins(kernel, build)
     for target in kernel.targets:
         if (refused := kernel.refused.get(target.name)) and refused.static_smem:
-            dynamic = ", or dynamic shared memory with an opt-in" if target.vendor == "nvidia" else ""
+            dynamic = ", or dynamic shared memory with an opt-in" if vendor_of(target).has_smem_opt_in else ""
             yield Objection(
                 rule=NAME,
                 severity="error",
@@ -117,8 +118,8 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
 
 
 @cache
-def _most_of_any_gpu(vendor: str) -> int:
-    return max(each.max_smem_per_block for each in known_targets() if each.vendor == vendor)
+def _most_of_any_gpu(target: Target) -> int:
+    return max(gpu.max_smem_per_block for gpu in (target, *known_targets()) if gpu.vendor == target.vendor)
 
 
 def against_launch(attempt: Attempt) -> Iterator[Objection]:
@@ -126,7 +127,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     static = attempt.build.static_smem if attempt.build else 0
     default, room = smem_room(static, target)
     beside = f" beside its {static:,} static bytes" if static else ""
-    roomiest = _most_of_any_gpu(target.vendor) - static
+    roomiest = _most_of_any_gpu(target) - static
     yield from excess.whatever_the_launch(NAME, attempt)
     yield from against_less(NAME, attempt, "smem", "the dynamic shared memory", sizes.smem, 0)
     yield from excess.against_wraps(NAME, attempt, "smem")
@@ -142,7 +143,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
         )
 
     ask_first = "compare the size with the device's limit first, and fall back to smaller tiles"
-    if target.vendor == "nvidia" and (
+    if vendor_of(target).has_smem_opt_in and (
         found := excess.over(sizes.smem_without_opt_in, default, on_every_gpu=True)
     ):
         help = f"opt in for this instantiation before the launch: {_OPT_IN}"
@@ -160,7 +161,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
             sizes.opt_in and _same_growth(sizes.opt_in, sizes.smem) and not sizes.smem_over_opt_in
         ):
             return
-    if target.vendor == "amd" or not sizes.opt_in:
+    if not vendor_of(target).has_smem_opt_in or not sizes.opt_in:
         return
     least, most = min(span.low for span in sizes.opt_in), highest(sizes.opt_in)
     above_default = excess.over(sizes.smem, default)

@@ -41,6 +41,7 @@ from launchfit.facts.build import Bound
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
 from launchfit.facts.listing import Listing
 from launchfit.model.judge import register_cap
+from launchfit.model.vendors import vendor_of
 from launchfit.rules import blame
 from launchfit.rules.rule import Objection, Rule
 from launchfit.rules.spilling_loops import spilling_loop
@@ -81,7 +82,9 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
         if not (tight and build.usage and (tried := build.trials.get(tight))):
             continue
         if tried.spill_bytes < build.usage.spill_bytes:
-            written = build.target.vendor == "nvidia" or any(each.written for each in build.declarations)
+            written = not vendor_of(build.target).has_default_bound or any(
+                each.written for each in build.declarations
+            )
             whose = "its" if written else "the default"
             left = f"spills {tried.spill_bytes:,} bytes" if tried.spill_bytes else "spills nothing"
             code = Listing() if tried.spill_bytes else kernel.lazy.machine_code(kernel, build)

@@ -32,6 +32,7 @@ from typing import Final
 
 from launchfit.facts.kernel import Attempt, Build, Evidence, KernelFacts
 from launchfit.model.nvidia import MOST_STACK, stack_reserve
+from launchfit.model.vendors import vendor_of
 from launchfit.rules import excess
 from launchfit.rules.rule import Objection, Rule
 from launchfit.targets import Target
@@ -52,7 +53,7 @@ def needs_usage(kernel: KernelFacts, build: Build) -> bool:
 
 def against_launch(attempt: Attempt) -> Iterator[Objection]:
     build, target = attempt.build, attempt.target
-    if build is None or target.vendor != "nvidia":
+    if build is None or not vendor_of(target).reserves_stack:
         return
     if build.usage is None and needs_usage(attempt.kernel, build):
         yield excess.unknown(NAME, attempt, "its frame is large, and is laid out only when it is linked")

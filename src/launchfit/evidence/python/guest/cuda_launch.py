@@ -29,14 +29,18 @@ def require_nvidia(library: str) -> None:
         journal.give_up(f"a dry run compiles {library}'s kernels only for NVIDIA's GPUs")
 
 
-def build(library: str, key: object, work: Callable[[], Built], refusals: Any) -> Built:
-    """`refusals` are the exceptions with which the library says that its compiler failed."""
+def build(
+    library: str, key: object, work: Callable[[], Built], is_refusal: Callable[[Exception], bool]
+) -> Built:
+    """Compiles a kernel. `is_refusal` tells a failure of the library's compiler from other errors."""
     require_nvidia(library)
 
     def attempt() -> Built:
         try:
             return work()
-        except refusals as error:
+        except Exception as error:
+            if not is_refusal(error):
+                raise
             return {"refusal": str(error)}
 
     # Only the compiler can tell which headers and libraries a kernel reads, so each run compiles it again.

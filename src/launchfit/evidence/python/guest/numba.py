@@ -83,10 +83,15 @@ def _compile(kernel: Any, types: tuple[Any, ...]) -> cuda_launch.Built:
     symbol = ptx.partition(".entry ")[2].partition("(")[0].strip()
     linked = [str(each) for each in kernel.targetoptions.get("link") or ()]
     return {
-        **cuda_launch.build("Numba", (ptx, registers, linked), link, Exception),
+        **cuda_launch.build("Numba", (ptx, registers, linked), link, _is_refusal),
         "symbol": symbol,
         "cooperative": is_cooperative,
     }
+
+
+def _is_refusal(error: Exception) -> bool:
+    # Which package defines the class depends on the release and on the linker that it finds.
+    return type(error).__name__ in ("LinkerError", "nvJitLinkError", "CUDAError")
 
 
 @cache

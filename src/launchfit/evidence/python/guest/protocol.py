@@ -196,6 +196,8 @@ class Ended:
     """Whether the cause is a fault that the report has as a finding."""
     ends_process: bool = False
     """Whether it accounts for the process's status, whatever that is."""
+    whole_traceback: str = ""
+    """The traceback with the frames of libraries and of launchfit too, for `--debug`."""
 
 
 @dataclass(frozen=True)

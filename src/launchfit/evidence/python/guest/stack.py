@@ -7,6 +7,7 @@ import linecache
 import os
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
@@ -53,6 +54,13 @@ def _outermost(frame: FrameType) -> FrameType:
 
 def is_users(frame: FrameType) -> bool:
     return _is_users(frame.f_code.co_filename, str(frame.f_globals.get("__name__")))
+
+
+def is_raised_by_launchfit(error: BaseException) -> bool:
+    while error.__cause__:
+        error = error.__cause__
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(frames) and Path(frames[-1].f_code.co_filename).is_relative_to(Path(__file__).parent)
 
 
 @cache

@@ -51,7 +51,10 @@ def note(what: str, error: BaseException) -> None:
     lines = traceback.StackSummary.extract(iter(frames[-_MOST_FRAMES:])).format()
     text = "".join([*lines, *traceback.format_exception_only(type(error), error)]).rstrip()
     is_finding = getattr(error, "launchfit_has_reported", False)
-    journal.write(Ended(what, raised_at(error), text, uncomputed.doubted_since, is_finding))
+    whole = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    journal.write(
+        Ended(what, raised_at(error), text, uncomputed.doubted_since, is_finding, whole_traceback=whole)
+    )
 
 
 def raised_at(error: BaseException) -> Line | None:

@@ -55,8 +55,13 @@ def _compile(module: Any, threads: int) -> cuda_launch.Built:
 
     module.options["block_dim"] = threads
     return cuda_launch.build(
-        "Warp", (warp.__version__, module.get_module_hash(threads), threads), work, Exception
+        "Warp", (warp.__version__, module.get_module_hash(threads), threads), work, _is_refusal
     )
+
+
+def _is_refusal(error: Exception) -> bool:
+    # Warp has no class of its own for this.
+    return str(error).startswith("CUDA kernel build failed")
 
 
 def _launch(call: dict[str, Any]) -> None:

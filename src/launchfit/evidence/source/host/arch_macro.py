@@ -11,12 +11,12 @@ from launchfit.cpp.names import template_name
 from launchfit.cpp.outline import Outline
 from launchfit.cpp.signature import host_signature
 from launchfit.errors import LaunchfitError
-from launchfit.evidence.compilers.cuda import arch_number
 from launchfit.evidence.source.compile.unit import Unit
 from launchfit.evidence.source.host.ir import Macros, contents, host_ir
 from launchfit.evidence.source.host.job import Figures
 from launchfit.evidence.source.host.program import HostPrograms
 from launchfit.facts.site import HostCode, LaunchSite, Size, Sizes
+from launchfit.model.vendors import vendor_of
 from launchfit.targets import Target
 
 _DEVICE_MACRO = re.compile(rb"\b(__CUDA_ARCH__|__HIP_DEVICE_COMPILE__|__gfx[\da-f]+__|__GFX\d+__)\b")
@@ -43,7 +43,8 @@ def with_arch_macro(
 
     def as_on(targets: list[Target]) -> HostCode:
         loaded = unit.variant.loaded.get(targets[0])
-        macros = _device_macros(loaded.source if loaded else targets[0])
+        built_for = loaded.source if loaded else targets[0]
+        macros = vendor_of(built_for).device_macros(built_for)
         return HostCode() if _changes_nothing(unit, macros) else programs.read(unit, figures, targets, macros)
 
     codes = unit.runner.each(as_on, differing.values())
@@ -64,12 +65,6 @@ def _changes_nothing(unit: Unit, macros: Macros) -> bool:
     except LaunchfitError:
         return False
     return own == other
-
-
-def _device_macros(target: Target) -> Macros:
-    if target.vendor == "nvidia":
-        return {"__CUDA_ARCH__": str(arch_number(target))}
-    return dict.fromkeys(("__HIP_DEVICE_COMPILE__", f"__{target.name}__", f"__GFX{target.name[3:-2]}__"), "1")
 
 
 def _differences(site: LaunchSite, others: Sequence[LaunchSite]) -> dict[str, Sizes]:

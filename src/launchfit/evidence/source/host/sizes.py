@@ -36,7 +36,7 @@ from launchfit.facts.site import (
     longest_side,
     without_witness,
 )
-from launchfit.model.limits import most_blocks_along
+from launchfit.model.judge import most_blocks_along
 from launchfit.place import Place
 from launchfit.targets import Target
 

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from launchfit import debug
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.source.host.job import HostQuestion
 from launchfit.evidence.source.host.linking import Consulted, RecordingLinkage, SymbolTable, module_reader
@@ -91,7 +92,8 @@ def analysed(runner: Runner, file: str, ir: str, table: SymbolTable, question: H
             job = msgspec.msgpack.encode(HostJob(file, ir, table, question, own_code()))
             done = runner.run_module(__name__, job, [ir, *table.keys.values()])
             if done.status or not done.output:
-                cause = done.errors.strip().rpartition("\n")[2]
+                cause = done.errors.strip() if debug.is_on() else done.errors.strip().rpartition("\n")[2]
+                cause += "" if debug.is_on() else "; `launchfit --debug ...` tells more"
                 raise LaunchfitError(f"launchfit could not follow the host code ({cause})")
             store.put(key, result := msgspec.msgpack.decode(done.output, type=_Analysed))
     return result.whole()

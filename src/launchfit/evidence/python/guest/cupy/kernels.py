@@ -35,7 +35,8 @@ def compile_source(code: str, options: Sequence[str], names: Sequence[str]) -> c
         return {"binary": store.keep(binary + b"\0"), "symbols": symbols or {}}
 
     key = code, tuple(options), tuple(names)
-    return cuda_launch.build("CuPy", key, work, (compiler.CompileException, cupy.cuda.nvrtc.NVRTCError))
+    refusals = compiler.CompileException, cupy.cuda.nvrtc.NVRTCError
+    return cuda_launch.build("CuPy", key, work, lambda error: isinstance(error, refusals))
 
 
 class RawModule:

@@ -14,6 +14,7 @@ import re
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -112,6 +113,9 @@ def _to_machine_code(source: Any, options: dict[str, Any]) -> Result:
     try:
         kernel = stock_kernel(source, options)
     except Exception as error:
+        # Triton refuses a kernel with exceptions of any class, so a bug here is told by where it is raised.
+        if stack.is_raised_by_launchfit(error):
+            raise
         return _refusal(error, source)
     _progress.written = ttir.written_pointers(kernel.asm.get("ttir", ""))
     return {**_plain(kernel.metadata._asdict()), "binary": store.keep(kernel.kernel)}
@@ -149,6 +153,8 @@ def _in_a_child(work: Callable[[], Result]) -> Result:
                 os.dup2(log.fileno(), 2)
                 json.dump(work(), answer)
                 answer.flush()
+            except Exception:
+                traceback.print_exc()
             finally:
                 os._exit(0)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -156,7 +162,7 @@ def _in_a_child(work: Callable[[], Result]) -> Result:
         log.seek(0)
         text, messages = answer.read(), log.read()
     if not text and status in (0, -9, -15):
-        raise RuntimeError(f"Triton's compiler was killed, or could not store its result: {messages[-500:]}")
+        raise RuntimeError(f"Triton's compiler was killed, or launchfit failed in it: {messages[-500:]}")
     result: Result = json.loads(text) if text else {"refusal": "it crashed", "kind": "crash", "line": None}
     if "refusal" in result:
         if not result["line"] and (found := _DIAGNOSTIC.search(f"{messages}\n{result['refusal']}")):

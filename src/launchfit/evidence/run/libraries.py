@@ -46,11 +46,11 @@ _NAMES = {
 }
 
 
-def vendor_of_file(path: str) -> str | None:
+def library_of_file(path: str) -> str | None:
     name = path.rpartition("/")[2]
     return next((vendor for prefix, vendor in LIBRARIES.items() if name.startswith(prefix)), None)
 
 
-def vendor_of(kernel: RunKernel) -> str | None:
+def library_of(kernel: RunKernel) -> str | None:
     by_name = (vendor for vendor, pattern in _NAMES.items() if re.search(pattern, kernel.name))
-    return vendor_of_file(kernel.library or "") or next(by_name, None)
+    return library_of_file(kernel.library or "") or next(by_name, None)
