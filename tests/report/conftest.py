@@ -45,6 +45,7 @@ def show(browser, tmp_path):
     def load(report, address=""):
         (tmp_path / "page.html").write_text(render_html(report), "utf-8")
         page.goto((tmp_path / "page.html").as_uri() + address)
+        page.wait_for_selector("#loading", state="detached")
         return page
 
     yield load

@@ -183,9 +183,10 @@ def tarred(members, packing=""):
     return zstandard.compress(buffer.getvalue()) if packing == "zst" else buffer.getvalue()
 
 
-def distribution(name, version, members):
+def distribution(name, version, members, requires=()):
     """A wheel's files, or those that installing it leaves."""
     info = f"{name.replace('-', '_')}-{version}.dist-info"
-    metadata = f"\ufeffMetadata-Version: 2.1\r\nName: {name}\r\nVersion: {version}\r\n\r\nName: not this\r\n"
+    metadata = f"\ufeffMetadata-Version: 2.1\r\nName: {name}\r\nVersion: {version}\r\n"
+    metadata += "".join(f"Requires-Dist: {other}\r\n" for other in requires) + "\r\nName: not this\r\n"
     record = "".join(f'"{path}",,\r\n' for path in members)
     return members | {f"{info}/METADATA": metadata.encode(), f"{info}/RECORD": record.encode()}

@@ -64,7 +64,11 @@ function answerTable([titles, ...rows]) {
     { gpu: gpus[index] === view.gpu ? "" : title, on: null, q: view.named ? "" : state.q },
     { title: columns[gpus[index]].products }, title, html("small", {}, columns[gpus[index]].product));
   // Device code that no host code can launch there is not shown as good.
-  const kind = (text, index) => (answer.device_code_only.includes(titles[index]) && text !== "yes" ? "none" : text);
+  // Nor is code that is missing shown as bad where all that is needed runs.
+  const kind = (text, index) => {
+    if (answer.device_code_only.includes(titles[index]) && text !== "yes") return "none";
+    return report.runs?.[titles[index]] === "yes" && ["partial", "none"].includes(text) ? "" : text;
+  };
   const cell = (text, index) => html("td", { class: `${mark(index)} ${gpus[index] != null && MARKED.includes(text) ? kind(text, index) : ""}` }, text);
   return html("table", {},
     html("tr", {}, titles.map((title, index) => html("th", { class: mark(index) }, head(title, index)))),
@@ -84,7 +88,11 @@ function drawAnswer() {
   const assumed = Object.entries(report.summary.assumptions ?? {})
     .map(([name, count]) => `${counted(count, "proof")} assume${count === 1 ? "s" : ""} ${assumption(name)}.`);
   refill("sentence", sentences().map((each) => html("p", {}, each)));
-  refill("tables", answer.tables.map(answerTable));
+  // The packages' table is the answer. The libraries' tables count code that is meant for other GPUs too.
+  const [first, ...others] = answer.tables.map(answerTable), wasOpen = byId("libraries")?.open;
+  const folded = () => html("details", { id: "libraries", ...(wasOpen && { open: "" }) },
+    html("summary", {}, "The code that each library holds, with what is meant for other GPUs"), others);
+  refill("tables", first, answer.tables[0]?.[0][0] === "package" && others.length ? folded() : others);
   refill("remarks", [...answer.remarks, ...unknownReasons(), ...assumed].map((each) => html("p", {}, each)));
   drawChips();
 }

@@ -54,6 +54,7 @@ byId("show").addEventListener("change", ({ target }) => go({ show: target.value 
 byId("metric").addEventListener("change", ({ target }) => go({ cells: target.value }));
 byId("gpu").addEventListener("change", ({ target }) => go({ gpu: target.value, on: null, q: view.named ? "" : state.q }));
 byId("everything").addEventListener("click", (event) => { event.preventDefault(); go(DEFAULTS); });
+byId("totals").addEventListener("click", () => byId("detail").scrollIntoView({ block: "nearest" }));
 scroller.addEventListener("scroll", drawRows);
 new ResizeObserver(drawRows).observe(scroller);
 addEventListener("keydown", onKey);
