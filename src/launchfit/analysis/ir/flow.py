@@ -1,4 +1,4 @@
-"""The shape of a function: its loops, its dead ends, and the locals that need no memory."""
+"""A function's control flow: its loops, its live blocks, and the locals that need no memory."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -15,20 +15,26 @@ _SCALING = frozenset(("mul", "shl", "sdiv", "udiv", "lshr", "ashr"))
 
 @dataclass
 class Loop:
+    """A natural loop. `order` holds its blocks and inner loops in reverse postorder."""
+
     header: str
     members: set[str]
     scales: bool = False
-    """Whether it multiplies or divides a variable in place, and so ends within a word's bits."""
+    """True if it multiplies or divides a variable in place, which takes at most one iteration a bit."""
     order: list["str | Loop"] = field(default_factory=list)
 
 
 class ControlFlow:
-    """A function's blocks in an order in which each follows its predecessors, loops folded."""
+    """A function's blocks in reverse postorder, with each loop folded into one item."""
 
     def __init__(
         self, blocks: dict[str, list[Located]], matters: Callable[[Instruction], bool], *, unwinds: bool
     ) -> None:
-        """With `unwinds`, a caller catches what the function throws, so all its blocks are live."""
+        """Orders the live blocks.
+
+        `matters` picks the instructions that may lead to a launch. `unwinds` says that a caller catches what
+        the function throws, so that all its blocks are live.
+        """
         self.blocks = blocks
         self.entry = next(iter(blocks))
         self._before: dict[str, list[str]] = {label: [] for label in blocks}
@@ -37,7 +43,7 @@ class ControlFlow:
                 if successor not in blocks:
                     raise IrError(f"a branch leads to {successor}, which is no block")
                 self._before[successor].append(label)
-        launches = [label for label, steps in blocks.items() if any(matters(each) for each, _ in steps)]
+        launches = [label for label, steps in blocks.items() if any(matters(step) for step, _ in steps)]
         ends = [label for label, steps in blocks.items() if unwinds or steps[-1][0].op == "ret"]
         self.before_launch = self._reaching(launches, stop=None)
         self.live = self.before_launch | self._reaching(ends, stop=None)
@@ -47,26 +53,26 @@ class ControlFlow:
 
     @cached_property
     def sides(self) -> frozenset[object]:
-        """The values that go straight into a `dim3`."""
-        calls = (each for steps in self.blocks.values() for each, _ in steps)
+        """The operands of the function's calls to a constructor of `dim3`."""
+        calls = (step for steps in self.blocks.values() for step, _ in steps)
         return frozenset(
             side for call in calls if (call.callee or "").startswith("_ZN4dim3C") for side in call.operands
         )
 
     @cached_property
     def dead_callees(self) -> frozenset[str]:
-        """What the blocks that are not live call."""
+        """The functions that are called from blocks that are not live."""
         return self._callees(self.blocks.keys() - self.live)
 
     @cached_property
     def callees_after_handlers(self) -> frozenset[str]:
-        """What is called after an exception is caught, where no launch is known to follow."""
+        """The functions that are called after an exception is caught, where no launch is known to follow."""
         calls = (steps[-1][0] for steps in self.blocks.values())
         pads = {call.labels[1] for call in calls if call.op == "invoke"} - self.before_launch
         return self._callees(reachable(pads, self._after))
 
     def _callees(self, labels: Iterable[str]) -> frozenset[str]:
-        return frozenset(each.callee for label in labels for each, _ in self.blocks[label] if each.callee)
+        return frozenset(step.callee for label in labels for step, _ in self.blocks[label] if step.callee)
 
     def _after(self, label: str) -> tuple[str, ...]:
         return self.blocks[label][-1][0].labels
@@ -75,7 +81,7 @@ class ControlFlow:
         return set(reachable(starts, lambda label: () if label == stop else self._before[label]))
 
     def _reverse_postorder(self) -> tuple[list[str], dict[str, list[str]]]:
-        """The order, and for each loop header the blocks that jump back to it."""
+        """Returns the blocks in reverse postorder, and the latches of each loop header."""
         order: list[str] = []
         latches: dict[str, list[str]] = {}
         is_open = {self.entry: True}
@@ -129,7 +135,10 @@ class ControlFlow:
         return False
 
     def _write_once_locals(self) -> frozenset[str]:
-        """Locals that are stored once, in no loop, and else only loaded whole, as parameters mostly are."""
+        """Returns the locals that are stored once, outside loops, and otherwise only loaded whole.
+
+        Most parameters are such locals.
+        """
         entry = [instruction for instruction, _ in self.blocks[self.entry]]
         sizes = {
             made.result: made.type.size for made in entry if made.op == "alloca" and made.operands == (1,)
@@ -137,9 +146,9 @@ class ControlFlow:
         other_uses = Counter(
             operand
             for steps in self.blocks.values()
-            for each, _ in steps
-            if each.op != "load" or sizes.get(str(each.operands[0])) != each.type.size
-            for operand in each.operands
+            for step, _ in steps
+            if step.op != "load" or sizes.get(str(step.operands[0])) != step.type.size
+            for operand in step.operands
         )
         return frozenset(
             str(store.operands[1])

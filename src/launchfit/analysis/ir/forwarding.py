@@ -1,4 +1,4 @@
-"""Functions that only hand back an argument. Unoptimised, a smart pointer's `get` calls five of them."""
+"""Finds functions that only return an argument. Unoptimised, a smart pointer's `get` calls five of them."""
 
 from typing import NamedTuple
 
@@ -6,19 +6,19 @@ from launchfit.analysis.ir.module import IrFunction
 from launchfit.analysis.ir.syntax import IrError, Operand
 
 _LONGEST = 24
-"""In lines of IR."""
+"""The length, in lines of IR, of the longest function that is examined."""
 _DEEPEST = 8
 
 
 class Forwarding(NamedTuple):
     position: int
-    """Of the argument."""
+    """The position of the argument that is returned."""
     steps: int
-    """The instructions that a call would have run."""
+    """The number of instructions that a call would have run."""
 
 
 def forwarding(function: IrFunction, depth: int = 0) -> Forwarding | None:
-    """None for a function that may do anything else."""
+    """Returns which argument a function returns, or None if it may do anything else."""
     if not 0 < function.text.count("\n") <= _LONGEST or depth > _DEEPEST:
         return None
     if function.is_replaceable or " byval(" in function.signature:
@@ -31,7 +31,7 @@ def forwarding(function: IrFunction, depth: int = 0) -> Forwarding | None:
 
 def _traced(function: IrFunction, depth: int) -> Forwarding | None:
     block = next(iter(function.module.blocks(function).values()))
-    positions: dict[Operand, int] = {each.name: at for at, each in enumerate(function.parameters)}
+    positions: dict[Operand, int] = {parameter.name: at for at, parameter in enumerate(function.parameters)}
     slots: dict[Operand, tuple[int, int] | None] = {}
     steps = len(block)
     for step, _ in block:

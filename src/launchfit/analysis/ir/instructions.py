@@ -1,4 +1,4 @@
-"""One line of a function body as an `Instruction`."""
+"""Parses one line of a function body into an `Instruction`."""
 
 from dataclasses import dataclass
 
@@ -33,18 +33,18 @@ class Instruction:
     """The result's type; for a store or a comparison, the operand's."""
     operands: tuple[Operand, ...] = ()
     source_type: Type = VOID
-    """What a cast starts from, or what a getelementptr indexes."""
+    """The type that a cast starts from, or that a getelementptr indexes."""
     labels: tuple[str, ...] = ()
     """Successors; for a phi, predecessors. A switch's default and an invoke's normal exit come first."""
     numbers: tuple[int, ...] = ()
-    """Case values, or an offset followed by a stride and a length for each index."""
+    """A switch's case values, or a constant offset followed by a stride and a length for each index."""
     word: str = ""
     """A comparison's predicate, an atomic operation, `nsw`, or the `filter` of a landing pad."""
     argument_types: tuple[Type, ...] = ()
 
     @property
     def callee(self) -> str | None:
-        """The function that it calls by name."""
+        """The name of the function that a direct call calls."""
         target = self.operands[0] if self.op in ("call", "invoke") else None
         return target.name if isinstance(target, Address) else None
 
@@ -100,7 +100,7 @@ def _load(instruction: Instruction, cursor: Cursor) -> None:
 
 
 def _exchange(instruction: Instruction, cursor: Cursor) -> None:
-    """The type is that of the value in memory."""
+    """Reads an atomicrmw or a cmpxchg, whose type is taken to be that of the value in memory."""
     while cursor.peek() not in ("ptr", ""):
         if (word := cursor.take()) != "volatile":
             instruction.word = word
@@ -108,7 +108,7 @@ def _exchange(instruction: Instruction, cursor: Cursor) -> None:
 
 
 def _landing_pad(instruction: Instruction, cursor: Cursor) -> None:
-    """The operands are the types that it catches."""
+    """Reads a landingpad, whose operands are the types that it catches."""
     instruction.type = cursor.type()
     while word := cursor.peek() and cursor.take():
         if word == "catch":
@@ -190,7 +190,7 @@ def _return(instruction: Instruction, cursor: Cursor) -> None:
 
 
 def _call(instruction: Instruction, cursor: Cursor) -> None:
-    """The operands are the callee, then the arguments."""
+    """Reads a call or an invoke, whose operands are the callee and then the arguments."""
     instruction.type = cursor.type()
     if cursor.peek() == "(":
         cursor.skip()

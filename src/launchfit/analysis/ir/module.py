@@ -33,7 +33,7 @@ _CONTINUATION = re.compile(r"\n(?:    +|  (?=\]))")
 _PRIVATE = ("internal ", "private ")
 _COPIED = ("linkonce", "available_externally")
 _ANONYMOUS = "_GLOBAL__N_"
-"""nvcc's front end gives what is in an anonymous namespace external linkage."""
+"""The mark of an anonymous namespace, to whose members nvcc's front end gives external linkage."""
 
 
 class Parameter(NamedTuple):
@@ -46,7 +46,7 @@ class IrFunction:
     module: "IrModule" = field(repr=False)
     name: str
     linkage: str
-    """All that stands before the name, which ends with the result's type."""
+    """The text before the name, from the linkage to the result's type."""
     signature: str = field(repr=False)
     text: str = field(repr=False)
     """The body; empty for a declaration."""
@@ -57,12 +57,12 @@ class IrFunction:
 
     @property
     def exported(self) -> bool:
-        """Whether this file holds the definition that other files call."""
+        """True if this file holds the definition that other files call."""
         return bool(self.text) and not self.is_private and not self.linkage.startswith(_COPIED)
 
     @property
     def is_replaceable(self) -> bool:
-        """Whether the linker prefers any other definition."""
+        """True if the linker prefers any other definition."""
         return self.linkage.startswith("weak ")
 
     @cached_property
@@ -80,17 +80,17 @@ class IrFunction:
 
     @cached_property
     def parameter_names(self) -> list[str]:
-        return [each.name for each in self.parameters]
+        return [parameter.name for parameter in self.parameters]
 
     @cached_property
     def by_value(self) -> dict[str, Type]:
-        """The pointer parameters that stand for a copy of what they point to."""
+        """The types of the `byval` parameters, by name. Each is a pointer to the callee's own copy."""
         found = _BY_VALUE.findall(self.signature)
         return {name: Cursor(kind, self.module.types).type() for kind, name in found}
 
     @cached_property
     def dereferenceable(self) -> dict[int, int]:
-        """By position, the size of what each reference parameter refers to."""
+        """Maps the position of each reference parameter to the size of what it refers to."""
         found = map(_DEREFERENCEABLE.search, re.sub(r'"[^"]*"', "", self.signature).split(", "))
         return {at: int(size[1]) for at, size in enumerate(found) if size}
 
@@ -104,13 +104,13 @@ class IrFunction:
         return frozenset(map(global_name, set(_NOT_CALLED.findall(self.text))))
 
     def takes_address(self, name: str) -> bool:
-        """Quick for a name that is only ever called."""
+        """Says whether the body uses a global other than by calling it. It is quick for a mere callee."""
         is_only_called = 0 < self.text.count(f"@{name}(") == self.text.count(name)
         return not is_only_called and name in self.takes_address_of
 
     @cached_property
     def lines(self) -> list[str]:
-        """One for each label and instruction."""
+        """The body, with one line for each label and instruction."""
         return _CONTINUATION.sub(" ", self.text).split("\n")
 
     @property
@@ -138,7 +138,7 @@ class IrVariable:
     constant: bool
     is_private: bool
     defined: bool
-    """Whether this file decides its first value."""
+    """True if this file gives the variable its initial value."""
 
 
 def mentioned(text: str) -> frozenset[str]:
@@ -146,7 +146,7 @@ def mentioned(text: str) -> frozenset[str]:
 
 
 def without_metadata(ir: bytes) -> bytes:
-    """Equal for two modules that differ only in where their code stands in the source."""
+    """Returns IR without its debug information, so that code which has only moved compares equal."""
     return re.sub(rb"!\d+", b"", ir.partition(b"\n!0 = ")[0].partition(b"\ntarget ")[2])
 
 
@@ -158,7 +158,7 @@ class IrModule:
         self.types = Types(dict(_TYPE.findall(head)))
         self.variables: dict[str, str] = {global_name(name): rest for name, rest in _VARIABLE.findall(head)}
         self.enumerators = {name: tuple(map(int, values.split())) for name, values in _ENUM.findall(head)}
-        """By an enum's name, those of its values that the source shows."""
+        """Maps an enum's name to those of its values that the source shows."""
         self.functions: dict[str, IrFunction] = {}
         for found in _FUNCTION.finditer(text, 0, code_ends):
             kind, linkage, name, signature = found.groups()
@@ -172,7 +172,10 @@ class IrModule:
         self._places: dict[int, Place | None] = {}
 
     def _alias_functions(self) -> None:
-        """A constructor's complete-object name is often an alias of its base-object name."""
+        """Enters each alias of a function under its own name too.
+
+        A constructor's complete-object name is often an alias of its base-object name.
+        """
         for name, rest in list(self.variables.items()):
             target = global_name(rest.rpartition(" ")[2])
             if "alias " in rest and target in self.functions:
@@ -181,7 +184,7 @@ class IrModule:
 
     @cached_property
     def users(self) -> dict[str, set[str]]:
-        """For each global, the functions and variables that name it. An alias counts as its function."""
+        """Maps each global to the functions and variables that name it. An alias counts as its function."""
         found: dict[str, set[str]] = defaultdict(set)
         for name in (*self.variables, *self.functions):
             for used in self.mentions(name):
@@ -216,7 +219,7 @@ class IrModule:
         return self._instructions[text], int(attachments.partition(",")[0] or -1)
 
     def blocks(self, function: IrFunction) -> dict[str, list[Located]]:
-        """A function's basic blocks by label, the entry first."""
+        """Returns a function's basic blocks by label, the entry first."""
         blocks: dict[str, list[Located]] = {}
         steps: list[Located] = []
         for line in function.lines:
@@ -229,7 +232,7 @@ class IrModule:
         return blocks
 
     def place(self, node: int) -> Place | None:
-        """Where a debug location or a function is."""
+        """Returns the source position of a debug location or a function."""
         if node not in self._places:
             fields = scope = self._fields(str(node))
             while scope and "file" not in scope:
@@ -240,7 +243,7 @@ class IrModule:
         return self._places[node]
 
     def frames(self, node: int) -> tuple[Place, ...]:
-        """A debug location and those that it was inlined at, innermost first."""
+        """Returns a debug location and those that it was inlined at, innermost first."""
         place, caller = self.place(node), self._fields(str(node)).get("inlinedAt")
         return ((place,) if place else ()) + (self.frames(int(caller[1:])) if caller else ())
 

@@ -24,7 +24,7 @@ class Type:
     name: str = ""
 
     def member(self, index: int) -> tuple[int, "Type"]:
-        """The offset and type of a field or an element."""
+        """Returns the offset and type of a field or an element."""
         if self.element is not None:
             return index * self.element.size, self.element
         if not 0 <= index < len(self.fields):
@@ -62,7 +62,7 @@ _LONGEST_TABLE = 4096
 
 
 def wrap(value: int, bits: int) -> int:
-    """An integer as this reader holds it: signed, but 0 or 1 for a truth value."""
+    """Returns an integer as this reader holds it: signed, but 0 or 1 for an `i1`."""
     if bits == 1:
         return value & 1
     half = 1 << (bits - 1)
@@ -125,13 +125,13 @@ class Cursor:
         return int(token)
 
     def skip(self) -> None:
-        """Pass one token, or one whole bracketed group."""
+        """Skips one token, or one whole bracketed group."""
         if closer := _CLOSERS.get(self.take()):
             while not self.accept(closer):
                 self.skip()
 
     def type(self) -> Type:
-        """The next type, after any flags and attributes."""
+        """Returns the next type, after any flags and attributes."""
         while True:
             token = self.take()
             if token in _SIMPLE:
@@ -156,7 +156,7 @@ class Cursor:
         return kind, self.value(kind)
 
     def value(self, kind: Type) -> Operand:
-        """The next value, after any attributes."""
+        """Returns the next value, after any attributes."""
         while self.peek() not in (",", ")"):
             token = self.take()
             first = token[0]
@@ -183,7 +183,11 @@ class Cursor:
         return None
 
     def offsets(self, base: Type) -> tuple[int, tuple[tuple[Operand, int, int], ...]]:
-        """A getelementptr's constant offset, and (index, stride, array length or 0) for its other indices."""
+        """Reads a getelementptr's indices.
+
+        Returns the constant offset, and (index, stride, array length or 0) for each index that is not a
+        constant.
+        """
         offset, scaled = 0, []
         kind = Type(0, element=base)
         while self.accept(",") and not self.peek().startswith("!"):
@@ -261,4 +265,5 @@ def _number(token: str, kind: Type) -> Operand:
             return float(struct.unpack(">d", bytes.fromhex(token[2:].zfill(16)))[0])
         return float(token)
     except (ValueError, struct.error):
-        return None  # half and long double constants never size a launch
+        # Constants of type half or long double never size a launch.
+        return None

@@ -1,4 +1,4 @@
-"""What a module's code may do with an address, on any path: write through it, or let it out of sight."""
+"""Escape analysis: whether a module's code may, on any path, write through an address or let it escape."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,7 @@ _LOCAL = re.compile(r'%(?:"[^"]*"|[-\w.$]+)')
 _DERIVING = ("getelementptr", "phi", "select", "bitcast", "addrspacecast")
 _ONLY_READS = re.compile(r"__cxa_(thread_)?atexit|__cxa_guard_abort|(f?printf|puts|strn?cmp|strlen)$")
 _CONST_MEMBER = re.compile(r"_ZNKSt(?!8function|\d+_Bind|\d+reference_wrapper|\d+_Mem_fn)")
-"""Those that call the program's code are left out."""
+"""Matches the C++ library's `const` members, except those that call the program's code."""
 _CONST_CONTAINER = re.compile(r"_ZNKSt(6vector|3map|13unordered_map)I")
 _MAKES_A_CONTAINER = re.compile(r"_ZNSt(6vector|3map|13unordered_map)I.*EC[12]ESt16initializer_list")
 _KEEPS_NOTHING = re.compile(r"llvm\.|__cxa_guard|pthread_(once|mutex)|(cuda|hip|cu)[A-Z]|mem(set|cpy)$")
@@ -26,20 +26,20 @@ class Effect(Flag):
     ESCAPES = auto()
     RETURNS = auto()
     OPENS = auto()
-    """It loads from the object, as a container's members do that give access to the elements."""
+    """A load from the object, as by a container's member that gives access to its elements."""
 
 
 @dataclass
 class VariableUses:
     writers: set[IrFunction] = field(default_factory=set)
-    """The functions that name it, or get it as a result, and may then write to it."""
+    """The functions that may write to the variable, having named it or got it as a result."""
     initialisers: set[IrFunction] = field(default_factory=set)
-    """Those that do so only under its guard, as a function's static is initialised."""
+    """The functions that write to it only under its guard, as when a function's static is initialised."""
     openers: set[IrFunction] = field(default_factory=set)
-    """Those that, outside its initialiser, reach into it other than by the library's `const` members."""
+    """The functions that load from it, outside its initialiser and the library's `const` members."""
     escapes: bool = False
     returned_by: set[str] = field(default_factory=set)
-    """The functions that hand it to other files."""
+    """The functions that return its address to other files."""
 
 
 def guard_of(variable: str) -> str:
@@ -53,7 +53,7 @@ class AddressUses:
         self._indexes: dict[int, tuple[list[str], dict[str, list[str]]]] = {}
 
     def of(self, name: str) -> VariableUses:
-        """Of a variable's address, or of the result of a function that is defined elsewhere."""
+        """Returns the uses of a variable's address, or of the result of a function defined elsewhere."""
         module, uses = self._module, VariableUses()
         queue = [name]
         for source in queue:
@@ -81,7 +81,7 @@ class AddressUses:
             return self._follow(lines, [Address(source)])
         if function.takes_address(source):
             return Effect.ESCAPES
-        calls = (each for each in self._using(lines, Address(source)) if each.result)
+        calls = (use for use in self._using(lines, Address(source)) if use.result)
         return self._follow(lines, [call.result for call in calls])
 
     def _using(self, lines: list[str], value: Operand) -> Iterator[Instruction]:
@@ -94,7 +94,10 @@ class AddressUses:
                     yield instruction
 
     def _lines_by_local(self, lines: list[str]) -> dict[str, list[str]]:
-        """The list is kept too, so that no other takes its identity."""
+        """Maps each local to the lines that name it.
+
+        The cache is keyed by `id(lines)`, so it keeps the list alive to stop that id from being reused.
+        """
         if id(lines) not in self._indexes:
             index = defaultdict(list)
             for line in lines:
@@ -109,11 +112,11 @@ class AddressUses:
             for use in self._using(lines, address):
                 found, derived = self._of_use(lines, use, address)
                 effect |= found
-                addresses += [each for each in derived if each not in addresses]
+                addresses += [alias for alias in derived if alias not in addresses]
         return effect
 
     def _of_use(self, lines: list[str], use: Instruction, address: Operand) -> tuple[Effect, list[Operand]]:
-        """Its effect, and the values that are the same address."""
+        """Returns the effect of one use of an address, and the values that it derives from the address."""
         if use.op in ("load", "icmp"):
             return Effect.OPENS if use.op == "load" else Effect.NONE, []
         if use.op in _DERIVING:
@@ -134,7 +137,7 @@ class AddressUses:
         return effect & ~Effect.RETURNS, [use.result] if Effect.RETURNS in effect and use.result else []
 
     def _copies(self, lines: list[str], slot: Operand) -> list[Operand] | None:
-        """The loads of a local pointer variable; None if `slot` is anything else."""
+        """Returns the loads of a local pointer variable, or None if `slot` is anything else."""
         if not isinstance(slot, str) or not any(
             line.startswith(f"  {slot} = alloca") for line in self._lines_by_local(lines).get(slot, ())
         ):
@@ -151,7 +154,8 @@ class AddressUses:
             return Effect.RETURNS
         function = self._module.functions.get(callee)
         if position == 0 and _MAKES_A_CONTAINER.match(callee):
-            return Effect.WRITES  # it keeps its address only in itself
+            # A container keeps its own address only in itself.
+            return Effect.WRITES
         if function and _CONST_MEMBER.match(callee) and position == ("sret(" in function.signature):
             return Effect.NONE if _CONST_CONTAINER.match(callee) else Effect.RETURNS
         if (
@@ -160,7 +164,8 @@ class AddressUses:
         ):
             return Effect.WRITES if _KEEPS_NOTHING.match(callee) else Effect.WRITES | Effect.ESCAPES
         if (key := (function, position)) not in self._of_parameters:
-            self._of_parameters[key] = Effect.WRITES | Effect.ESCAPES  # what a recursive call sees
+            # A recursive call sees this worst case.
+            self._of_parameters[key] = Effect.WRITES | Effect.ESCAPES
             self._of_parameters[key] = self._follow(function.lines, [function.parameters[position].name])
         return self._of_parameters[key]
 
@@ -172,7 +177,7 @@ def _is(operand: Operand, value: Operand) -> bool:
 
 
 def split_by_guard(function: IrFunction, guard: str) -> tuple[list[str], list[str]]:
-    """A function's lines outside a static's initialiser, and those in it."""
+    """Returns a function's lines outside a static's initialiser, and those in it."""
     parts: tuple[list[str], list[str]] = ([], [])
     inside = False
     for line in function.lines:

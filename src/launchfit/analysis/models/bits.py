@@ -1,4 +1,4 @@
-"""Counts of bits, and the greatest common divisor. Each has so few results that it is a choice among them."""
+"""Models of bit counts and of `std::gcd`. Each has so few results that it is a choice among them."""
 
 from math import isqrt
 
@@ -37,7 +37,7 @@ def _ones(machine: Machine, call: Call) -> Value:
 
 
 def _common_divisor(machine: Machine, call: Call) -> Value:
-    """A sign changes no divisor, so the widths of the operands are all that is needed of their types."""
+    """Models `std::gcd`. A sign changes no divisor, so the operands' widths are all that is needed."""
     read = (
         terms.unsigned
         if call.name.endswith(("jj", "mm")) or "IjjE" in call.name or "ImmE" in call.name
@@ -49,10 +49,10 @@ def _common_divisor(machine: Machine, call: Call) -> Value:
 
     def with_constant(number: Value) -> Value:
         if isinstance(number, int) and 0 < number <= _LARGEST_FACTORED:
-            small = [each for each in range(1, isqrt(number) + 1) if number % each == 0]
+            small = [factor for factor in range(1, isqrt(number) + 1) if number % factor == 0]
             if 2 * len(small) <= _MOST_DIVISORS:
                 largest: Value = 1
-                for divisor in sorted({*small, *(number // each for each in small)})[1:]:
+                for divisor in sorted({*small, *(number // factor for factor in small)})[1:]:
                     largest = terms.choose(divides(divisor, left), divisor, largest)
                 return largest
         result = Symbol(Origin.OPAQUE, (1, 2**63 - 1), cause="it is a common divisor")

@@ -1,4 +1,4 @@
-"""The C library, the C++ runtime's support functions, and LLVM's intrinsics."""
+"""Models of the C library, the C++ runtime's support functions, and LLVM's intrinsics."""
 
 import re
 
@@ -45,7 +45,7 @@ def _from_the_world(machine: Machine, call: Call) -> Value:
 
 
 def _next_option(machine: Machine, call: Call) -> Value:
-    """`getopt` leaves a word of the command line in `optarg`."""
+    """Models `getopt`, which leaves a word of the command line in `optarg`."""
     give_to_unread_code(machine, call)
     if "optarg" in (module := call.location.module).variables:
         word = Symbol(Origin.INPUT, name="optarg")
@@ -72,11 +72,11 @@ def _write_into(machine: Machine, call: Call) -> Value:
 
 
 def _print(machine: Machine, call: Call) -> Value:
-    """`%n` writes to an integer, and `%p` gives its address away."""
+    """Models `printf` and its variants, in which `%n` writes to an integer and `%p` exposes its address."""
     if "sprintf" in call.name or "snprintf" in call.name:
         overwrite_pointee(machine, call, call.arguments[0], None)
     for address in pointer_arguments(call)[1:]:
-        if any(each.size <= _WIDEST_INTEGER and not each.is_constant for each in pointees(address)):
+        if any(target.size <= _WIDEST_INTEGER and not target.is_constant for target in pointees(address)):
             machine.memory.expose(call.state, [address])
             overwrite_pointee(machine, call, address, None)
     return result_of(call, Origin.UNREAD)
@@ -122,10 +122,12 @@ def _is_finite(machine: Machine, call: Call) -> Value:
 
 
 def _with_overflow(machine: Machine, call: Call) -> Value:
-    """It gives the result and whether that has wrapped, as `new[]` and checked arithmetic ask."""
+    """Models `llvm.*.with.overflow`, which `new[]` and checked arithmetic use: a result and a flag."""
     kind, name = call.instruction.argument_types[0], call.name.split(".")[1]
     read = terms.signed if name[0] == "s" else terms.unsigned
-    exact = terms.arithmetic(name[1:], *(read(terms.integer(each), kind.bits) for each in call.arguments))
+    exact = terms.arithmetic(
+        name[1:], *(read(terms.integer(argument), kind.bits) for argument in call.arguments)
+    )
     low, high = intervals.window(kind.bits, signed=name[0] == "s")
     has_wrapped = terms.any_of((terms.less(exact, low), terms.less(high, exact)))
     return cells.pack({0: (kind.size, exact), kind.size: (1, has_wrapped)}, 2 * kind.size)
@@ -138,7 +140,7 @@ def _intrinsic(machine: Machine, call: Call) -> Value:
 
 
 def _throw(machine: Machine, call: Call) -> Value:
-    """The runtime later calls the exception's destructor, if it has one."""
+    """Models `__cxa_throw`. The runtime later calls the exception's destructor, if it has one."""
     destructor = objects.function_at(call.arguments[2])
     if destructor and not destructor.name.startswith(STANDARD):
         give_to_unread_code(machine, call)
@@ -151,11 +153,11 @@ def _release_guard(machine: Machine, call: Call) -> Value:
 
 
 def _once(machine: Machine, call: Call) -> Value:
-    """`std::call_once` passes a proxy of the library's, which calls what `__once_call` holds."""
+    """Models `pthread_once`. `std::call_once` passes it a proxy, which calls what `__once_call` holds."""
     flag, routine = call.arguments
     state, module = call.state, call.location.module
     if "_ZSt11__once_call" in module.variables and any(
-        each.function and each.function.name == "__once_proxy" for each in pointees(routine)
+        target.function and target.function.name == "__once_proxy" for target in pointees(routine)
     ):
         routine = machine.memory.load(state, machine.variables.object(module, "_ZSt11__once_call").at(), 8)
     is_first = terms.compare("eq", machine.memory.load(state, flag, 4), 0)

@@ -1,4 +1,4 @@
-"""The parts of the C++ library that are not read: strings, streams, and the containers made of nodes.
+"""Models of the parts of the C++ library that are not read: strings, streams and node-based containers.
 
 A function that may run the program's own code, as a container does an element's constructor, is read.
 """
@@ -55,7 +55,10 @@ def _output(machine: Machine, call: Call) -> Value:
 
 
 def _self_contained(machine: Machine, call: Call) -> Value:
-    """It writes only to its object, its result and its mutable arguments, and keeps what it is given."""
+    """Models a function that writes only to its object, its result and its mutable arguments.
+
+    It may keep what it is given.
+    """
     memory, addresses = machine.memory, pointer_arguments(call)
     own = int(has_result_slot(call))
     if call.name.startswith("_ZN") and not call.name.startswith("_ZNK"):
@@ -67,19 +70,21 @@ def _self_contained(machine: Machine, call: Call) -> Value:
     is_input = not written and describes_input(call)
     name = describe_call(machine, call) if not written and call.instruction.type.bits else ""
     escaped = set(memory.escaped)
-    # A pointer or an iterator that it gives may lead to whatever it holds, as may those that it gave before.
-    for target in (each for address in addresses if not is_text for each in pointees(address)):
+    # A pointer or an iterator that it returns, now or earlier, may lead to whatever it holds.
+    for target in (pointee for address in addresses if not is_text for pointee in pointees(address)):
         held = [value for _, value in call.state.cells(target).values()]
-        nodes = (each for each in memory.reachable(call.state, held) if each.name == objects.ENTRY)
-        for node in (each for each in nodes if not each.is_constant):
+        nodes = (inner for inner in memory.reachable(call.state, held) if inner.name == objects.ENTRY)
+        for node in (entry for entry in nodes if not entry.is_constant):
             node.is_wild = True
         memory.expose(call.state, held)
     for address in written:
         size = call.callee.dereferenceable.get(call.arguments.index(address)) if call.callee else None
         overwrite_pointee(machine, call, address, size, origin)
-    # A container can keep a kernel, but not launch it. Who takes it out launches an unknown pointer.
+    # A container can keep a kernel, but not launch it. Code that takes it out launches an unknown pointer.
     kernels = {
-        each for each in memory.escaped - escaped if each.name in machine.program.graph(each.module).kernels
+        function
+        for function in memory.escaped - escaped
+        if function.name in machine.program.graph(function.module).kernels
     }
     memory.escaped -= kernels
     memory.shelved |= kernels
@@ -91,7 +96,7 @@ def _self_contained(machine: Machine, call: Call) -> Value:
 
 
 def _vector_size(machine: Machine, call: Call) -> Value:
-    """The distance between two unknown pointers is a count of its own."""
+    """Models a vector's `size` and `empty`. The distance between two unknown pointers is a new unknown."""
     vector, state = call.arguments[0], call.state
     start, end = (machine.memory.load(state, objects.advance(vector, at), 8) for at in (0, 8))
     if not (isinstance(start, Symbol) and isinstance(end, Symbol)):

@@ -1,4 +1,4 @@
-"""What models are made of: unknown results, and writes through arguments."""
+"""The building blocks of models: unknown results, and writes through arguments."""
 
 import re
 from collections.abc import Callable
@@ -35,7 +35,7 @@ def result_of(call: Call, origin: Origin, name: str = "") -> Value:
 
 
 def has_result_slot(call: Call) -> bool:
-    """Says whether its first argument is where it builds its result."""
+    """Says whether a call's first argument is the `sret` slot in which it builds its result."""
     return bool(call.callee and " sret(" in call.callee.signature)
 
 
@@ -45,7 +45,7 @@ def pointer_arguments(call: Call) -> list[Value]:
 
 
 def describe_call(machine: Machine, call: Call, most_arguments: int = 4) -> str:
-    """`x.size(0)`; empty if an argument has no name."""
+    """Returns a call as source text, such as `x.size(0)`, or an empty string if an argument has no name."""
     spellings = []
     for value, kind in list(zip(call.arguments, call.instruction.argument_types, strict=False))[
         :most_arguments
@@ -56,7 +56,7 @@ def describe_call(machine: Machine, call: Call, most_arguments: int = 4) -> str:
     name = callee_name(call)
     if call.name.startswith("_ZNK") and spellings:
         name = member(spellings.pop(0), name)
-    plain = (each[2:-1] if each.startswith("(*") and each.endswith(")") else each for each in spellings)
+    plain = (text[2:-1] if text.startswith("(*") and text.endswith(")") else text for text in spellings)
     return f"{name}({', '.join(plain)})"
 
 
@@ -68,7 +68,7 @@ def overwrite_pointee(
     origin: Origin = Origin.UNREAD,
     role: Role = Role.PLAIN,
 ) -> None:
-    """With no size, the call may write anything from there to the object's end."""
+    """Writes an unknown through a pointer. With no size, it covers the object from there to its end."""
     cause = "" if origin == Origin.INPUT else f"`{callee_name(call)}` writes it"
     if (places := objects.spots(address)) is None:
         machine.memory.expose(call.state, [address])
@@ -95,7 +95,7 @@ def give_to_unread_code(machine: Machine, call: Call, *, only_reads: bool = Fals
 
 
 def written_at_any_time(machine: Machine, call: Call) -> Value:
-    """It keeps what it is given, for the GPU or another thread to write."""
+    """Models a call that keeps its arguments, for the GPU or another thread to write at any time."""
     for target in machine.memory.reachable(call.state, call.arguments[has_result_slot(call) :]):
         target.is_wild |= not target.is_constant
     give_to_unread_code(machine, call)

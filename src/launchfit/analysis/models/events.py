@@ -1,4 +1,4 @@
-"""What a run records."""
+"""The events that a run records: launches, kernels' settings, and writes to globals."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -15,11 +15,11 @@ Attribute = Literal[
 Dims = tuple[Integer, Integer, Integer]
 
 NOT_SET = -1
-"""A setting that this run has not made. An earlier one may have."""
+"""The value of a setting that this run has not made. An earlier run may have made it."""
 UNCERTAIN = -2
-"""One that it has made, but perhaps for another device."""
+"""The value of a setting that may have been made by unread code, or for another device."""
 ALL_THERE_IS = -3
-"""An opt-in to as much shared memory as the GPU has."""
+"""The value of an opt-in to as much shared memory as the GPU has."""
 
 
 class StackEntry(NamedTuple):
@@ -28,7 +28,7 @@ class StackEntry(NamedTuple):
 
 
 Stack = tuple[StackEntry, ...]
-"""Innermost first."""
+"""A call stack, innermost first."""
 
 
 class LaunchShape(NamedTuple):
@@ -36,16 +36,16 @@ class LaunchShape(NamedTuple):
     block: Dims
     smem: Integer
     cluster: Dims | None = None
-    """A side is 0 on the paths with no cluster."""
+    """The cluster's size. A side is 0 on the paths with no cluster."""
     cooperative: Integer = 0
     opt_in: Integer = NOT_SET
     large_clusters: Integer = NOT_SET
     carve_out: Integer = NOT_SET
     preferred_cluster: Dims | None = None
     is_not_modelled: Integer = 0
-    """Whether it has an attribute whose effect is not known."""
+    """The condition that the launch has an attribute whose effect is not known."""
     inherits_opt_in: bool = False
-    """Whether other entry points can have run since the opt-in was made."""
+    """True if other entry points can have run since the opt-in was made."""
 
     def values(self) -> list[Integer]:
         cluster = (
@@ -72,14 +72,14 @@ class LaunchEvent:
     path: PathCondition
     shape: LaunchShape
     no_alias: bool
-    """Whether the run has relied on that assumption."""
+    """True if the run has relied on the assumption `no-alias`."""
     minds_gpu: bool
-    """Whether it has branched on a fact about the GPU, which what is not modelled may then depend on."""
+    """True if the run has branched on a fact about the target, so that opaque values may depend on it."""
 
 
 @dataclass(eq=False)
 class LibraryEvent:
-    """A launch by CUB or its kin."""
+    """A launch by a library that picks its own sizes, such as CUB."""
 
     kernel: str
     stack: Stack

@@ -1,4 +1,4 @@
-"""Exceptions and `dynamic_cast`, which both go by the classes' type information."""
+"""Models of exceptions and `dynamic_cast`, which both go by the classes' type information."""
 
 import re
 from zlib import crc32
@@ -43,7 +43,7 @@ def _ancestry(module: IrModule, name: str | None) -> list[str] | None:
         if name in _BASES or re.fullmatch("_ZTI[a-z]", name):
             name = _BASES.get(name)
         elif "__si_class_type_info" in text:
-            name = min((each for each in module.mentions(name) if each.startswith("_ZTI")), default=None)
+            name = min((used for used in module.mentions(name) if used.startswith("_ZTI")), default=None)
         elif "17__class_type_info" in text or "__enum_type_info" in text:
             name = None
         else:
@@ -59,7 +59,7 @@ class Exceptions:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._in_flight = MemoryObject(size=16, serial=-1).at()
-        """It holds the exception's address, and the number of its type in `_types`."""
+        """The address of an object that holds the current exception's address and its index in `_types`."""
         self._types: list[list[str] | None] = [None]
         self.models = {
             "llvm.eh.typeid.for": self._type_number,
@@ -70,7 +70,7 @@ class Exceptions:
         }
 
     def thrown(self, call: Call, state: State, kind: str = "") -> None:
-        """It is told of each call that throws, with the state in which it does, and a model's `kind`."""
+        """Records the exception that a call throws in this state. `kind` names one that a model throws."""
         module, exception, name = call.location.module, None, None
         if call.name == "__cxa_throw":
             exception, name = call.arguments[0], _named(call, 1)
@@ -91,7 +91,7 @@ class Exceptions:
         exception, kind = (
             self._machine.memory.load(state, objects.advance(self._in_flight, at), 8) for at in (0, 8)
         )
-        names = [each.name if isinstance(each, Address) else None for each in pad.operands]
+        names = [operand.name if isinstance(operand, Address) else None for operand in pad.operands]
 
         def selector(number: Value) -> Value:
             if not (isinstance(number, int) and (ancestry := self._types[number])) or pad.word:

@@ -30,11 +30,11 @@ _HIDDEN = ("%this", "%agg.result")
 
 @dataclass(eq=False)
 class EntryRun:
-    """What happens when other code calls one function."""
+    """The result of running one function as an entry point."""
 
     function: IrFunction
     numbers: frozenset[Symbol]
-    """Its arguments that are not pointers."""
+    """The unknowns of its integer arguments."""
     events: list[object] = field(default_factory=list)
     entered: set[IrFunction] = field(default_factory=set)
     skipped: set[IrFunction] = field(default_factory=set)
@@ -45,7 +45,7 @@ class EntryRun:
 
 
 class _Initialised(Exception):
-    """A static's guard was released."""
+    """Stops the run of an initialiser once the static's guard is released."""
 
 
 class Executor:
@@ -84,7 +84,10 @@ class Executor:
         *,
         is_caller: bool = False,
     ) -> EntryRun:
-        """`origin` is that of its arguments, and `is_wanted` tells the launchers to follow.
+        """Runs a function on unknown arguments of this `origin`, following the launchers that are wanted.
+
+        `is_caller` marks a launcher's caller. If that is a method, its object holds state that the program
+        made, and so is no input.
 
         A launcher's caller that is a method holds state which the program made, not the user.
         """
@@ -94,7 +97,9 @@ class Executor:
                 own.origin, own.cause = Origin.UNREAD, "the object was set up by code that was not run"
         machine.most_steps, machine.leads_to_launch = machine.steps + steps, is_wanted
         typed = zip(arguments, function.parameters, strict=True)
-        run = EntryRun(function, terms.symbols_of(*(value for value, each in typed if each.type.bits)))
+        run = EntryRun(
+            function, terms.symbols_of(*(value for value, parameter in typed if parameter.type.bits))
+        )
         epoch, first_step = Epoch("start" if function.name == "main" else "entry"), machine.steps
         try:
             if end := machine.start(function, arguments, State(epoch, epoch)):
@@ -128,9 +133,9 @@ class Executor:
             summary.final = state.cells(target)
             owned = machine.memory.reachable(state, [value for _, value in summary.final.values()])
             summary.memory = {
-                each: state.cells(each)
-                for each in owned
-                if not (each.is_global or each.is_constant or each.is_exposed)
+                inner: state.cells(inner)
+                for inner in owned
+                if not (inner.is_global or inner.is_constant or inner.is_exposed)
             }
 
         def on_write(state: State, written: MemoryObject, offset: int, size: int, value: Value) -> None:
@@ -139,7 +144,11 @@ class Executor:
                 raise _Initialised
             if written is target:
                 facts = (fact.condition for fact in (*state.path.guards, *state.path.checks))
-                related = (each for each in facts if not each.symbols.isdisjoint(terms.symbols_of(value)))
+                related = (
+                    condition
+                    for condition in facts
+                    if not condition.symbols.isdisjoint(terms.symbols_of(value))
+                )
                 machine.events.append(Write(offset, size, value, terms.all_of(related)))
 
         machine.memory.on_write, machine.tests = on_write, self.machine.tests
@@ -163,15 +172,17 @@ class Executor:
 
 def _kernels_told_of(end: State) -> set[str]:
     kept = (value for target, held in end.memory.items() if target.is_exposed for _, value in held.values())
-    answers = (each for each in (*end.carried, *kept) if isinstance(each, Term) and each.asks)
-    asks = (each.args for each in terms.subterms(*answers) if each.op == "ask")
+    answers = (value for value in (*end.carried, *kept) if isinstance(value, Term) and value.asks)
+    asks = (term.args for term in terms.subterms(*answers) if term.op == "ask")
     return {kernel for question, kernel, *_ in asks if kernel and question in _OF_THE_LARGEST_BLOCK}
 
 
 def _arguments(function: IrFunction, origin: Origin) -> list[Value]:
     declared = parameter_types(demangle(function.name).removesuffix(" const"))
     # A small struct comes in several registers.
-    own = dict.fromkeys(source_name(each.name) for each in function.parameters if each.name not in _HIDDEN)
+    own = dict.fromkeys(
+        source_name(argument.name) for argument in function.parameters if argument.name not in _HIDDEN
+    )
     types = dict(zip(own, declared, strict=True)) if len(own) == len(declared) else {}
     cause = "" if origin == Origin.INPUT else "unread code calls the function"
     found: list[Value] = []
@@ -195,7 +206,7 @@ def _arguments(function: IrFunction, origin: Origin) -> list[Value]:
 
 
 def _referent(function: IrFunction, pointer: Symbol, position: int, declared: str) -> MemoryObject | None:
-    """A reference, or a class that is passed by value, is spelt as the thing itself."""
+    """Returns the object behind a reference or a class passed by value, which the source names directly."""
     is_reference = (
         position in function.dereferenceable or f"%{pointer.name}" in function.by_value or "*" not in declared
     )

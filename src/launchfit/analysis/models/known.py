@@ -51,7 +51,7 @@ class KnownFunctions:
         self._exceptions = Exceptions(machine)
         self.thrown, self.landed = self._exceptions.thrown, self._exceptions.landed
         self._ordinary: set[IrFunction] = set()
-        """Those that were found to have no model."""
+        """The functions that were found to have no model."""
 
     def known(self, call: Call) -> tuple[Value] | None:
         machine, name, callee = self._machine, call.name, call.callee

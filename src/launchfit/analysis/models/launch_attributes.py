@@ -8,7 +8,7 @@ from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.terms import Integer, Value
 
 Read = Callable[[int], Value]
-"""It gives the word at an offset."""
+"""A function that returns the 32-bit word at an offset."""
 
 # These are values of cudaLaunchAttributeID. The harmless ones are about order, priority and caches.
 _COOPERATIVE, _CLUSTER, _PREFERRED_CLUSTER, _CARVE_OUT, _CLUSTER_MODE, _SMEM_MODE = 2, 4, 11, 14, 17, 18
@@ -20,7 +20,10 @@ _REQUIRED: tuple[Attribute, ...] = ("cluster-x", "cluster-y", "cluster-z")
 
 
 class Given(NamedTuple):
-    """A mode is 0 by default, 1 for portable sizes only, and more for larger ones."""
+    """The attributes given with one launch.
+
+    A mode is 0 by default, 1 for portable sizes only, and more for larger ones.
+    """
 
     cooperative: Integer = 0
     cluster: Dims = (0, 0, 0)
@@ -31,6 +34,8 @@ class Given(NamedTuple):
     is_not_modelled: Integer = 0
 
     def with_one(self, is_present: Integer, number: Value, read: Read) -> "Given":
+        """Returns these attributes with one more, of id `number`, on the paths where it is present."""
+
         def word(kind: int, old: Integer, at: int = 0) -> Integer:
             applies = terms.all_of((is_present, terms.compare("eq", number, kind)))
             return old if applies == 0 else terms.integer(terms.choose(applies, read(4 * at), old))
@@ -50,7 +55,7 @@ class Given(NamedTuple):
         )
 
     def applied_to(self, shape: LaunchShape, setting: Callable[[Attribute], Integer]) -> LaunchShape:
-        """`setting` gives the kernel's own attributes, which the launch's override."""
+        """Returns the shape with these attributes, which override the kernel's own that `setting` gives."""
         mode = terms.choose(terms.truth(self.smem_mode), self.smem_mode, setting("smem-mode"))
         by_mode = terms.choose(terms.compare("le", 1, mode), NOT_SET, setting("smem"))
         by_launch = terms.arithmetic("sub", self.cluster_mode, 1)

@@ -1,4 +1,4 @@
-"""The runtime's calls that launch a kernel."""
+"""Models of the runtime's calls that launch a kernel."""
 
 import re
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _ARRAY_REFERENCE = re.compile(r"[RO]K?A\d*_")
 
 
 def only_packs_arguments(function: IrFunction) -> bool:
-    """Whether it is the template `cudaLaunchKernelEx`, with no argument to convert by a call or to decay.
+    """Says whether a function is `cudaLaunchKernelEx`, with no argument to convert by a call or to decay.
 
     Running it would be a quarter of the work on a file with many launches.
     """
@@ -74,7 +74,7 @@ class LaunchCalls:
         }
 
     def finish_configured(self, call: Call, kernel: str | None) -> None:
-        """The call that follows a `<<<...>>>`."""
+        """Records a launch at the call that follows a `<<<...>>>`."""
         frame = self._machine.frames[-1]
         assert frame.configuration
         frame.calling_at, arguments = frame.configuration
@@ -126,7 +126,7 @@ class LaunchCalls:
         return self._launch(call, self.kernels(kernel), shape, given)
 
     def launch_packed(self, call: Call) -> Value:
-        """The kernel gets copies of what the references after its name refer to."""
+        """Models the template `cudaLaunchKernelEx`, which passes the kernel copies of its references."""
         assert call.callee
         sizes = call.callee.dereferenceable
         copies = [self._read(call, call.arguments[at], 0, size) for at, size in sizes.items()]
@@ -155,7 +155,7 @@ class LaunchCalls:
         return self._launch(call, kernels, shape, given)
 
     def _set_node_attribute(self, call: Call) -> Value:
-        """The runtime judges the node again, with its new attribute."""
+        """Records a graph's node again with its new attribute, since the runtime checks it again."""
         handle, number, value = (*call.arguments, None)[:3]
         known = self._nodes.get(handle)
         given = known.given if known else Given()
@@ -185,7 +185,7 @@ class LaunchCalls:
 
 
 def _dim3_pair(arguments: list[Value]) -> tuple[Dims, Dims]:
-    """Two `dim3` passed by value: each is (i64, i32) on x86-64 and one 16-byte value on Arm."""
+    """Returns two `dim3` passed by value. Each is (i64, i32) on x86-64 and one 16-byte value on Arm."""
 
     def dim3(words: list[Value]) -> Dims:
         size = 8 if len(words) == 2 else 16

@@ -12,7 +12,10 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Term, Value
 
 
 def apply_earlier_settings(events: Sequence[object], variables: Globals) -> None:
-    """Where a flag is only ever raised along with a setting, a raised flag means that it was made."""
+    """Completes launches with settings from earlier calls.
+
+    Where a flag is only ever set along with a setting, a set flag means that the setting was made.
+    """
     settings: dict[tuple[str | None, Attribute], list[SettingEvent]] = defaultdict(list)
     tests: dict[MemoryObject, set[Term | None]] = defaultdict(set)
     for event in events:
@@ -23,7 +26,7 @@ def apply_earlier_settings(events: Sequence[object], variables: Globals) -> None
     flag_tests = {test: group for group in tests.values() for test in group if test}
 
     def completed(value: Integer, made: list[SettingEvent]) -> Integer:
-        guarding = {_last_guard(each.path) for each in made}
+        guarding = {_last_guard(setting.path) for setting in made}
         first_times = {test for test in guarding if test in flag_tests and flag_tests[test] <= guarding}
         return terms.integer(_with_earlier(value, first_times, _any_of(made), {})) if first_times else value
 
@@ -49,14 +52,14 @@ def _test_of(event: FlagEvent, variables: Globals) -> Term | None:
 
 
 def _last_guard(path: PathCondition) -> Term | None:
-    real = (each.condition for each in reversed(path.guards))
-    return next((each for each in real if each.origin > Origin.STATUS or each.asks), None)
+    real = (fact.condition for fact in reversed(path.guards))
+    return next((condition for condition in real if condition.origin > Origin.STATUS or condition.asks), None)
 
 
 def _any_of(made: list[SettingEvent]) -> Value:
-    """The value of one of these settings, as an earlier call made it."""
+    """Returns the value of one of these settings, as an earlier call made it."""
     chosen = None
-    for value in dict.fromkeys(each.value for each in made):
+    for value in dict.fromkeys(setting.value for setting in made):
         earlier = terms.substituted(value, Globals.renaming(value))
         chosen = terms.choose(
             terms.either(Origin.HISTORY, "an earlier call made the setting"), earlier, chosen

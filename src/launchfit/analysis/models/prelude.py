@@ -11,7 +11,7 @@ DEVICE_FACTS = {
     "sharedMemPerBlock": "MaxSharedMemoryPerBlock",
     **{f"maxThreadsDim[{at}]": f"MaxBlockDim{axis}" for at, axis in enumerate("XYZ")},
 }
-"""Each field of `cudaDeviceProp` that has an answer, and its name after `cudaDevAttr`."""
+"""Maps each field of `cudaDeviceProp` that targets answer to its name after `cudaDevAttr`."""
 NVIDIA_FACTS = {
     "maxBlocksPerMultiProcessor": "MaxBlocksPerMultiprocessor",
     "regsPerBlock": "MaxRegistersPerBlock",
@@ -24,7 +24,7 @@ NVIDIA_FACTS = {
 }
 _IN_HIP = {"multiProcessorCount": "MultiprocessorCount"}
 KERNEL_FIELDS = ("maxThreadsPerBlock", "numRegs", "sharedSizeBytes", "ptxVersion", "binaryVersion")
-"""Of `cudaFuncAttributes`."""
+"""The fields of `cudaFuncAttributes` that targets answer."""
 LAYOUT = "__launchfit_layout"
 
 # nvcc offers these to host code too; clang has them for the device alone.
@@ -47,7 +47,7 @@ _MIN_MAX_TYPES = [
 
 
 def layout_rows(runtime: str) -> list[tuple[str, str, str]]:
-    """(group, name, C++ expression) for each number that the toolkit's own headers decide."""
+    """Returns (group, name, C++ expression) for each number that the toolkit's own headers decide."""
     hip = runtime == "hip"
     properties = "hipDeviceProp_t" if hip else "cudaDeviceProp"
     attribute = "hipDeviceAttribute" if hip else "cudaDevAttr"
@@ -81,6 +81,6 @@ def prelude(runtime: str) -> str:
 
 
 def layout_table(runtime: str) -> str:
-    """A variable through which the compiler tells the analysis those numbers."""
+    """Returns C++ for a variable through which the compiler tells the analysis the `layout_rows`."""
     numbers = ", ".join(f"(long)({expression})" for _, _, expression in layout_rows(runtime))
     return f'extern "C" __attribute__((used)) const long {LAYOUT}_{runtime}[] = {{{numbers}}};\n'

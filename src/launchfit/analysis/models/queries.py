@@ -1,4 +1,4 @@
-"""The runtime's calls that tell of the device or of a kernel. Each target gives their answers later."""
+"""Models of the runtime's queries about the device or a kernel. Each target answers them later."""
 
 import re
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class DeviceQueries:
         self._properties = self._answers("device", None)
         self.properties_object = MemoryObject(initial=self._properties, is_constant=True)
         self._offsets: dict[Value, int] = {}
-        """The addresses that the code takes to lie in a struct of device properties."""
+        """Maps each address that the code treats as part of the device properties to its offset in them."""
         self.handlers: dict[str, Callable[[Call], Value]] = {
             "GetDeviceProperties": self._get_properties,
             "GetDeviceCount": self._get_count,
@@ -53,7 +53,7 @@ class DeviceQueries:
             self._offsets[field] = self._offsets[base] + instruction.numbers[0]
 
     def loaded(self, address: Value, value: Value, size: int) -> Value:
-        """Device properties that an earlier call or unread code filled in hold the same answers."""
+        """Returns the target's answer for a load of a device property that other code filled in."""
         offset, is_global = self._offsets.get(address), False
         if isinstance(address, Term) and address.op == "pointer" and address.args[0].is_global:
             target, at = address.args[:2]
@@ -115,7 +115,7 @@ class DeviceQueries:
     def _get_kernel_attributes(self, call: Call) -> Value:
         size = self._layout["struct", "kernel"]
         answers = self._for_each(
-            call.arguments[1], lambda each: cells.pack(self._answers("kernel", each), size)
+            call.arguments[1], lambda kernel: cells.pack(self._answers("kernel", kernel), size)
         )
         return self._give(call, 0, size, answers)
 
@@ -132,14 +132,14 @@ class DeviceQueries:
         return self._give(call, 0, 4, self._for_each(call.arguments[1], blocks))
 
     def _if_opted_in(self, call: Call, kernel: str, smem: Integer, blocks: Value) -> Value:
-        """The runtime finds room for no block that needs more shared memory than the kernel may have."""
+        """Returns `blocks`, or 0 where a block needs more shared memory than the kernel may have."""
         if smem == 0:
             return blocks
         opt_in, program = self._launches.settings.read(call, kernel, "smem"), self._machine.program
         default = terms.arithmetic(
             "sub", terms.ask("sharedMemPerBlock"), terms.ask("sharedSizeBytes", kernel)
         )
-        # Where the opt-in is made only on a first call, the launch itself is held to that.
+        # If the opt-in is made only on a first call, it is checked at the launch instead.
         is_once = isinstance(opt_in, Term) and opt_in.origin >= Origin.HISTORY
         sets_any = bool(program.graph(program.home).setting)
 
@@ -160,8 +160,10 @@ class DeviceQueries:
         if "VariableSMem" in call.name:
             # A functor may take any number of registers, so the arguments after it are not found.
             smem, limit = (terms.opaque("a function gives the shared memory") for _ in range(2))
-        best = self._for_each(call.arguments[2], lambda each: terms.ask("best block", each, smem, limit))
-        blocks = self._for_each(call.arguments[2], lambda each: terms.ask("best blocks", each, smem, limit))
+        best = self._for_each(call.arguments[2], lambda kernel: terms.ask("best block", kernel, smem, limit))
+        blocks = self._for_each(
+            call.arguments[2], lambda kernel: terms.ask("best blocks", kernel, smem, limit)
+        )
         self._give(
             call, 0, 4, terms.arithmetic("mul", terms.ask("multiProcessorCount"), terms.integer(blocks))
         )
@@ -180,7 +182,7 @@ def _fields_set_in(module: IrModule) -> set[int]:
     for function in module.functions.values():
         if "DeviceProp" in function.text and _PROPERTIES_IN_TEXT.search(function.text):
             offsets: dict[object, int] = {}
-            for step, _ in (each for block in module.blocks(function).values() for each in block):
+            for step, _ in (located for block in module.blocks(function).values() for located in block):
                 if step.op == "getelementptr" and (_is_properties(step) or step.operands[0] in offsets):
                     offsets[step.result] = offsets.get(step.operands[0], 0) + step.numbers[0]
                 elif step.op == "store" and step.operands[1] in offsets:

@@ -1,4 +1,4 @@
-"""What the runtime remembers between launches: each kernel's attributes, and the current device."""
+"""Models the runtime's state between launches: each kernel's attributes, and the current device."""
 
 import re
 from collections.abc import Callable
@@ -15,8 +15,9 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Val
 Kernels = list[tuple[Integer, str | None]]
 
 OPT_IN_LIMIT = terms.ask("sharedMemPerBlockOptin", None, 0)
-"""As the runtime itself applies it: the extra argument tells it from the code's own query."""
-# These are values of cudaFuncAttribute and of the driver's CUfunction_attribute. None changes no limit.
+"""The opt-in limit as the runtime applies it. The extra argument tells it from the code's own query."""
+# The keys are values of cudaFuncAttribute and of the driver's CUfunction_attribute. None marks an attribute
+# that changes no limit.
 _OF_BOTH: dict[Value, Attribute | None] = {
     8: "smem",
     9: "carve-out",
@@ -37,7 +38,7 @@ _OF_A_LIBRARY = re.compile(
 
 
 def kernels_at(machine: Machine, pointer: Value) -> Kernels:
-    """Returns each kernel that a pointer may be, and when. None is one that is not known."""
+    """Returns each kernel that a pointer may be, with its condition. None stands for an unknown kernel."""
     found = []
     for condition, arm in terms.arms(pointer) or [terms.Arm(1, None)]:
         function = objects.function_at(arm)
@@ -49,7 +50,7 @@ def kernels_at(machine: Machine, pointer: Value) -> Kernels:
 
 def stack_of(machine: Machine) -> Stack:
     frames = reversed(machine.frames)
-    return tuple(StackEntry(each, Location(each.function.module, each.calling_at)) for each in frames)
+    return tuple(StackEntry(frame, Location(frame.function.module, frame.calling_at)) for frame in frames)
 
 
 class KernelSettings:
@@ -68,11 +69,11 @@ class KernelSettings:
         }
 
     def set_at_start(self, setting: SettingEvent) -> None:
-        """It is for a constant that a static constructor sets, before any entry point runs."""
+        """Records a constant that a static constructor sets, before any entry point runs."""
         self._note(setting.attribute, setting.kernel).args[0].initial = {0: (4, setting.value)}
 
     def pass_over(self, call: Call) -> None:
-        """It is told of each call that is not followed, which may make a setting."""
+        """Records that a call which is not followed may have made a setting."""
         program, callee = self._machine.program, call.callee
         if callee and program.makes_setting(callee):
             self._machine.memory.store(call.state, self._note(_PASSED_OVER, None), 4, 1)
@@ -103,10 +104,13 @@ class KernelSettings:
         return (was_set_at_start and may_be_unchanged) or self._load(call, _PASSED_OVER, None) != NOT_SET
 
     def _may_be_set_unseen(self, call: Call, kernel: str | None) -> Integer:
-        """Unread code can set up a kernel that it was handed, or that it can name."""
+        """Returns the condition that code which was not run has set up the kernel.
+
+        Unread code can do so for a kernel that it was passed, or that it can name.
+        """
         machine = self._machine
         kernels = machine.program.graph(machine.program.home).kernels
-        if any(kernels.get(each.name) == kernel for each in machine.memory.escaped):
+        if any(kernels.get(function.name) == kernel for function in machine.memory.escaped):
             return 1
         doubt = terms.compare("eq", self._load(call, _PASSED_OVER, None), 1)
         if (called := terms.compare("eq", self._load(call, _CALLED_UNREAD, None), 1)) != 0:
@@ -150,7 +154,7 @@ class KernelSettings:
         if attribute == "smem":
             total = terms.arithmetic("add", value, terms.ask("sharedSizeBytes", kernel))
             status = terms.less(OPT_IN_LIMIT, total)
-            # A refused opt-in leaves the one before it. With none before, it is kept for the rules to blame.
+            # A refused opt-in leaves the one before it. With none before, it is kept for the rules to report.
             keeps = terms.less(terms.ask("sharedMemPerBlockOptin"), total)
             value = terms.integer(
                 terms.on_arms(old, lambda arm: value if arm == NOT_SET else terms.choose(keeps, arm, value))
@@ -182,7 +186,10 @@ class KernelSettings:
 
 
 def _is_for(made_for: Value, device: Value) -> Integer:
-    """The device may itself be a choice, so it is looked for before a choice is taken apart."""
+    """Returns the condition that a setting was made for this device, or was not made at all.
+
+    The device may itself be a choice, so it is looked for before a choice is taken apart.
+    """
     done: dict[Value, Integer] = {device: 1, NOT_SET: 1}
 
     def visit(node: Value) -> Integer:

@@ -1,4 +1,4 @@
-"""A map that is made from a list of entries, for as long as nothing is put in or taken out.
+"""A model of a map that is made from a list of entries, for as long as nothing is put in or taken out.
 
 Its nodes are laid out as the library's are, so that iterators need no model. The map's first word points to a
 list of them, and every other change to the map overwrites that word.
@@ -22,7 +22,7 @@ _PLAIN_ORDER = re.compile(r"St4less|St8equal_to")
 _SIGNED, _UNSIGNED = "asilx", "bhtjmy"
 _ALIGNMENT = re.compile(r"align (\d+) dereferenceable\((\d+)\)")
 _IN_A_TREE, _IN_A_BUCKET = 32, 8
-"""They are the offsets of an entry in its node."""
+"""The offsets of an entry in its node."""
 _TREE_HEADER = 8
 _MOST_ENTRIES = 32
 
@@ -106,7 +106,7 @@ class _Table:
         return _chosen(found, missing, lambda node: objects.advance(node, offset))
 
     def _lose_track(self, listed: Term, is_there: Integer, added: Term) -> None:
-        """An entry may have been added. From here on any pointer that the map gives may lead to any entry."""
+        """Stops tracking a map that may have gained an entry. Its pointers may then lead to any entry."""
         memory, state = self._machine.memory, self._call.state
         unknown = terms.opaque("an entry may have been added to the map")
         memory.store(state, self._map, 8, terms.choose(is_there, listed, unknown))
@@ -136,7 +136,7 @@ class _Table:
         ]
 
     def _is_plainly_compared(self) -> bool:
-        """The model is used only where the map calls none of the program's code, so such a key is an enum."""
+        """Says whether the key is an enum. A class would need the program's code, and so get no model."""
         return self._key.isdecimal() or (self._key == "N" and "mapINSt" not in self._call.name)
 
 

@@ -1,4 +1,4 @@
-"""Text, and the numbers in it. Text is a free input only if it came from outside the program."""
+"""Models of strings, and of numbers in them. Text is an input only if it came from outside the program."""
 
 import re
 from collections.abc import Callable
@@ -33,13 +33,13 @@ def _text_at(address: Value) -> str | Term | None:
 
 
 def origin_of(machine: Machine, call: Call, address: Value) -> Origin:
-    """Says whether the bytes at an address are an input. A string or a stream counts as its text does."""
+    """Returns the origin of the bytes at an address. A string or a stream counts as its text does."""
     first = terms.leaves(machine.memory.load(call.state, address, 1))
-    is_input = any(isinstance(each, Symbol) and each.origin == Origin.INPUT for each in first)
-    if is_input or any(each.name == "cin" for each in objects.targets_of(address)):
+    is_input = any(isinstance(leaf, Symbol) and leaf.origin == Origin.INPUT for leaf in first)
+    if is_input or any(target.name == "cin" for target in objects.targets_of(address)):
         return Origin.INPUT
     # The program's own text has one value, which no witness may guess.
-    is_from_unread_code = any(isinstance(each, Symbol) and each.origin == Origin.UNREAD for each in first)
+    is_from_unread_code = any(isinstance(leaf, Symbol) and leaf.origin == Origin.UNREAD for leaf in first)
     return Origin.UNREAD if is_from_unread_code else Origin.OPAQUE
 
 
@@ -62,7 +62,7 @@ def _number(text: str | Term) -> Value:
 
 
 def _parse(machine: Machine, call: Call) -> Value:
-    """It is `atoi`, `strtol` or their kin."""
+    """Models `atoi`, `strtol` and their variants."""
     is_strto = "strto" in call.name
     if is_strto and call.arguments[1] != 0:
         overwrite_pointee(machine, call, call.arguments[1], 8)
@@ -75,7 +75,7 @@ def _parse(machine: Machine, call: Call) -> Value:
 
 
 def _parse_string(machine: Machine, call: Call) -> Value:
-    """It is `std::stoi` or its kin, which say in `pos` how much they have read."""
+    """Models `std::stoi` and its variants, which say in `pos` how much they have read."""
     string, position, base = call.arguments
     origin = origin_of(machine, call, string)
 
@@ -123,7 +123,7 @@ def _length(machine: Machine, call: Call) -> Value:
 
 
 def _compare(machine: Machine, call: Call) -> Value:
-    """It is `strcmp`, `strncmp` or `memcmp`. Only the sign of their result is fixed, and 1 stands for it."""
+    """Models `strcmp`, `strncmp` and `memcmp`. Only the result's sign is specified, so it is -1, 0 or 1."""
     unknown = result_of(call, Origin.OPAQUE)
 
     def compared(left: str | Term, right: str | Term, count: Value) -> Value:
@@ -165,7 +165,10 @@ def _scan(machine: Machine, call: Call) -> Value:
 
 
 def _open_stream(machine: Machine, call: Call) -> Value:
-    """A stream of known text points to the rest of it, from a word that every other use overwrites."""
+    """Models the constructor of `istringstream`.
+
+    A stream of known text points to the rest of it, from a word that every other use overwrites.
+    """
     stream, string = call.arguments[:2]
     start, origin = machine.memory.load(call.state, string, 8), origin_of(machine, call, string)
     assert call.callee
@@ -199,7 +202,10 @@ def _from_the_environment(machine: Machine, call: Call) -> Value:
 
 
 def _hold(machine: Machine, call: Call, start: Value, origin: Origin) -> None:
-    """A string whose text is known points to it, as the real one does. Any change to it overwrites that."""
+    """Sets a string's text.
+
+    Known text is pointed to, as in a real string, until any change overwrites that.
+    """
     string = call.arguments[0]
     overwrite_pointee(machine, call, string, _STRING_SIZE, origin)
     if all(_text_at(arm) is not None for arm in terms.leaves(start)):
@@ -239,7 +245,7 @@ def _characters(machine: Machine, call: Call) -> Value:
 
 
 def _equal(machine: Machine, call: Call) -> Value:
-    """It is `==` or `!=` between a string and characters."""
+    """Models `==` and `!=` between a string and characters."""
     start, unknown = machine.memory.load(call.state, call.arguments[0], 8), result_of(call, Origin.UNREAD)
 
     def against(left: str | Term) -> Value:
@@ -256,12 +262,12 @@ def _equal(machine: Machine, call: Call) -> Value:
 
 
 def origin_of_result(machine: Machine, call: Call) -> Origin:
-    """The other functions of strings and streams take their text from their arguments."""
+    """Returns the origin of the text from any other string or stream function, by its source argument."""
     if re.search(r"basic_i?fstream", call.name[:40]):
         return Origin.INPUT
     is_made_here = has_result_slot(call) or re.search(r"C[12][EI]", call.name)
     sources = pointer_arguments(call)[1:] if is_made_here else pointer_arguments(call)
-    return min((origin_of(machine, call, each) for each in sources[:1]), default=Origin.UNREAD)
+    return min((origin_of(machine, call, source) for source in sources[:1]), default=Origin.UNREAD)
 
 
 MODELS: list[tuple[str, Model]] = [

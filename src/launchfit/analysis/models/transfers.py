@@ -1,4 +1,4 @@
-"""The rest of the runtimes and of the vendors' libraries, which write only through their arguments."""
+"""Models of the runtimes' other calls and of the vendors' libraries, which write only through arguments."""
 
 import re
 
@@ -32,7 +32,8 @@ _RUNTIME_SUBJECT = re.compile(
 )
 _ABOUT_THE_DEVICE = re.compile(r"Attribute|Propert|Occupancy|Version|Capability|Limit|MemGetInfo")
 _CALLS_BACK = re.compile(r"HostFunc|Callback|HostNode|HostRegister")
-_TO_DEVICE = (1, 3)  # values of cudaMemcpyKind
+# These are values of cudaMemcpyKind.
+_TO_DEVICE = (1, 3)
 
 
 def model_for(name: str) -> Model | None:
@@ -40,7 +41,8 @@ def model_for(name: str) -> Model | None:
     if not (action := library[1] if library else api_name(name)):
         return None
     if name.startswith("__") and action.startswith(("Register", "Unregister")):
-        return lambda machine, call: result_of(call, Origin.UNREAD)  # the compiler's own bookkeeping
+        # These calls are the compiler's own bookkeeping.
+        return lambda machine, call: result_of(call, Origin.UNREAD)
     if _CALLS_BACK.search(action):
         return written_at_any_time
     if _WRITES_NOTHING.match(action) or (action.startswith("GetError") and name.startswith(("cuda", "hip"))):

@@ -1,4 +1,4 @@
-"""A function that has no model and is not read: it may write all that it can reach, and need not return."""
+"""Models a function that has no model and is not read. It may write all it can reach, and need not return."""
 
 import re
 
@@ -32,7 +32,7 @@ def call_unread(machine: Machine, call: Call) -> Value:
 
 
 def takes_only_constants(symbol: str) -> bool:
-    """Whether a C++ signature says that the function does not change its arguments."""
+    """Says whether a C++ signature says that the function does not change its arguments."""
     if not symbol.startswith("_Z") or (symbol.startswith("_ZN") and not symbol.startswith("_ZNK")):
         return False
     return not changes_parameters(symbol)
@@ -45,15 +45,20 @@ def changes_parameters(symbol: str) -> bool:
 
 
 def describes_input(call: Call) -> bool:
-    """Whether it is asked only about the caller's own data, as `tensor.size(0)` is."""
+    """Says whether a call is given only the caller's own data, as `tensor.size(0)` is."""
     places = [objects.spots(address) for address in pointer_arguments(call)]
-    targets = [place.target for each in places for _, place in each or ()]
-    is_input = (each.origin == Origin.INPUT and not (each.is_touched or each.is_global) for each in targets)
+    targets = [place.target for choices in places for _, place in choices or ()]
+    is_input = (
+        target.origin == Origin.INPUT and not (target.is_touched or target.is_global) for target in targets
+    )
     return bool(targets) and all(places) and all(is_input)
 
 
 def _may_refuse(call: Call) -> None:
-    """It may be a check that aborts, so no witness may rest on what it is given or on the way to it."""
+    """Marks the path as passing a call that may abort on a failed check.
+
+    No witness may then rest on the call's arguments or on the way to it.
+    """
     path = call.state.path
     typed = zip(call.arguments, call.instruction.argument_types, strict=False)
     numbers: list[Value] = [value for value, kind in typed if kind.bits and isinstance(value, Term)]

@@ -1,4 +1,4 @@
-"""What a proof may take for granted about values from outside, as constraints."""
+"""The assumptions that a proof may make about values from outside, as constraints."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -13,13 +13,13 @@ Assumption = Literal["not-empty", "no-overflow", "no-alias", "one-gpu"]
 
 LARGEST_COUNT = 1 << 36
 _NO_REAL_LIMIT = 1 << 28
-"""A limit this high keeps a value within its type. It says nothing about the sizes in use."""
+"""A limit so high that it only keeps a value within its type, and says nothing about the sizes in use."""
 _WIDEST_SHIFT = 31
 _LEAST_COUNT_RANGE = 1 << 15
 
 
 def counts_in(value: Integer) -> list[Symbol]:
-    """The numbers from outside that a size is computed from."""
+    """Returns the numbers from outside that a size is computed from."""
     return [
         term
         for term in terms.subterms(value, through_conditions=False)
@@ -30,7 +30,7 @@ def counts_in(value: Integer) -> list[Symbol]:
 
 
 def with_counts(ranges: Ranges, value: Integer, allowed: frozenset[Assumption]) -> Ranges:
-    """An assumption that the path contradicts is not made."""
+    """Adds the allowed assumptions on the counts in a size, except any that the path contradicts."""
     low = 1 if "not-empty" in allowed else 0 if "no-overflow" in allowed else -INFINITE
     high = LARGEST_COUNT if "no-overflow" in allowed else INFINITE
     wanted = []
@@ -39,21 +39,27 @@ def with_counts(ranges: Ranges, value: Integer, allowed: frozenset[Assumption]) 
         if count.bounds[1] >= _NO_REAL_LIMIT:
             wanted.append(Constraint(count, least, high, is_guard=False))
         elif least == 1 and isinstance(some := terms.truth(count), Term):
-            wanted.append(Constraint(some, is_guard=False))  # a short one may use its top bit
+            # A count of a short type may use its top bit, so it is only taken not to be 0.
+            wanted.append(Constraint(some, is_guard=False))
     if "not-empty" in allowed:
         wanted += (Constraint(is_null, 0, 0, is_guard=False) for is_null in _empty_operands(value))
     return _with_each(ranges, wanted) if allowed else ranges
 
 
 def _other_extents(ranges: Ranges) -> list[Symbol]:
-    """A tensor that is not empty has no size of 0, so a limit on its count is one on each size."""
-    products = (each.term for each in ranges.constraints if not (each.is_guard or each.place))
+    """Returns the tensor extents that equalities tie together.
+
+    A tensor that is not empty has no extent of 0, so a limit on its count of elements limits each extent.
+    """
+    products = (fact.term for fact in ranges.constraints if not (fact.is_guard or fact.place))
     unknowns = terms.symbols_of(*(term for term in products if term.op == "eq"))
-    return sorted((each for each in unknowns if each.role == Role.EXTENT), key=lambda each: each.serial)
+    return sorted(
+        (symbol for symbol in unknowns if symbol.role == Role.EXTENT), key=lambda symbol: symbol.serial
+    )
 
 
 def _empty_operands(value: Integer) -> list[Term]:
-    """The tests for a null pointer from outside, where all that follows from one is a count of 0."""
+    """Returns the tests for a null pointer from outside, where all that follows from one is a count of 0."""
     is_empty: dict[Term, bool] = {}
     for term in terms.subterms(value):
         if term.op != "if":
@@ -61,7 +67,7 @@ def _empty_operands(value: Integer) -> list[Term]:
         condition, yes, no = term.args
         if _is_null_test(condition):
             is_empty[condition] = is_empty.get(condition, True) and yes == 0
-        # As in `a && a->b ? a->b->size : 0`.
+        # This covers tests such as `a && a->b ? a->b->size : 0`.
         for part in condition.args if condition.op == "all" else ():
             if part.op == "not" and _is_null_test(test := part.args[0]):
                 is_empty[test] = is_empty.get(test, True) and no == 0
@@ -71,12 +77,12 @@ def _empty_operands(value: Integer) -> list[Term]:
 def _is_null_test(test: Term) -> bool:
     if test.op != "eq" or 0 not in test.args:
         return False
-    pointers = (each for each in test.args if isinstance(each, Symbol) and each.pointee)
+    pointers = (arg for arg in test.args if isinstance(arg, Symbol) and arg.pointee)
     return any(pointer.origin in (Origin.INPUT, Origin.UNREAD, Origin.HISTORY) for pointer in pointers)
 
 
 def without_overflow(ranges: Ranges, value: Integer) -> Ranges:
-    """Arithmetic on a value that nothing limits stays within its type, wherever it is sure to be done."""
+    """Assumes that arithmetic on an unlimited value stays within its type, wherever it is sure to be done."""
     for _ in range(3):
         casts = [term for term in _surely_computed(ranges, value) if _may_overflow(ranges, term)]
         if not casts:
@@ -93,7 +99,10 @@ def without_overflow(ranges: Ranges, value: Integer) -> Ranges:
 
 
 def with_exact_arms(ranges: Ranges, value: Term) -> Ranges:
-    """The same holds within an arm that is taken. That limits the result, but not what the arm is made of."""
+    """Assumes that arithmetic in the arm that a choice takes does not overflow either.
+
+    That limits the result, but not the arm's operands.
+    """
 
     @cache
     def exact(part: Value) -> Range:
@@ -118,22 +127,25 @@ def _may_overflow(ranges: Ranges, term: Term) -> bool:
 
 def _with_each(ranges: Ranges, wanted: list[Constraint]) -> Ranges:
     wanted = [
-        each
-        for each in wanted
-        if not each.low <= ranges.of(each.term)[0] <= ranges.of(each.term)[1] <= each.high
+        fact
+        for fact in wanted
+        if not fact.low <= ranges.of(fact.term)[0] <= ranges.of(fact.term)[1] <= fact.high
     ]
     if not wanted:
         return ranges
     if together := ranges.given(*wanted):
         return together
-    for each in wanted:
-        ranges = ranges.given(each) or ranges
+    for constraint in wanted:
+        ranges = ranges.given(constraint) or ranges
     return ranges
 
 
 def _surely_computed(ranges: Ranges, value: Integer) -> Iterator[Term]:
-    """Outermost first. A cast to a narrower type in a test is left out: the test may be of the wrong bits."""
-    tests = [each.term for each in ranges.constraints if each.term.op in terms.CONDITIONS]
+    """Yields the terms that are sure to be computed, outermost first.
+
+    A narrowing cast in a test is left out, since the test may be of the wrong bits.
+    """
+    tests = [fact.term for fact in ranges.constraints if fact.term.op in terms.CONDITIONS]
     seen: set[Term] = set()
     for root in (value, *tests):
         stack: list[Value] = [root]
@@ -153,7 +165,7 @@ def _surely_computed(ranges: Ranges, value: Integer) -> Iterator[Term]:
 
 
 def is_unlimited(ranges: Ranges, value: Value) -> bool:
-    """Whether a value grows with an unknown that nothing but its type limits."""
+    """Says whether a value grows with an unknown that nothing but its type limits."""
     seen: set[Term] = set()
     stack = [value]
     while stack:

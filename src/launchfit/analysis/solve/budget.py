@@ -1,11 +1,11 @@
-"""How much work solving may take. It is counted, not timed, so that answers repeat."""
+"""Limits the work of solving. Work is counted, not timed, so that answers repeat."""
 
 from typing import NamedTuple
 
 _FOR_A_FILE, _FOR_A_LAUNCH = 3_000_000, 150_000
-"""In evaluations of a term."""
+"""The allowances, in evaluations of a term."""
 _FOR_SETTING_UP = 20
-"""What a problem costs before any term is evaluated."""
+"""The cost of a problem before any term is evaluated."""
 _SMT_LINES_FOR_A_FILE = 150_000
 
 
@@ -15,13 +15,19 @@ class Cost(NamedTuple):
 
 
 class Budget:
-    """Past one allowance, a size is not cut into cases. Past two, only its type and its form limit it."""
+    """The work done so far on a file and on its current launch.
+
+    Past the allowance, a size is not split into cases. Past twice that, only its type and its form limit it.
+    """
 
     def __init__(self) -> None:
         self._of_file = self._of_launch = self._smt_lines = 0
 
     def start_launch(self) -> None:
-        """Nested loops can reach one launch in thousands of ways, which must not starve the others."""
+        """Resets the launch's allowance.
+
+        Nested loops can reach one launch in thousands of ways, which must not starve the others.
+        """
         self._of_launch = 0
 
     @property

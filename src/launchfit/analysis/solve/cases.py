@@ -19,7 +19,7 @@ class SizeCase(NamedTuple):
 
 class Splitter:
     def __init__(self, value: Term, harmless: Range, *, no_overflow: bool, most: int) -> None:
-        """A case whose values are all `harmless` is not cut further."""
+        """Prepares at most `most` splits of a size. A case whose values are all `harmless` is not split."""
         self._value, self._harmless, self._no_overflow = value, harmless, no_overflow
         self._budget = iter(range(1, most + 1))
 
@@ -68,7 +68,7 @@ class Splitter:
 
 
 def _edge(ranges: Ranges, cast: Term) -> int | None:
-    """Where a cast that wraps once does so, as `--n` does only at 0."""
+    """Returns the operand's value after which a cast wraps, if it wraps only once, as `--n` does at 0."""
     (low, high), (least, most) = ranges.of(cast.args[0]), window_of(cast)
     if high - low > 2 * (most - least + 1):
         return None
@@ -76,7 +76,7 @@ def _edge(ranges: Ranges, cast: Term) -> int | None:
 
 
 def _open_test(ranges: Ranges, value: Term) -> Term | None:
-    """One side of an either-or fact about the value, such as `n == 32 || n == 96`."""
+    """Returns an undecided comparison of the value from a disjunction, such as `n == 32 || n == 96`."""
     parts = set(active_terms(ranges, value))
     written = (fact.term for fact in ranges.constraints if fact.is_guard or fact.place)
     stack = [term for term in written if terms.is_condition(term)]

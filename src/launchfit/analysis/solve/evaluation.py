@@ -25,7 +25,7 @@ class Evaluation:
         self.done: dict[Value, int | None] = {**numbers}  # type: ignore[dict-item]
 
     def of(self, value: Value) -> int | None:
-        """None where it depends on an unknown that has no number."""
+        """Returns a value's number, or None if it depends on an unknown that has no number."""
         if not isinstance(value, Term):
             return value
         if value in self.done:
@@ -35,7 +35,7 @@ class Evaluation:
             if (left := self.of(args[0])) is not None and (right := self.of(args[1])) is not None:
                 number = operation(left, right)
         elif op == "all":
-            parts = [self.of(each) for each in args]
+            parts = [self.of(arg) for arg in args]
             number = 0 if 0 in parts else None if None in parts else 1
         elif op in ("if", "not") and (test := self.of(args[0])) is not None:
             number = self.of(args[1 if test else 2]) if op == "if" else int(not test)

@@ -1,4 +1,4 @@
-"""How a size follows from the inputs, so that a limit on the size can be told as one on them."""
+"""Finds how a size grows with the inputs, so that a limit on the size can be reported as one on them."""
 
 from typing import NamedTuple
 
@@ -17,11 +17,14 @@ class Dependence(NamedTuple):
     """An input, or an expression of several."""
     name: str
     stages: tuple[Stage, ...]
-    """What is done to it, in order. None of it makes a larger driver give a smaller size."""
+    """The operations from the driver to the size, in order.
+
+    None makes a larger driver give a smaller size.
+    """
 
 
 def dependence(ranges: Ranges, value: Term) -> Dependence | None:
-    """None where the size holds an unknown that the user has no name for."""
+    """Returns how a size follows from its inputs, or None if it holds an unknown that has no name."""
     stages: list[Stage] = []
     driver = ranges.resolved(value)
     while isinstance(driver, Term) and (peeled := _peel(ranges, driver)):
@@ -31,7 +34,7 @@ def dependence(ranges: Ranges, value: Term) -> Dependence | None:
     if not (name and isinstance(driver, Term)):
         return None
     symbols = active_symbols(ranges, driver)
-    if not symbols or any(each.origin in (Origin.STATUS, Origin.TURN) for each in symbols):
+    if not symbols or any(symbol.origin in (Origin.STATUS, Origin.TURN) for symbol in symbols):
         return None
     return Dependence(driver, name, tuple(stages))
 
@@ -61,7 +64,10 @@ def _peel(ranges: Ranges, term: Term) -> tuple[Value, list[Stage]] | None:
 
 
 def _remainder(ranges: Ranges, quotient: Term, divisor: int) -> tuple[Stage, ...]:
-    """Code that rounds up by testing the remainder gives each arm only some of the dividends."""
+    """Returns a stage that says whether the dividend is a multiple of the divisor, if that is known.
+
+    Code that rounds up by testing the remainder gives each arm only some of the dividends.
+    """
     low, high = ranges.of(terms.arithmetic("rem", quotient.args[0], divisor))
     if low == high == 0:
         return (("multiple", divisor),)
@@ -69,7 +75,7 @@ def _remainder(ranges: Ranges, quotient: Term, divisor: int) -> tuple[Stage, ...
 
 
 def active_terms(ranges: Ranges, value: Value) -> list[Term]:
-    """The terms that still make up a value, now that some of its choices are decided. Outermost first."""
+    """Returns the terms that still make up a value once its decided choices are taken, outermost first."""
     seen: dict[Term, None] = {}
     stack = [value]
     while stack:

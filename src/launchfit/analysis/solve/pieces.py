@@ -31,7 +31,7 @@ _MOST_SHOWN_INPUTS = 6
 
 
 class Unknown(NamedTuple):
-    """Something that is not known, free of the terms of any one problem."""
+    """A description of an unknown, which refers to no term and so can be cached across problems."""
 
     origin: Origin
     name: str
@@ -46,7 +46,7 @@ class Unknown(NamedTuple):
 
 
 class Sighting(NamedTuple):
-    """A witness, in words."""
+    """A witness as it is reported: a size's value, the inputs as text, and the unknowns that it rests on."""
 
     value: int
     inputs: str
@@ -56,11 +56,11 @@ class Sighting(NamedTuple):
     @staticmethod
     def of(witness: Witness) -> "Sighting":
         named = {
-            f"an earlier {each.name}" if each.origin == Origin.HISTORY else each.name: "null"
-            if each.pointee
+            f"an earlier {symbol.name}" if symbol.origin == Origin.HISTORY else symbol.name: "null"
+            if symbol.pointee
             else value
-            for each, value in witness.inputs.items()
-            if each.name and each.origin and not (each.pointee and value)
+            for symbol, value in witness.inputs.items()
+            if symbol.name and symbol.origin and not (symbol.pointee and value)
         }
         nulls = [name for name, value in named.items() if value == "null"]
         behind = tuple(form.format(name) for name in nulls for form in ("*{}", "(*{})", "{}->", "{}["))
@@ -70,45 +70,53 @@ class Sighting(NamedTuple):
 
 
 class Slope(NamedTuple):
+    """The way that a size grows with one named input, which lies `within` a range."""
+
     name: str
     within: Range
     stages: tuple[Stage, ...]
 
 
 class Piece(NamedTuple):
+    """One interval of the values that a size can take, with its evidence."""
+
     low: int
     high: int
     kind: PieceKind
     top: Sighting | None = None
-    """Of its highest value that was seen, or of one just above the ceiling."""
+    """A witness of the highest value that was found, or of one just above the ceiling."""
     bottom: Sighting | None = None
-    """Of a value below the floor."""
+    """A witness of a value below the floor."""
     checked_at: Place | None = None
     slope: Slope | None = None
     gap: Unknown | None = None
+    """The unknown that is most to blame for the width of the interval."""
     allowed_at: Place | None = None
-    """A test there holds it to a constant that is still too high."""
+    """The place of a test that limits the size, but to a constant that is still too high."""
 
 
 class SizeLimits(NamedTuple):
-    """What is to be told of a size."""
+    """The thresholds that decide how closely a size must be examined."""
 
     floor: int
-    """Values below it fail."""
+    """The lowest value that does not fail."""
     harmless: int
-    """Values from the floor up to this need no detail and no witness."""
+    """The highest value that needs no detail and no witness."""
     ceiling: int
-    """Values above it fail, whatever the kernel."""
+    """The highest value that may work. Values above it fail, whatever the kernel."""
 
 
 class Measurer:
+    """Turns the cases of one size into pieces, with witnesses for the values that may fail."""
+
     def __init__(self, smt: Smt, value: Term, demand: SizeLimits) -> None:
         self._smt, self.value, self.demand = smt, value, demand
         self._witnesses = iter(range(1, _MOST_WITNESSES + 1))
 
     def pieces(self, cases: list[SizeCase]) -> list[Piece]:
         ranked = sorted(cases, key=lambda case: -case.ranges.of(self.value)[1])
-        # Such as a loop that doubles until it passes a run-time value.
+        # A ladder is a long series of constants, as from a loop that doubles until it passes a run-time
+        # value.
         stairs = {low for case in cases for low, high in [case.ranges.of(self.value)] if low == high}
         is_ladder = len(stairs) > 8 and max(stairs) >= NO_REAL_LIMIT
         found: dict[object, Piece] = {}
@@ -127,17 +135,20 @@ class Measurer:
         return list(found.values())
 
     def _extreme_constants(self, cases: list[SizeCase], pieces: list[Piece]) -> Iterator[Piece]:
-        """Of very many constants, most are never cut apart or given a witness. The outermost must be."""
+        """Yields pieces for the outermost constants of a size that has very many.
+
+        Most of those are never split apart or given a witness, but the outermost must be.
+        """
         floor, harmless, _ = self.demand
         constants = [piece for piece in pieces if piece.kind == "constant"]
         told = {piece.low for piece in constants if piece.top or piece.bottom}
-        seen = {each.value for piece in pieces for each in (piece.top, piece.bottom) if each}
+        seen = {summary.value for piece in pieces for summary in (piece.top, piece.bottom) if summary}
         numbers = sorted(seen.union(leaf for leaf in terms.leaves(self.value) if isinstance(leaf, int)))
         above, below = [n for n in reversed(numbers) if n > harmless], [n for n in numbers if n < floor]
         for candidates in (
             (above, below) if len(numbers) > _FEW_CONSTANTS or len(cases) > _FEW_CONSTANTS else ()
         ):
-            for number in takewhile(lambda each: each not in told, candidates[:_MOST_EXTREMES]):
+            for number in takewhile(lambda candidate: candidate not in told, candidates[:_MOST_EXTREMES]):
                 if witness := self._constant_witness(cases, number):
                     sighting = Sighting.of(witness)
                     yield Piece(number, number, "constant", sighting, sighting if number < floor else None)
@@ -145,7 +156,10 @@ class Measurer:
 
     def _constant_witness(self, cases: list[SizeCase], number: int) -> Witness | None:
         holding = (
-            each for each in cases for low, high in [each.ranges.of(self.value)] if low <= number <= high
+            candidate
+            for candidate in cases
+            for low, high in [candidate.ranges.of(self.value)]
+            if low <= number <= high
         )
         for case in islice(holding, _MOST_EXTREMES):
             witness = self._seen(case.ranges, number, number)
@@ -154,7 +168,7 @@ class Measurer:
         return None
 
     def _piece(self, case: SizeCase, *, is_ladder: bool) -> Piece | None:
-        """None where z3 finds that the case cannot happen."""
+        """Returns the piece for a case, or None if z3 finds that the case cannot happen."""
         ranges, value, (floor, harmless, ceiling) = case.ranges, self.value, self.demand
         low, high = ranges.of(value)
         if floor <= low and high <= harmless:
@@ -180,7 +194,9 @@ class Measurer:
                 and bool(top.veto and top.veto.origin == Origin.DEVICE)
             )
         )
-        unknowns = sorted(growth.active_symbols(ranges, value), key=lambda each: (-each.origin, each.serial))
+        unknowns = sorted(
+            growth.active_symbols(ranges, value), key=lambda symbol: (-symbol.origin, symbol.serial)
+        )
         kind: PieceKind = "checked"
         if low == high and not is_ladder:
             kind, follows = "constant", None
@@ -203,11 +219,11 @@ class Measurer:
         return find_witness(self._smt, ranges, self.value, low, high)
 
     def _highest(self, ranges: Ranges, least: int, most: int) -> tuple[int, Witness | None]:
-        """A bound that may be lower than `most`, and a witness of a value from `least` up, near it."""
+        """Returns an upper bound of at most `most`, and a witness near it of a value of at least `least`."""
         ceiling = self.demand.ceiling
         if least <= ceiling < most and (most >= NO_REAL_LIMIT or is_unlimited(ranges, self.value)):
             if (found := self._seen(ranges, ceiling + 1, most)) != "impossible":
-                # One that is only just too large is the most telling, and cannot have wrapped into range.
+                # A value that is only just too large is the clearest, and cannot have wrapped into range.
                 if isinstance(found, Witness) and found.value > 2 * ceiling + 1:
                     found = self._seen(ranges, ceiling + 1, min(most, _LARGEST_SIDE))
                 return most, found if isinstance(found, Witness) else None
@@ -229,13 +245,13 @@ class Measurer:
                 reach = probe - 1
             if least > reach:
                 break
-            # All that is left is asked about at once first, since a case is often impossible as a whole.
+            # Ask about the whole remaining range first, since a case is often impossible as a whole.
             probe = least if best is None else (least + reach + 1) // 2
         return most, best
 
 
 def _picks_a_constant(value: Term, at: Evaluation) -> bool:
-    """Whether these inputs only choose among the arms of a size, and are no part of the one chosen."""
+    """Says whether these inputs only choose among the arms of a size, and are no part of the one chosen."""
     stack, seen = [value], set()
     while stack:
         if (term := stack.pop()) in seen:
@@ -257,9 +273,13 @@ def harmless_piece(ranges: Ranges, value: Term) -> Piece:
 
 
 def _allowed_at(ranges: Ranges, driver: Term, value: Term) -> Place | None:
-    """A test against the end of a type says nothing of the sizes that the code is meant for."""
-    own = {each for each in growth.active_terms(ranges, value) if each.symbols >= driver.symbols}
-    for fact in (each for each in ranges.constraints if each.place):
+    """Returns the place of a test that limits the size by a constant.
+
+    A test against the end of a type is ignored, since it says nothing of the sizes that the code is meant
+    for.
+    """
+    own = {term for term in growth.active_terms(ranges, value) if term.symbols >= driver.symbols}
+    for fact in (constraint for constraint in ranges.constraints if constraint.place):
         for test in fact.term.args if fact.term.op == "all" else (fact.term,):
             holds, test = (False, test.args[0]) if test.op == "not" else (True, test)
             if test.op == "le":
@@ -279,7 +299,7 @@ def _by_type(ranges: Ranges, follows: Dependence | None) -> bool:
 
 
 def _stair(case: SizeCase, size: int) -> Dependence | None:
-    """The input that all the tests on the way to this constant were of."""
+    """Returns the dependence of a constant on the one input that all the tests on the way to it compare."""
     sides = {case.ranges.resolved(side) for test in case.choices if test.op == "le" for side in test.args}
     tested = [side for side in sides if isinstance(side, Term) and side.op != "if"]
     if len(tested) == 1 and (name := spelt(tested[0], resolve=case.ranges.resolved)):
@@ -288,15 +308,15 @@ def _stair(case: SizeCase, size: int) -> Dependence | None:
 
 
 def _blamed(unknowns: list[Symbol], case: SizeCase) -> Symbol | None:
-    chosen_by = sorted(terms.symbols_of(*case.choices), key=lambda each: (-each.origin, each.serial))
-    return next((each for each in (*unknowns, *chosen_by) if each.origin > Origin.STATUS), None)
+    chosen_by = sorted(terms.symbols_of(*case.choices), key=lambda symbol: (-symbol.origin, symbol.serial))
+    return next((symbol for symbol in (*unknowns, *chosen_by) if symbol.origin > Origin.STATUS), None)
 
 
 def path_sighting(smt: Smt, ranges: Ranges) -> Sighting | Literal["impossible"]:
-    """How some constraints can be met."""
+    """Returns a witness that meets the constraints. If none is found, the result rests on a guess."""
     found = find_witness(smt, ranges, 0, 0, 0)
     if found == "undecided":
-        place = next((each.place for each in ranges.constraints if each.is_guard), None)
+        place = next((fact.place for fact in ranges.constraints if fact.is_guard), None)
         return Sighting(
             0, "", Unknown(Origin.OPAQUE, "", "no input was found that passes a test", place), None
         )

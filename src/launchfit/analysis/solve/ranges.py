@@ -15,7 +15,7 @@ from launchfit.place import Place
 _MOST_ROUNDS = 6
 _MOST_FACTORS = 5
 _MOST_WORK = 300_000
-"""Evaluations of a term, for one problem and all its cases."""
+"""The limit on evaluations of a term, for one problem and all its cases."""
 _MOST_WINDOWS = 3
 
 
@@ -28,19 +28,23 @@ class TooHard(Exception):
 
 
 class Constraint(NamedTuple):
+    """The fact that a term lies between `low` and `high`. By default it says that a condition holds."""
+
     term: Term
     low: int = 1
     high: int = 1
     place: Place | None = None
     is_guard: bool = True
-    """False for a test whose other side aborts, and for an assumption."""
+    """True for a branch whose other side goes on; False for a check that aborts, and for an assumption."""
 
     def admits(self, number: int | None) -> bool:
-        """None is a value that could not be worked out."""
+        """Says whether a number is in range. None, for a value that could not be worked out, always is."""
         return number is None or self.low <= number <= self.high
 
 
 class Ranges:
+    """The interval of each term under some constraints, narrowed both from operands and back to them."""
+
     def __init__(self, work: Iterator[int] | None = None) -> None:
         self._work = work or iter(range(1, _MOST_WORK))
         self._multiplying = False
@@ -57,11 +61,11 @@ class Ranges:
 
     @property
     def work_done(self) -> int:
-        """By these ranges and all that were made from them."""
+        """The count of evaluations by these ranges and by all that were made from them."""
         return _MOST_WORK - length_hint(self._work)
 
     def for_a_new_problem(self) -> "Ranges":
-        """A copy whose work is counted apart."""
+        """Returns a copy whose work is counted apart."""
         return self._copy(None)
 
     def _copy(self, work: Iterator[int] | None) -> "Ranges":
@@ -73,7 +77,7 @@ class Ranges:
         return same
 
     def given(self, *constraints: Constraint) -> "Ranges | None":
-        """These ranges under more constraints; None if that is impossible."""
+        """Returns these ranges under more constraints, or None if that is impossible."""
         more = self._copy(self._work)
         more.constraints += constraints
         try:
@@ -105,7 +109,7 @@ class Ranges:
         return found
 
     def keep(self, value: Term) -> None:
-        """More constraints can hide the relation that gave a value its range, so that range is noted."""
+        """Pins a value's current range, since more constraints can hide the relation that gave it."""
         self._known[value] = self.of(value)
 
     def decided(self, value: Value) -> bool:
@@ -113,7 +117,7 @@ class Ranges:
         return low == high
 
     def resolved(self, value: Value) -> Value:
-        """A value without the choices that are decided and the casts that change nothing."""
+        """Returns a value without the choices that are decided and the casts that change nothing."""
         while isinstance(value, Term):
             if value.op == "if" and self.decided(value.args[0]):
                 value = value.args[1 if self.of(value.args[0])[0] else 2]
@@ -124,7 +128,7 @@ class Ranges:
         return value
 
     def simplest(self, value: Value) -> Value:
-        """As `resolved`, and a number if it can be only one."""
+        """Returns a value's number if it can have only one, and else the same as `resolved`."""
         return self.of(value)[0] if self.decided(value) else self.resolved(value)
 
     def may_wrap(self, cast: Term) -> bool:
@@ -132,7 +136,7 @@ class Ranges:
         return low < least or most < high
 
     def from_parts(self, term: Term) -> Range:
-        """A term's range as its operands alone give it."""
+        """Returns a term's range as its operands alone give it."""
         op, args = term.op, term.args
         if op == "symbol":
             return term.bounds
@@ -143,7 +147,8 @@ class Ranges:
             return max(low, rounded[0]), min(high, rounded[1])
         if op not in ("mul", "div") or low == high or self._multiplying or not _divides(term):
             return low, high
-        self._multiplying = True  # the comparisons that it consults may hold this very term
+        # The comparisons that are consulted may hold this very term, so guard against recursion.
+        self._multiplying = True
         try:
             if op == "mul":
                 return low, min(high, self._product_limit(term))
@@ -153,7 +158,10 @@ class Ranges:
             self._multiplying = False
 
     def _rounded_up(self, dividend: Value, divisor: Term) -> Range | None:
-        """`(n + d - 1) / d` is `(n - 1) / d + 1`, in which intervals see that it is no 0."""
+        """Returns the range of a division that rounds up, or None for any other.
+
+        `(n + d - 1) / d` equals `(n - 1) / d + 1`, in which intervals show that it is not 0.
+        """
         addends, queue = [], [dividend]
         while queue:
             addend = self.resolved(queue.pop())
@@ -165,7 +173,7 @@ class Ranges:
         if self.resolved(divisor) not in addends or self.of(divisor)[0] < 0:
             return None
         addends.remove(self.resolved(divisor))
-        low, high = (sum(self.of(each)[end] for each in addends) for end in (0, 1))
+        low, high = (sum(self.of(summand)[end] for summand in addends) for end in (0, 1))
         quotient = intervals.binary("div", hull(low, high), self.of(divisor))
         return intervals.binary("add", quotient, (1, 1)) if low >= 0 else None
 
@@ -176,19 +184,22 @@ class Ranges:
         return [product]
 
     def _holds_as_factor(self, dividend: Value, divisor: Term) -> bool:
-        """Whether it is the divisor times more counts, as a matrix's size is its width times its rows."""
+        """Says whether the dividend is the divisor times positive counts, as a size is a width times rows."""
         dividend = self.resolved(dividend)
         tests = (term.args for term, known in self._known.items() if term.op == "eq" and known == (1, 1))
         pairs = [list(map(self.resolved, sides)) for sides in tests]
         wanted = Counter(self._factors(divisor))
-        for same in (dividend, *(each for pair in pairs if dividend in pair for each in pair)):
+        for same in (dividend, *(side for pair in pairs if dividend in pair for side in pair)):
             factors = self._factors(same)
-            if wanted <= Counter(factors) and all(self.of(each)[0] >= 1 for each in factors):
+            if wanted <= Counter(factors) and all(self.of(factor)[0] >= 1 for factor in factors):
                 return True
         return False
 
     def _product_limit(self, product: Term) -> int:
-        """`x * y` is at most `n` where `y <= n / x`, which intervals alone miss."""
+        """Returns an upper limit on a product.
+
+        `x * y` is at most `n` if `y <= n / x`, which intervals miss.
+        """
         factors = self._factors(product)
         unknown = [factor for factor in factors if isinstance(factor, Term)]
         if len(unknown) < 2 or any(self.of(factor)[0] < 0 for factor in factors):
@@ -204,7 +215,7 @@ class Ranges:
         return self._cancelled(factors, cache(partial(self._upper_limits, ordered)))
 
     def _cancelled(self, factors: list[Value], limits_of: Callable[[Value], list[Value]]) -> int:
-        """The least limit over all the orders in which divisors can cancel."""
+        """Returns the least limit over all the orders in which divisors can cancel."""
         most = hull(prod(self.of(factor)[1] for factor in factors))[1]
         for at, factor in enumerate(factors if len(factors) > 1 else ()):
             for limit in limits_of(factor):
@@ -221,11 +232,11 @@ class Ranges:
             is_minimum = isinstance(limit, Term) and terms.is_minimum(limit)
             above = [*map(self.resolved, limit.args[1:])] if is_minimum and isinstance(limit, Term) else []
             above += (large for small, large in ordered if small == limit)
-            limits += (each for each in dict.fromkeys(above) if each not in limits)
+            limits += (bound for bound in dict.fromkeys(above) if bound not in limits)
         return limits
 
     def _forget(self, *changed: Term) -> None:
-        """Drop what was worked out from these terms."""
+        """Drops the cached ranges that were worked out from these terms."""
         stack = list(changed)
         while stack:
             term = stack.pop()
@@ -278,7 +289,10 @@ class Ranges:
             self._narrow_operands(op, args[0], args[1], low, high)
 
     def _narrow_cast(self, cast: Term, low: int, high: int) -> None:
-        """The operand lies in one of the copies of the range, which repeat with the width of the type."""
+        """Narrows a cast's operand.
+
+        It lies in one of the copies of the range, which repeat with the width of the type.
+        """
         (least, most), size = self.of(cast.args[0]), 1 << cast.args[1]
         first, last = -((high - least) // size), (most - low) // size
         if last - first < _MOST_WINDOWS:
@@ -290,13 +304,13 @@ class Ranges:
             self._narrow(small, *hull(-INFINITE, self.of(large)[1] - gap))
             self._narrow(large, *hull(self.of(small)[0] + gap, INFINITE))
             return
-        for one, other in ((left, right), (right, left)):
-            (low, high), (other_low, other_high) = self.of(one), self.of(other)
+        for side, other in ((left, right), (right, left)):
+            (low, high), (other_low, other_high) = self.of(side), self.of(other)
             if holds:
-                self._narrow(one, other_low, other_high)
+                self._narrow(side, other_low, other_high)
             elif other_low == other_high:
                 self._narrow(
-                    one, low + 1 if low == other_low else low, high - 1 if high == other_low else high
+                    side, low + 1 if low == other_low else low, high - 1 if high == other_low else high
                 )
 
     def _narrow_operands(self, op: str, left: Value, right: Value, low: int, high: int) -> None:
@@ -307,16 +321,16 @@ class Ranges:
             self._narrow(left, *intervals.binary("add", (low, high), self.of(right)))
             self._narrow(right, *intervals.binary("sub", self.of(left), (low, high)))
         elif op == "mul":
-            for one, other in ((left, right), (right, left)):
+            for factor, other in ((left, right), (right, left)):
                 least, most = self.of(other)
                 if least > 0:
                     floor = -(-low // (most if low > 0 else least))
                     ceiling = high // (least if high > 0 else most)
                     if floor > ceiling:
                         raise Contradiction
-                    self._narrow(one, *hull(floor, ceiling))
+                    self._narrow(factor, *hull(floor, ceiling))
                 elif least == 0 and low > 0:
-                    self._narrow(one, 1, INFINITE)
+                    self._narrow(factor, 1, INFINITE)
         elif (divisor := self.of(right))[0] > 0:
             floor = low * divisor[0] if low > 0 else (low - 1) * divisor[1] + 1
             ceiling = (high + 1) * divisor[1] - 1 if high >= 0 else high * divisor[0]

@@ -26,8 +26,8 @@ def groups_of(facts: tuple[Constraint, ...]) -> list[Group]:
     for fact in dict.fromkeys(facts):
         touched = [group for group in groups if not group.symbols.isdisjoint(fact.term.symbols)]
         symbols = fact.term.symbols.union(*(group.symbols for group in touched))
-        merged = Group(symbols, (*(each for group in touched for each in group.facts), fact))
-        groups = [group for group in groups if not any(group is each for each in touched)] + [merged]
+        merged = Group(symbols, (*(member for group in touched for member in group.facts), fact))
+        groups = [group for group in groups if not any(group is joined for joined in touched)] + [merged]
     return groups
 
 
@@ -36,9 +36,9 @@ def is_short(test: Term) -> bool:
 
 
 def _is_of_one(test: Term, sizes: set[Value]) -> bool:
-    """Whether a test is of one of the sizes and of constants alone."""
+    """Says whether a test is of one of the sizes and of constants alone."""
     while test not in sizes:
-        parts = [each for each in test.args if isinstance(each, Term)]
+        parts = [arg for arg in test.args if isinstance(arg, Term)]
         if len(parts) != 1:
             return False
         test = parts[0]
@@ -46,7 +46,7 @@ def _is_of_one(test: Term, sizes: set[Value]) -> bool:
 
 
 def relevant(facts: Sequence[Constraint], sizes: Sequence[Value]) -> tuple[Constraint, ...]:
-    """All the guards, and the checks that are near the sizes or the guards.
+    """Returns all the guards, and the checks that are near the sizes or the guards.
 
     The rest are mostly what helpers assert of other things, on some of their paths.
     """
@@ -70,8 +70,15 @@ def relevant(facts: Sequence[Constraint], sizes: Sequence[Value]) -> tuple[Const
 
 
 def _of_turns(checks: list[Constraint], used: frozenset[Symbol]) -> list[Constraint]:
-    """A witness chooses a loop's turn, so it must be held to all that is known of its counters."""
-    turns = {fact: {each for each in fact.term.symbols if each.origin == Origin.TURN} for fact in checks}
+    """Returns the checks on the loop counters in use.
+
+    A witness chooses a loop's iteration, so it must meet all that is known of its counters.
+    """
+    turns = {
+        fact: {symbol for symbol in fact.term.symbols if symbol.origin == Origin.TURN} for fact in checks
+    }
     turns = {fact: own for fact, own in turns.items() if own}
-    tied = reachable(used, lambda symbol: (each for own in turns.values() if symbol in own for each in own))
+    tied = reachable(
+        used, lambda symbol: (counter for own in turns.values() if symbol in own for counter in own)
+    )
     return [fact for fact, own in turns.items() if not tied.isdisjoint(own)]

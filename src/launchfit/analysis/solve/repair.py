@@ -1,4 +1,4 @@
-"""For problems that z3 finds too large or not linear: only what a first guess gets wrong is solved."""
+"""Local search for problems too large or not linear for z3: it solves only what a first guess gets wrong."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -18,18 +18,25 @@ _MOST_TRIES = 200
 def repaired(
     smt: Smt, ranges: Ranges, constraints: Sequence[Constraint], start: Assignment
 ) -> Assignment | None:
-    """Numbers that meet all the constraints. Each round keeps to all that the ones before it mended."""
+    """Returns numbers that meet all the constraints, or None.
+
+    Each round keeps the earlier rounds' repairs.
+    """
     values, asked = dict(start), list[Constraint]()
     for _ in range(_MOST_ROUNDS):
         now = Evaluation(values)
-        if not (broken := [each for each in constraints if not each.admits(now(each.term))]):
+        if not (broken := [fact for fact in constraints if not fact.admits(now(fact.term))]):
             return values
-        for each in broken:
-            near = [other for other in asked if not other.term.symbols.isdisjoint(each.term.symbols)]
-            facts = (each, *(other for other in near if other is not each))
-            symbols = sorted(terms.symbols_of(*(fact.term for fact in facts)), key=lambda one: one.serial)
-            moved = _one_move(facts, tuple((one, values[one], *ranges.of(one)) for one in symbols))
-            asked.append(each)
+        for violated in broken:
+            near = [other for other in asked if not other.term.symbols.isdisjoint(violated.term.symbols)]
+            facts = (violated, *(other for other in near if other is not violated))
+            symbols = sorted(
+                terms.symbols_of(*(fact.term for fact in facts)), key=lambda symbol: symbol.serial
+            )
+            moved = _one_move(
+                facts, tuple((symbol, values[symbol], *ranges.of(symbol)) for symbol in symbols)
+            )
+            asked.append(violated)
             if moved is None and (moved := _by_z3(smt, ranges, asked, values)) is None:
                 return None
             values |= moved
@@ -48,12 +55,15 @@ def _one_move(
 
     def meets(move: Assignment) -> bool:
         now = Evaluation(values | move)
-        return all(each.admits(now(each.term)) for each in facts)
+        return all(fact.admits(now(fact.term)) for fact in facts)
 
-    parts = terms.subterms(*(each.term for each in facts))
+    parts = terms.subterms(*(fact.term for fact in facts))
     constants = {arg for part in parts for arg in part.args if isinstance(arg, int)}
     constants.update(values.values(), (0, 1), facts[0][1:3])
-    numbers = [*sorted(constants, key=abs), *sorted({each + 1 for each in constants} - constants, key=abs)]
+    numbers = [
+        *sorted(constants, key=abs),
+        *sorted({constant + 1 for constant in constants} - constants, key=abs),
+    ]
     moves = (
         {symbol: number}
         for number in numbers
@@ -64,24 +74,26 @@ def _one_move(
 
 
 def _by_z3(smt: Smt, ranges: Ranges, asked: list[Constraint], values: Assignment) -> Assignment | None:
-    """For the last of the facts, and those that share unknowns with it."""
+    """Solves the last of the facts with z3, together with those that share unknowns with it."""
     facts = next(group.facts for group in groups_of(tuple(asked)) if asked[-1] in group.facts)
     for held in _factors(facts):
-        if not isinstance(answer := smt.solve(ranges, facts, {each: values[each] for each in held}), str):
+        if not isinstance(
+            answer := smt.solve(ranges, facts, {symbol: values[symbol] for symbol in held}), str
+        ):
             return answer
     return None
 
 
 def _factors(facts: Sequence[Constraint]) -> Iterator[set[Symbol]]:
-    """Unknowns that make the facts linear once they are fixed: the divisors, and one side of each product."""
-    products = [each for each in terms.subterms(*(fact.term for fact in facts)) if _is_product(each)]
+    """Yields sets of unknowns that make the facts linear once fixed: divisors, and a side of each product."""
+    products = [term for term in terms.subterms(*(fact.term for fact in facts)) if _is_product(term)]
     for side in (1, 0) if products else (1,):
-        factors = (each.args[side if each.op == "mul" else 1] for each in products)
+        factors = (product.args[side if product.op == "mul" else 1] for product in products)
         yield {
-            each for each in terms.subterms(*factors, through_conditions=False) if isinstance(each, Symbol)
+            term for term in terms.subterms(*factors, through_conditions=False) if isinstance(term, Symbol)
         }
 
 
 def _is_product(term: Term) -> bool:
     unknowns = term.args if term.op == "mul" else term.args[1:] if term.op in ("div", "rem") else (0,)
-    return all(isinstance(each, Term) for each in unknowns)
+    return all(isinstance(operand, Term) for operand in unknowns)

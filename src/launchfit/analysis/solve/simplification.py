@@ -17,7 +17,7 @@ class Simplification:
         self._done: dict[Term, Value] = {}
         self._stated_by: dict[Term, Constraint] = {}
         # A guard is kept in preference to a check, since only guards decide whether a launch is reached.
-        for fact in sorted(facts, key=lambda each: not each.is_guard):
+        for fact in sorted(facts, key=lambda constraint: not constraint.is_guard):
             for test, holds in _literals(fact):
                 if test not in self._stated_by:
                     self._stated_by[test], self._done[test] = fact, holds
@@ -26,10 +26,10 @@ class Simplification:
         return terms.integer(terms.substituted(value, self._done))
 
     def facts(self) -> tuple[Constraint, ...] | None:
-        """They hold for exactly the same inputs as before. None where they contradict each other."""
+        """Returns simpler facts that hold for the same inputs, or None if they contradict each other."""
         kept = []
         for fact in self._facts:
-            literals = [self._restated(*each, fact) for each in _literals(fact)]
+            literals = [self._restated(*literal, fact) for literal in _literals(fact)]
             term = terms.all_of(literals) if literals else self.of(fact.term)
             if isinstance(term, Term):
                 kept.append(fact if term is fact.term else fact._replace(term=term))
@@ -40,13 +40,13 @@ class Simplification:
     def _restated(self, test: Term, holds: int, fact: Constraint) -> Integer:
         if self._stated_by[test] is not fact or self._done[test] != holds:
             return int(self._done[test] == holds)
-        parts = [terms.substituted(each, self._done) for each in test.args]
+        parts = [terms.substituted(arg, self._done) for arg in test.args]
         same = test if tuple(parts) == test.args else terms.integer(terms.rebuilt(test.op, parts))
         return same if holds else terms.negate(same)
 
 
 def _literals(fact: Constraint) -> Iterator[tuple[Term, int]]:
-    """The tests that a fact decides, each with its answer."""
+    """Yields the tests that a fact decides, each with its answer."""
     if fact.term.op in terms.CONDITIONS and fact.low == 1:
         for part in fact.term.args if fact.term.op == "all" else (fact.term,):
             yield (part.args[0], 0) if part.op == "not" else (part, 1)

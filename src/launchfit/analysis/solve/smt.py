@@ -17,7 +17,10 @@ _Numbers = list[int] | Literal["impossible", "undecided"]
 _RESOURCE_LIMIT = 150_000
 _MOST_TERMS = 300
 _LARGEST_PRODUCT = 1 << 22
-"""z3 does not count its work on products of large unknowns, so it is told only their ranges."""
+"""The limit on a product that z3 is told of.
+
+It does not count its work on products of large unknowns, so it is told only their ranges.
+"""
 _MOST_RUNS = 3
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "le": "<=", "eq": "="}
 
@@ -28,7 +31,7 @@ class _TooLarge(Exception):
 
 class Smt:
     def __init__(self, most_lines: int, memo: Memo | None = None) -> None:
-        """Past that many lines of questions, all are left undecided."""
+        """Sets a limit on the lines of all queries. Past it, every new query is left undecided."""
         self._most_lines, self.lines_asked = most_lines, 0
         self._asked: set[str] = set()
         self._memo = memo
@@ -36,7 +39,7 @@ class Smt:
     def solve(
         self, ranges: Ranges, constraints: Sequence[Constraint], fixed: Assignment | None = None
     ) -> Answer:
-        """Of some constraints that hold in these ranges, where the `fixed` unknowns have those numbers.
+        """Solves constraints that hold in these ranges, with the `fixed` unknowns set to their numbers.
 
         An assignment may break an operation that z3 is not told of, so check it before trusting it.
         """
@@ -55,7 +58,7 @@ class Smt:
         return answer if isinstance(answer, str) else dict(zip(script.symbols, answer, strict=True))
 
     def _answer(self, script: str, names: tuple[str, ...], *, is_linear: bool) -> _Numbers:
-        """Other files ask the same, of problems that differ in their names and places."""
+        """Runs a script through the shared memo, since many files' problems give the same script."""
         key = "z3", script, names, is_linear
         if self._memo and (known := self._memo.get(key, tuple[_Numbers])):
             return known[0]
@@ -74,7 +77,8 @@ def _check(script: str, names: tuple[str, ...], *, is_linear: bool) -> _Numbers:
     solver = z3.SimpleSolver(ctx=context)
     solver.set("rlimit", _RESOURCE_LIMIT)
     if is_linear:
-        solver.set("arith.solver", 2)  # the older simplex, ten times as fast on casts that wrap
+        # The older simplex solver is ten times as fast on casts that wrap.
+        solver.set("arith.solver", 2)
     solver.from_string(script)
     if (result := solver.check()) != z3.sat:
         return "impossible" if result == z3.unsat else "undecided"
@@ -87,7 +91,7 @@ def _number(value: int) -> str:
 
 
 def _masked(name: str, mask: int) -> str | None:
-    """`name & mask`, if the mask has few runs of ones."""
+    """Returns `name & mask` in SMT-LIB, if the mask has few runs of ones."""
     runs = [found.span() for found in re.finditer("1+", f"{mask:b}"[::-1])]
     parts = [f"(* {1 << start} (mod (div {name} {1 << start}) {1 << (end - start)}))" for start, end in runs]
     return f"(+ 0 0 {' '.join(parts)})" if len(runs) <= _MOST_RUNS else None
@@ -159,8 +163,10 @@ class _Script:
         if op in ("mul", "div", "rem"):
             left, right = self._constant(args[0], left), self._constant(args[1], right)
             factors = args if op == "mul" else args[1:]
-            is_linear = any(self._ranges.decided(each) or self._fixed(each) is not None for each in factors)
-            ends = (end for each in (term, *args) for end in self._ranges.of(each))
+            is_linear = any(
+                self._ranges.decided(factor) or self._fixed(factor) is not None for factor in factors
+            )
+            ends = (end for part in (term, *args) for end in self._ranges.of(part))
             if not is_linear and max(map(abs, ends)) > _LARGEST_PRODUCT:
                 return None
             self.is_linear &= is_linear
@@ -188,8 +194,8 @@ class _Script:
                 f"({'*' if op == 'shl' else 'div'} {left} {1 << count})" for count in range(low, high + 1)
             ]
             expression = shifted.pop()
-            for count, each in reversed(list(enumerate(shifted, low))):
-                expression = f"(ite (= {right} {count}) {each} {expression})"
+            for count, shift in reversed(list(enumerate(shifted, low))):
+                expression = f"(ite (= {right} {count}) {shift} {expression})"
             return expression
         if op in ("and", "or") and low == high >= 0 and (masked := _masked(left, low)):
             return masked if op == "and" else f"(- (+ {left} {low}) {masked})"

@@ -1,4 +1,4 @@
-"""What a size can be, given what holds on the path to its launch: intervals first, then z3."""
+"""Finds what a size can be, given what holds on the path to its launch: intervals first, then z3."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -35,18 +35,21 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Term
 
 T = TypeVar("T")
 Start = Ranges | Literal["impossible", "too hard"]
-"""The ranges under a problem's facts."""
+"""The ranges under a problem's facts, or the reason that there are none."""
 
 _MOST_CASES, _MOST_TAME_CASES = 160, 4
 _LONGEST_TO_SPLIT = 500
 _MOST_SMT_LINES = 30_000
-"""For one problem. Past it, only intervals decide."""
+"""The limit on SMT-LIB lines for one problem. Past it, only intervals decide."""
 _WORTH_SHARING = 200
-"""In evaluations of a term."""
+"""The cost, in evaluations of a term, from which an answer goes into the shared memo."""
 _MOST_TERMS_ON_A_WAY = 400
 _KEPT_PATHS, _KEPT_STARTS = 256, 32
 _FAR_FROM_LIMITS = 1024
-"""A size that an assumption keeps above this may fail for every input, which is worth that assumption."""
+"""The threshold above which an assumed lower bound matters.
+
+A size that an assumption keeps above it may fail for every input, so that assumption is kept.
+"""
 _FEWEST_FIRST: tuple[frozenset[Assumption], ...] = (
     frozenset(),
     frozenset(("no-overflow",)),
@@ -58,12 +61,15 @@ _TOO_HARD = Unknown(Origin.OPAQUE, "", "its expression is too large to solve", N
 
 class Solution(NamedTuple):
     pieces: tuple[Piece, ...]
-    """None of them where the facts contradict each other."""
+    """The pieces of the size's range. There are none if the facts contradict each other."""
     assumptions: frozenset[Assumption] = frozenset()
 
 
 class Solver:
-    """Instantiations pose the same problems, in one file and in many, so answers are kept by their shape."""
+    """Solves for sizes and paths, and caches each answer by the shape of its problem.
+
+    A kernel's instantiations pose the same problems, in one file and in many.
+    """
 
     def __init__(self, allowed: frozenset[Assumption], memo: Memo | None = None) -> None:
         self._stages = [stage for stage in _FEWEST_FIRST if stage <= allowed]
@@ -78,12 +84,17 @@ class Solver:
         self._solution = lru_cache(8 * _KEPT_PATHS)(self._solution_of)
 
     def ways(self, facts: tuple[Constraint, ...], apart_from: Integer = 0) -> list[Sighting] | None:
-        """How the facts that do not bear on a value can be met. None where they are proved not to."""
+        """Returns a witness for each independent group of facts that shares no unknown with `apart_from`.
+
+        Returns None if one of those groups is proved impossible.
+        """
         if self.budget.is_spent:
             return [Sighting(0, "", _TOO_HARD, None)] if facts else []
         own = terms.symbols_of(apart_from)
         found = [self._sighting(group.facts) for group in self.groups(facts) if own.isdisjoint(group.symbols)]
-        return None if "impossible" in found else [each for each in found if isinstance(each, Sighting)]
+        return (
+            None if "impossible" in found else [summary for summary in found if isinstance(summary, Sighting)]
+        )
 
     def _sighting_of(self, facts: tuple[Constraint, ...]) -> Sighting | Literal["impossible"]:
         if next(islice(terms.subterms(*(fact.term for fact in facts)), _MOST_TERMS_ON_A_WAY, None), None):
@@ -98,12 +109,16 @@ class Solver:
         facts: tuple[Constraint, ...],
         demand: SizeLimits | None = None,
     ) -> T:
-        """One that another file has found is charged in full, so that no answer depends on their order."""
+        """Returns the result of `work`, from a cache if it can.
+
+        An answer that another file has found is charged in full, so that no answer depends on the order of
+        the files.
+        """
         tests = tuple(fact.term for fact in facts)
         given = self._flat(terms.symbols_of(value, *tests), tests)
         flat = given.flat, given.more(value)
         if (shape := (str(kind), flat, tuple(fact[1:] for fact in facts), demand)) not in self._answers:
-            budget, memo = self.budget, self._memo if all(each.is_plain for each in flat) else None
+            budget, memo = self.budget, self._memo if all(part.is_plain for part in flat) else None
             key = shape, self._stages, budget.allows_cases, budget.allows_smt
             if not (known := memo and memo.get(key, tuple[kind, Cost])):  # type: ignore[valid-type]
                 known = self._worked_out(work, facts)
@@ -127,6 +142,7 @@ class Solver:
         return tuple(fact for group in self.groups(facts) if own & group.symbols for fact in group.facts)
 
     def size(self, value: Integer, facts: tuple[Constraint, ...], demand: SizeLimits) -> Solution:
+        """Returns the values that a size can take under the facts, and the assumptions behind that."""
         if isinstance(value, int):
             seen = Sighting(value, "", None, None)
             return Solution((Piece(value, value, "constant", seen, seen if value < demand.floor else None),))
@@ -134,11 +150,11 @@ class Solver:
             return _unsolved(value)
         near = self.bearing_on(value, facts)
         # Long facts are slow to solve, and seldom what a proof needs.
-        short = tuple(each for each in near if is_short(each.term))
+        short = tuple(fact for fact in near if is_short(fact.term))
         is_worth_a_try = demand.floor <= demand.harmless and short != near
         if is_worth_a_try and (proved := self._at_once(value, self.bearing_on(value, short), demand)):
             return proved
-        # Targets differ in their ceilings, which tell only on a size that may pass one.
+        # Targets differ in their ceilings, which matter only for a size that may pass one.
         key = value, near, demand[:2]
         if (known := self._below_a_ceiling.get(key)) and _top(known) <= demand.ceiling:
             return known
@@ -173,7 +189,10 @@ class Solver:
     def _by_stages(
         self, start: Ranges, value: Term, demand: SizeLimits
     ) -> tuple[Solution | None, Callable[[frozenset[Assumption]], Ranges]]:
-        """A proof that it is harmless, from the fewest assumptions, and the ranges under any of them."""
+        """Tries to prove a size harmless from the fewest assumptions.
+
+        Returns that solution or None, and a function that gives the ranges under any set of assumptions.
+        """
 
         @cache
         def under(stage: frozenset[Assumption]) -> Ranges:
@@ -222,7 +241,7 @@ class Solver:
             for stage in self._stages[:-1]:
                 widened = _widened(pieces, under(stage).of(value), demand)
                 # A size with no floor gets no piece below it, so nothing may lie there either.
-                low, least = under(stage).of(value)[0], min(each.low for each in widened or pieces)
+                low, least = under(stage).of(value)[0], min(piece.low for piece in widened or pieces)
                 below = [(low, least - 1)] if 1 <= low < least <= _FAR_FROM_LIMITS else []
                 if widened and not self._stays_out(below, start, value, demand, stage):
                     widened.append(Piece(*below[0], "checked"))
@@ -242,11 +261,14 @@ class Solver:
 
 
 def _top(solution: Solution) -> int:
-    return max((each.high for each in solution.pieces), default=0)
+    return max((piece.high for piece in solution.pieces), default=0)
 
 
 def _start_from(facts: tuple[Constraint, ...]) -> tuple[Start, int]:
-    """With the work that it took. The sizes of one launch mostly have the same facts."""
+    """Returns the ranges under the facts, and the work that took.
+
+    It is cached, since the sizes of one launch mostly have the same facts.
+    """
     blank = Ranges()
     try:
         return blank.given(*facts) or "impossible", blank.work_done
@@ -266,7 +288,7 @@ def _find_way(start: Start, smt: Smt) -> Sighting | Literal["impossible"]:
 def _cases(
     start: Ranges, value: Term, demand: SizeLimits, stage: frozenset[Assumption]
 ) -> Iterator[SizeCase]:
-    # A long expression that intervals keep within every GPU's limit has many cases, and little to tell.
+    # A long expression that intervals keep below the ceiling has many cases, and little to report.
     ranges = with_counts(start, value, stage)
     is_tame = (
         value.weight > _LONGEST_TO_SPLIT
@@ -278,8 +300,8 @@ def _cases(
 
 
 def _widened(pieces: list[Piece], wider: Range, demand: SizeLimits) -> list[Piece] | None:
-    """With pieces for the ends of a wider range. None unless those are harmless."""
-    (low, high), least, most = wider, min(each.low for each in pieces), max(each.high for each in pieces)
+    """Returns the pieces with more for the ends of a wider range, or None unless those ends are harmless."""
+    (low, high), least, most = wider, min(piece.low for piece in pieces), max(piece.high for piece in pieces)
     may_lower = demand.floor <= low and (least <= _FAR_FROM_LIMITS or demand.floor == -INFINITE)
     if (low < least and not may_lower) or high > max(most, demand.harmless):
         return None
@@ -288,7 +310,7 @@ def _widened(pieces: list[Piece], wider: Range, demand: SizeLimits) -> list[Piec
 
 
 def _holes(pieces: list[Piece]) -> list[Range]:
-    first, *rest = sorted((each.low, each.high) for each in pieces)
+    first, *rest = sorted((piece.low, piece.high) for piece in pieces)
     holes, reach = [], first[1]
     for low, high in rest:
         if reach + 1 < low:

@@ -21,18 +21,20 @@ _TOO_LONG = Symbol(Origin.OPAQUE, cause="a check on the way is too long to solve
 
 
 class Witness(NamedTuple):
+    """Numbers for the unknowns that meet the constraints, and the value that they give the size."""
+
     inputs: Assignment
     value: int
     guess: Symbol | None = None
     """An unknown that is no input, and that the way to the launch or the size itself depends on."""
     veto: Symbol | None = None
-    """One that only a test on the way depends on, whose other side aborts."""
+    """An unknown that is no input, and that only a check on the way depends on, which may abort the run."""
 
 
 def find_witness(
     smt: Smt, ranges: Ranges, value: Integer, low: int, high: int
 ) -> Witness | Literal["impossible", "undecided"]:
-    """Inputs that give `value` a number in this range."""
+    """Returns inputs that give `value` a number in this range."""
     goal = [Constraint(value, low, high, is_guard=False)] if isinstance(value, Term) else []
     if (ranges_there := ranges.given(*goal)) is None:
         return "impossible"
@@ -57,10 +59,10 @@ class _Search:
     def __init__(self, smt: Smt, ranges: Ranges, value: Integer) -> None:
         self._smt, self._ranges, self._value = smt, ranges, value
         self._slice = [
-            each for each in ranges.constraints if each.is_guard or not each.place or is_short(each.term)
+            fact for fact in ranges.constraints if fact.is_guard or not fact.place or is_short(fact.term)
         ]
-        """What z3 is told of. A long check is only evaluated."""
-        every = terms.symbols_of(value, *(each.term for each in ranges.constraints))
+        """The constraints that z3 is told of. A long check is only evaluated."""
+        every = terms.symbols_of(value, *(fact.term for fact in ranges.constraints))
         self._symbols = sorted(every, key=lambda symbol: symbol.serial)
         self._own = terms.symbols_of(value)
         named = defaultdict(list)
@@ -68,11 +70,14 @@ class _Search:
             if symbol.name and symbol.origin <= Origin.UNREAD:
                 named[symbol.name].append(symbol)
         self._twins = [pair for group in named.values() for pair in pairwise(group)]
-        """Two readings of one thing. They may differ, but no witness may count on that."""
-        self._same = [terms.compare("eq", one, other) for one, other in self._twins]
-        enums = {each: each.enumerators for each in self._symbols if each.enumerators is not None}
+        """The pairs of unknowns that are two readings of one thing.
+
+        No witness may count on their differing.
+        """
+        self._same = [terms.compare("eq", first, second) for first, second in self._twins]
+        enums = {unknown: unknown.enumerators for unknown in self._symbols if unknown.enumerators is not None}
         self._same += (
-            terms.any_of(terms.compare("eq", each, value) for value in own) for each, own in enums.items()
+            terms.any_of(terms.compare("eq", enum, value) for value in own) for enum, own in enums.items()
         )
         self._enums = enums
         self._handled = _handled_throws(self._symbols, value, ranges.constraints)
@@ -83,10 +88,10 @@ class _Search:
         }
         for symbol, values in enums.items():
             low, high = ranges.of(symbol)
-            self._modest[symbol] = next((each for each in values if low <= each <= high), low)
+            self._modest[symbol] = next((number for number in values if low <= number <= high), low)
 
     def solve(self, more: list[Constraint]) -> Witness | Literal["impossible", "undecided"] | None:
-        """None where the constraints can be met, but by nothing that is a witness."""
+        """Searches for a witness. Returns None if the constraints can be met, but by nothing that is one."""
         constraints = [*self._slice, *more]
         if (answer := self._smt.solve(self._ranges, constraints)) == "impossible":
             return answer
@@ -101,7 +106,7 @@ class _Search:
         return answer if isinstance(answer, str) else None
 
     def corners(self) -> Iterator[Assignment]:
-        """The ends of the ranges, which meet most constraints that real code has."""
+        """Yields assignments at the ends of the ranges, which meet most constraints that real code has."""
         modest, ends = self._modest, {symbol: self._ranges.of(symbol) for symbol in self._own}
         yield modest
         for pick in (0, 1):
@@ -110,17 +115,20 @@ class _Search:
             yield self._doubled
         if not 1 < len(self._own) <= _MOST_FREED:
             return
-        for symbol in sorted(self._own, key=lambda each: each.serial):
+        for symbol in sorted(self._own, key=lambda unknown: unknown.serial):
             # With the others fixed, the ranges tell which values of this one are left.
-            fixed = (Constraint(each, modest[each], modest[each]) for each in self._own - {symbol})
-            if ranges := self._ranges.given(*sorted(fixed, key=lambda each: each.term.serial)):
+            fixed = (Constraint(other, modest[other], modest[other]) for other in self._own - {symbol})
+            if ranges := self._ranges.given(*sorted(fixed, key=lambda fact: fact.term.serial)):
                 yield from (modest | {symbol: end} for end in ranges.of(symbol))
 
     @cached_property
     def _doubled(self) -> Assignment | None:
-        """A product may be large enough only if several of its factors are. They are doubled in turn."""
+        """An assignment found by doubling a size's unknowns in turn, if that reaches the size's range.
+
+        A product may be large enough only if several of its factors are.
+        """
         low, high = self._ranges.of(self._value)
-        values, factors = dict(self._modest), sorted(self._own, key=lambda each: each.serial)
+        values, factors = dict(self._modest), sorted(self._own, key=lambda factor: factor.serial)
         if not 1 < len(factors) <= _MOST_FACTORS or not (
             isinstance(self._value, Term) and is_short(self._value)
         ):
@@ -133,16 +141,18 @@ class _Search:
 
     def checked(self, values: Assignment) -> Witness | None:
         values = self._modest | values
-        if any(values[one] != values[other] for one, other in self._twins):
+        if any(values[first] != values[second] for first, second in self._twins):
             return None
         if any(values[symbol] not in own for symbol, own in self._enums.items()):
             return None
         if any(number for symbol, number in values.items() if symbol.origin == Origin.STATUS):
             return None
-        inputs = {each: values[each] for each in values.keys() - self._handled if each.origin <= Origin.TURN}
+        inputs = {
+            symbol: values[symbol] for symbol in values.keys() - self._handled if symbol.origin <= Origin.TURN
+        }
         guessed = {symbol: number for symbol, number in values.items() if symbol.origin <= Origin.HISTORY}
         at_all = Evaluation(values)
-        if not all(each.admits(at_all(each.term)) for each in self._slice):
+        if not all(fact.admits(at_all(fact.term)) for fact in self._slice):
             return None
         surely = at_all if len(inputs) == len(values) else Evaluation(inputs)
         if (number := Evaluation(guessed)(self._value)) is None:
@@ -165,12 +175,17 @@ class _Search:
         return Witness(guessed, number, guess, veto)
 
     def certainty(self, origin: Origin) -> list[Constraint] | None:
-        """That the size and the tests follow from unknowns up to this origin alone. None if they cannot."""
+        """Returns constraints that make the size and the tests depend only on unknowns up to this origin.
+
+        Returns None if that cannot be.
+        """
         known = _Known(origin)
-        tests = (each for each in self._slice if each.is_guard or self._own & each.term.symbols)
-        conditions = [known(self._value), *(known(each.term) for each in tests if origin == Origin.TURN)]
+        tests = (fact for fact in self._slice if fact.is_guard or self._own & fact.term.symbols)
+        conditions = [known(self._value), *(known(test.term) for test in tests if origin == Origin.TURN)]
         conditions += self._same
-        conditions += (terms.compare("eq", each, 0) for each in self._symbols if each.origin == Origin.STATUS)
+        conditions += (
+            terms.compare("eq", symbol, 0) for symbol in self._symbols if symbol.origin == Origin.STATUS
+        )
         whole = terms.all_of(conditions)
         if isinstance(whole, Term) and self._ranges.given(Constraint(whole)) is None:
             return None
@@ -178,14 +193,17 @@ class _Search:
 
 
 def _handled_throws(symbols: list[Symbol], value: Integer, facts: tuple[Constraint, ...]) -> set[Symbol]:
-    """A call is taken not to throw, but not where a handler would go on with other values."""
-    throws = {each for each in symbols if each.origin == Origin.STATUS and each.cause}
-    parts = terms.subterms(value, *(each.term for each in facts if each.is_guard)) if throws else ()
-    return throws & terms.symbols_of(*(each.args[0] for each in parts if each.op == "if"))
+    """Returns the unknowns for throws after which a handler would go on with other values.
+
+    Any other call is taken not to throw.
+    """
+    throws = {symbol for symbol in symbols if symbol.origin == Origin.STATUS and symbol.cause}
+    parts = terms.subterms(value, *(fact.term for fact in facts if fact.is_guard)) if throws else ()
+    return throws & terms.symbols_of(*(part.args[0] for part in parts if part.op == "if"))
 
 
 def _least_sure(value: Value, tried: Evaluation) -> Symbol:
-    """The unknown that kept a value from being worked out."""
+    """Returns the unknown that kept a value from being worked out."""
     found, stack, seen = [], [value], set()
     while stack:
         if isinstance(term := stack.pop(), Term) and term not in seen and tried.done.get(term, 0) is None:
@@ -198,7 +216,7 @@ def _least_sure(value: Value, tried: Evaluation) -> Symbol:
 
 
 class _Known:
-    """The condition under which a term does not depend on any unknown beyond an origin."""
+    """Builds the condition under which a term does not depend on any unknown beyond an origin."""
 
     def __init__(self, origin: Origin) -> None:
         self._origin = origin

@@ -19,19 +19,21 @@ _MOST_CASTS = 8
 _LONGEST_SIZE = 200
 _NEAR = 1 << 16
 _PLAIN_COUNT = 1 << 28
-"""`no-overflow` keeps one 32-bit input this far from its type's end, so that it can be rounded and scaled."""
+"""The limit that `no-overflow` sets on a 32-bit input, which leaves room to round and scale it."""
 
 
 class Wrap(NamedTuple):
+    """A 32-bit cast in a size, which wraps once its operand passes `most`."""
+
     slope: Slope
-    """It gives the number that is cast."""
+    """The way that the cast's operand grows with an input."""
     most: int
     beyond: Sighting
-    """Just past the most, these inputs make the launch fail."""
+    """A witness just past `most` that makes the launch fail."""
 
 
 def wraps(smt: Smt, ranges: Ranges, value: Term, demand: SizeLimits) -> tuple[Wrap, ...]:
-    """`ranges` have the assumptions on counts, and none on casts."""
+    """Returns the casts that real inputs can overflow. `ranges` must assume counts, but nothing of casts."""
     exact = without_overflow(ranges, value)
     # A side of a grid or a block is an `unsigned`.
     size = terms.unsigned(value, 32) if demand.floor > 0 else terms.signed(value, 64)
@@ -58,20 +60,20 @@ def may_wrap(value: Term) -> bool:
 
 
 def _casts_in_doubt(ranges: Ranges, value: Term) -> Iterator[Term]:
-    """Yields the outermost first."""
+    """Yields the casts whose operand may be too large, outermost first."""
     for cast in filter(_is_in_reach, terms.subterms(value)):
         if ranges.of(_unwrapped(cast))[1] > window_of(cast)[1]:
             yield cast
 
 
 def _is_in_reach(cast: Term) -> bool:
-    """Says whether it is a 32-bit reading of a wider input, or of a product."""
+    """Says whether real inputs can overflow a term: a 32-bit cast of a wider input, or of a product."""
     if cast.op not in WRAPS or cast.args[1] != 32:
         return False
     counts = counts_in(cast.args[0])
-    if not counts or not all(each.origin == Origin.INPUT or each.role for each in counts):
+    if not counts or not all(count.origin == Origin.INPUT or count.role for count in counts):
         return False
-    if any(each.role == Role.EXTENT or each.bounds[1] > LARGEST_COUNT for each in counts):
+    if any(count.role == Role.EXTENT or count.bounds[1] > LARGEST_COUNT for count in counts):
         return True
 
     number = _unwrapped(cast)
@@ -98,12 +100,12 @@ def _unwrapped(value: Value) -> Value:
 
 
 def _no_larger(operand: Term) -> Iterator[Term]:
-    """Yields the parts that are no larger than the whole, for a limit on which they need none."""
+    """Yields the parts of an operand that are no larger than it, and so need no limit of their own."""
     stack = [operand]
     while stack:
         yield (part := stack.pop())
         is_growing = part.op in ("add", "mul") and all(
-            not isinstance(each, int) or each > 0 for each in part.args
+            not isinstance(arg, int) or arg > 0 for arg in part.args
         )
         if is_growing or part.op in WRAPS:
-            stack += (each for each in part.args if isinstance(each, Term))
+            stack += (arg for arg in part.args if isinstance(arg, Term))

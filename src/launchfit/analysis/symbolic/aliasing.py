@@ -1,4 +1,4 @@
-"""Notices when a run relies on two pointers from outside not being the same."""
+"""Detects when a run relies on two pointers from outside not aliasing."""
 
 from collections import defaultdict
 
@@ -12,10 +12,13 @@ class AliasWatch:
     def __init__(self) -> None:
         self.relied_on = False
         self._written: defaultdict[tuple[int, str], set[MemoryObject]] = defaultdict(set)
-        """By the scalar type that was stored, since C++ lets no other read it."""
+        """The objects written, by the scalar type stored. C++ lets no other type read that value."""
 
     def stored(self, address: Value, kind: Type, as_kind: str = "") -> None:
-        """`as_kind` names what a model keeps, which no code of the program's reads."""
+        """Records a store.
+
+        `as_kind` stands in for the type of a model's data, which the program never reads.
+        """
         self._written[kind.bits, as_kind or kind.name].update(filter(_may_alias, pointees(address)))
 
     def copied_to(self, address: Value) -> None:

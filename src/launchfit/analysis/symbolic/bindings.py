@@ -18,14 +18,14 @@ class Bindings:
         registering = {user for name in self._binders for user in module.users.get(name, ())} - self._binders
         self._only_bound_by = {
             name: {
-                module.canonical(each)
-                for each in functions[name].takes_address_of
-                if each in functions and f"@{each}(" not in functions[name].text
+                module.canonical(used)
+                for used in functions[name].takes_address_of
+                if used in functions and f"@{used}(" not in functions[name].text
             }
             for name in registering & functions.keys()
         }
-        named = {each for name in self._binders for each in functions[name].mentions}
-        named.update(each for name in self._only_bound_by for each in functions[name].takes_address_of)
+        named = {used for name in self._binders for used in functions[name].mentions}
+        named.update(used for name in self._only_bound_by for used in functions[name].takes_address_of)
         self.bound = {module.canonical(name) for name in named if name in functions} - self._binders
 
     def only_binds(self, user: str, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a module's call graph says: its kernels, and the code that leads to their launches."""
+"""A module's call graph: its kernels, and the code that leads to their launches."""
 
 import re
 from collections import defaultdict
@@ -11,9 +11,9 @@ from launchfit.cpp.names import demangle, is_of_tuned_library
 from launchfit.graph import reachable
 
 KERNEL_SECTION = "launchfit.kernel"
-"""Marks the kernels in host code from nvcc's front end, where they are plain functions."""
+"""The section that marks kernels in host code from nvcc's front end, where they are plain functions."""
 STANDARD = ("_ZSt", "_ZNS", "_ZNKS", "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx", "_ZZNS", "_ZZSt", "_ZZN9__gnu_cxx")
-"""The symbols of the C++ library start with these."""
+"""The prefixes of the C++ library's symbols."""
 _SUPPORT = re.compile(
     r"llvm\.|__(cxa|clang|gxx|errno|isoc)_?|_Z(n[wa]|d[la]|N?K?9__gnu)|(mem|str|wc|wmem)[a-z]+$|v?snprintf$"
 )
@@ -29,7 +29,7 @@ _LAUNCHING = re.compile(
 
 
 def api_name(function: str) -> str | None:
-    """`LaunchKernel` for any of the runtimes' spellings of it."""
+    """Returns a runtime function's name without prefix or version: `LaunchKernel` for `cudaLaunchKernel`."""
     found = _API.match(function)
     return found[1] if found else None
 
@@ -42,7 +42,7 @@ class CallGraph:
             for name, function in module.functions.items()
             if (KERNEL_SECTION in function.signature or _STUB in name) and _NVCC_WRAPPER not in name
         }
-        """Demangled kernel names, by the global that host code uses for each."""
+        """Maps the global that host code uses for a kernel to the kernel's demangled name."""
         # HIP refers to a kernel through a variable that holds its stub.
         stubbed = set(self.kernels.values())
         handles = {name: demangle(name) for name, text in module.variables.items() if "ptr" in text[:80]}
@@ -64,7 +64,7 @@ class CallGraph:
 
     @cached_property
     def setting(self) -> set[str]:
-        """Those of `launching` that lead to a kernel's setting."""
+        """The globals that lead to a call that sets a kernel's attribute."""
         return self.leading_to(name for name in self._api if _SETTING.search(api_name(name) or ""))
 
     @cached_property
@@ -72,7 +72,7 @@ class CallGraph:
         return self.setting - self.leading_to(name for name in self._api if name not in self.setting)
 
     def launches(self, function: IrFunction) -> bool:
-        """Whether it leads to more than a setting."""
+        """Says whether a function leads to a launch, and not only to a kernel's setting."""
         return function.name in self.launching and function.name not in self.only_setting
 
     def runs_own_code(self, function: IrFunction) -> bool:
@@ -92,11 +92,15 @@ class CallGraph:
         def is_inert(name: str) -> bool:
             return name.startswith(STANDARD) or bool(_SUPPORT.match(name)) or name not in functions
 
-        library = {name: each for name, each in functions.items() if each.text and name.startswith(STANDARD)}
+        library = {
+            name: function
+            for name, function in functions.items()
+            if function.text and name.startswith(STANDARD)
+        }
         first = (
             name
-            for name, each in library.items()
-            if not all(map(is_inert, each.mentions)) or _INDIRECT_CALL.search(each.text)
+            for name, function in library.items()
+            if not all(map(is_inert, function.mentions)) or _INDIRECT_CALL.search(function.text)
         )
         return set(reachable(first, lambda name: self.module.users.get(name, set()) & library.keys()))
 
@@ -104,7 +108,7 @@ class CallGraph:
         return set(reachable(ends, self.users))
 
     def users(self, name: str) -> set[str]:
-        """A kernel's stub does not count, and nor does the code that binds a function for Python."""
+        """Returns the globals that name this one, except kernels' stubs and code that binds it for Python."""
         name = self.module.canonical(name)
         users = (user for user in self.module.users.get(name, ()) if not self.bindings.only_binds(user, name))
         return {user for user in users if user not in self.kernels and _NVCC_WRAPPER not in user}
@@ -119,7 +123,10 @@ class CallGraph:
         )
 
     def is_named(self, kernel: str) -> bool:
-        """By the user's code. The compiler's own registers every kernel."""
+        """Says whether the user's code names a kernel.
+
+        The compiler's code, which registers all, is ignored.
+        """
         users = (user for symbol in self._spellings[kernel] for user in self.users(symbol))
         return any(not user.startswith(("__hip_", "__cuda_", "llvm.")) for user in users)
 
@@ -131,7 +138,7 @@ class CallGraph:
         return found
 
     def launchers(self, names: Iterable[str]) -> list[IrFunction]:
-        """Those of `names` that are functions with a body that leads to a launch."""
+        """Returns the functions among `names` whose body leads to a launch."""
         functions = self.module.functions
         wanted = {self.module.canonical(name) for name in names if name in functions} & self.launching
         found = (functions[name] for name in sorted(wanted - self.kernels.keys()))
@@ -142,12 +149,12 @@ class CallGraph:
         return self.leading_to(name for name in self.kernels if not is_of_tuned_library(name))
 
     def is_tuned(self, name: str) -> bool:
-        """Whether a function is of CUB or its kin, and launches only their kernels."""
+        """Says whether a function belongs to a library such as CUB, and launches only its kernels."""
         return is_of_tuned_library(name) and name in self.launching and name not in self._to_own_kernels
 
     def kernels_behind(self, name: str) -> list[str]:
-        def callees(each: str) -> Iterable[str]:
-            return () if each in self.kernels else self.launching & self.module.mentions(each)
+        def callees(caller: str) -> Iterable[str]:
+            return () if caller in self.kernels else self.launching & self.module.mentions(caller)
 
         found = reachable([name], callees)
         # CUB has one kernel that it only asks the runtime about.
@@ -164,7 +171,7 @@ class CallGraph:
         return taken
 
     def is_passed_around(self, function: IrFunction) -> bool:
-        """Whether its address is a value anywhere in the module, so that not all its calls can be seen."""
+        """Says whether a function's address is used as a value, so that not all its calls can be seen."""
         functions = self.module.functions
         return any(
             user not in functions

@@ -7,19 +7,19 @@ from launchfit.analysis.symbolic import intervals, terms
 from launchfit.analysis.symbolic.terms import Integer, Symbol, Term, Value
 
 Cells = dict[int, tuple[int, Value]]
-"""(size, value) by offset. A dict is never changed once an object holds it."""
+"""Maps an offset to (size, value). A dict is never changed once an object holds it."""
 
 ENDLESS = 1 << 40
 _WIDEST_INTEGER = 16
 
 
 def filled(content: Symbol) -> Cells:
-    """An object of unknown extent that holds unknown bytes."""
+    """Returns the cells of an object of unknown extent, all of whose bytes come from `content`."""
     return {-ENDLESS: (2 * ENDLESS, content)}
 
 
 def part(value: Value, size: int, offset: int, length: int) -> Value:
-    """Some bytes of a value of `size` bytes."""
+    """Returns `length` bytes, from `offset`, of a value of `size` bytes."""
     if (offset == 0 and length == size) or value is None:
         return value
     if isinstance(value, int):
@@ -44,7 +44,7 @@ def unknown_part(whole: Symbol, length: int) -> Symbol:
 
 
 def pack(cells: Cells, size: int) -> Value:
-    """Several cells as one value, as when a struct travels in a register."""
+    """Returns several cells as one value, as when a struct is passed in a register."""
     if len(cells) == 1 and cells.get(0, (0,))[0] == size:
         return cells[0][1]
     if not cells:
@@ -90,18 +90,20 @@ def written(cells: Cells, offset: int, size: int, value: Value) -> Cells:
 
 
 def differences(first: Cells, second: Cells) -> list[tuple[int, int, Value, Value]]:
-    """(offset, size, one value, the other) where they differ, over a cut that suits both."""
-    one = {at: cell for at, cell in first.items() if second.get(at) != cell}
-    other = {at: cell for at, cell in second.items() if first.get(at) != cell}
-    edges = {edge for cells in (one, other) for at, cell in cells.items() for edge in (at, at + cell[0])}
+    """Returns (offset, size, first value, second value) for each span in which the two differ."""
+    in_first = {at: cell for at, cell in first.items() if second.get(at) != cell}
+    in_second = {at: cell for at, cell in second.items() if first.get(at) != cell}
+    edges = {
+        edge for cells in (in_first, in_second) for at, cell in cells.items() for edge in (at, at + cell[0])
+    }
     pairs = (
-        (at, end - at, read(one, at, end - at), read(other, at, end - at))
+        (at, end - at, read(in_first, at, end - at), read(in_second, at, end - at))
         for at, end in pairwise(sorted(edges))
     )
     return [pair for pair in pairs if pair[2] is not None or pair[3] is not None]
 
 
 def blend(condition: Integer, yes: Cells, no: Cells) -> Cells:
-    """The cells after two paths join."""
+    """Returns the cells after two paths join: `yes` where the condition holds, and else `no`."""
     same = {at: cell for at, cell in yes.items() if no.get(at) == cell}
     return same | {at: (size, terms.choose(condition, *pair)) for at, size, *pair in differences(yes, no)}

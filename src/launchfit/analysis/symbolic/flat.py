@@ -12,11 +12,11 @@ from launchfit.place import Place
 
 T = TypeVar("T")
 Argument = int | str | tuple[int] | None
-"""A tuple holds the number of a term. The symbols are numbered first."""
+"""An operand: a constant, or a tuple that holds the number of a term. The symbols are numbered first."""
 
 
 class Memo(Protocol):
-    """What the analyses of all files share. An entry must depend on its key alone."""
+    """A cache that the analyses of all files share. An entry must depend on its key alone."""
 
     def get(self, key: object, kind: type[T]) -> T | None: ...
 
@@ -34,7 +34,7 @@ class FlatSymbol(NamedTuple):
 
 
 class FlatTerms(Struct, frozen=True, cache_hash=True, array_like=True):
-    """Equal for values that differ only in which unknowns they are of."""
+    """Some terms as plain data. Values that differ only in the identity of their unknowns are equal here."""
 
     symbols: tuple[FlatSymbol, ...]
     operations: tuple[tuple[str, tuple[Argument, ...]], ...]
@@ -42,23 +42,32 @@ class FlatTerms(Struct, frozen=True, cache_hash=True, array_like=True):
 
     @property
     def is_plain(self) -> bool:
-        """False where it holds an object or a function of this process."""
+        """True unless a term refers to a memory object or a function of this process."""
         return all(op not in ("pointer", "deferred") for op, _ in self.operations)
 
 
 class Flattening:
-    """Of some values, on which others can be built that have no unknowns but `symbols`."""
+    """The flat form of some values, which further values over the same `symbols` can extend."""
 
     def __init__(self, symbols: frozenset[Symbol], values: Sequence[Value]) -> None:
-        ordered = sorted(symbols, key=lambda each: each.serial)
+        ordered = sorted(symbols, key=lambda symbol: symbol.serial)
         self._numbers: dict[Term, tuple[int]] = {symbol: (at,) for at, symbol in enumerate(ordered)}
         flat = (
-            FlatSymbol(s.origin, s.bounds, s.name, s.cause, s.place, bool(s.pointee), s.role) for s in ordered
+            FlatSymbol(
+                symbol.origin,
+                symbol.bounds,
+                symbol.name,
+                symbol.cause,
+                symbol.place,
+                bool(symbol.pointee),
+                symbol.role,
+            )
+            for symbol in ordered
         )
         self.flat = _numbered(values, self._numbers, tuple(flat))
 
     def more(self, value: Value) -> FlatTerms:
-        """Only what it adds, numbered on from the rest."""
+        """Returns the flat form of one more value: only its new terms, numbered after the existing ones."""
         return _numbered([value], dict(self._numbers), ())
 
 
@@ -75,7 +84,7 @@ def _numbered(
         if not isinstance(value, Term):
             return value
         if value not in numbers:
-            operations.append((value.op, tuple([visit(each) for each in value.args])))
+            operations.append((value.op, tuple([visit(arg) for arg in value.args])))
             numbers[value] = (len(numbers),)
         return numbers[value]
 
@@ -84,10 +93,17 @@ def _numbered(
 
 
 def restored(flat: FlatTerms) -> list[Value]:
-    """The same values, of new unknowns."""
+    """Rebuilds the values from their flat form, with fresh unknowns."""
     made: list[Term] = [
-        Symbol(each.origin, each.bounds, name=each.name, cause=each.cause, location=each, role=each.role)
-        for each in flat.symbols
+        Symbol(
+            symbol.origin,
+            symbol.bounds,
+            name=symbol.name,
+            cause=symbol.cause,
+            location=symbol,
+            role=symbol.role,
+        )
+        for symbol in flat.symbols
     ]
 
     def value(argument: Argument) -> Any:

@@ -1,4 +1,4 @@
-"""A call in progress."""
+"""The interpreter's records of a call in progress."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class Frame:
     flow: ControlFlow
     values: dict[str, Value]
     unwinds: bool
-    """Whether a caller goes on after an exception from here."""
+    """True if a caller catches an exception from here and goes on."""
     calling_at: int = -1
     """The debug location of the call in progress."""
     waiting: defaultdict[str, list[State]] = field(default_factory=lambda: defaultdict(list))
@@ -27,16 +27,16 @@ class Frame:
     thrown: list[State] = field(default_factory=list)
     locals: list[MemoryObject] = field(default_factory=list)
     decided: set[str] = field(default_factory=set)
-    """The blocks whose closing test has had an answer that no input changes."""
+    """The blocks whose branch has gone a way that no input changes."""
     configuration: tuple[int, list[Value]] | None = None
     """The location and arguments of a `<<<...>>>` that awaits its kernel."""
     spellings: dict[str, str] = field(default_factory=dict)
-    """For addresses within the caller's data, what the source calls the thing there."""
+    """Maps a local that points into the caller's data to the source's name for what is there."""
 
 
 class Call(NamedTuple):
     callee: IrFunction | None
-    """As the caller declares it. None for a call through an unknown pointer."""
+    """The function as the caller declares it, or None for a call through an unknown pointer."""
     arguments: list[Value]
     instruction: Instruction
     location: Location
@@ -48,7 +48,7 @@ class Call(NamedTuple):
 
 
 class EqualityTest(NamedTuple):
-    """It is a comparison for equality, or a case of a switch, whose answer a question decides."""
+    """A test for equality, or a case of a switch, that depends only on facts about the target."""
 
     condition: Term
     location: Location

@@ -34,26 +34,30 @@ class Write(NamedTuple):
 
 @dataclass
 class WriteSummary:
-    """What one run of a function, on unknown arguments, does to a variable."""
+    """The effect on a variable of one run of a function on unknown arguments."""
 
     writes: list[Write] = field(default_factory=list)
     final: Cells | None = None
-    """Its content when its guard is released, or else when the function returns."""
+    """The variable's content when its guard is released, or else when the function returns."""
     memory: dict[MemoryObject, Cells] = field(default_factory=dict)
-    """The content, at that time, of the objects that only it leads to."""
+    """The content, at that time, of the objects that only the variable leads to."""
 
 
 class Initialised(NamedTuple):
     content: Cells | None
-    """None where the initialiser could not be followed."""
+    """The content after initialisation, or None if the initialiser could not be followed."""
     launches: bool
-    """Whether it launches or sets up a kernel."""
+    """True if the initialiser launches a kernel or sets its attributes."""
 
 
 Elsewhere = Callable[[IrModule, str], Initialised | None]
-"""May know of a variable that another file defines."""
+"""Looks up how a variable of another file is initialised. It returns None if that is not known."""
 Summarise = Callable[[IrFunction, MemoryObject, Cells, MemoryObject | None], WriteSummary | None]
-"""Takes the function, the variable, its content before, and its guard. None where the run was cut short."""
+"""Runs a function to learn what it writes to a variable.
+
+It takes the function, the variable, its content before, and its guard. It returns None if the run was cut
+short.
+"""
 
 
 class Globals:
@@ -69,10 +73,10 @@ class Globals:
         self.contested: set[MemoryObject] = set()
         """The variables that more than one function may write."""
         self.types: dict[MemoryObject, str] = {}
-        """The struct that each variable is."""
+        """Maps each variable to the name of its struct type."""
 
     def value(self, module: IrModule, operand: Operand) -> Value:
-        """A constant operand's value."""
+        """Returns a constant operand's value."""
         if isinstance(operand, Address):
             return self.object(module, operand.name).at(operand.offset)
         if isinstance(operand, Aggregate):
@@ -136,7 +140,7 @@ class Globals:
     def _content(
         self, target: MemoryObject, module: IrModule, name: str, uses: VariableUses, epoch: Epoch
     ) -> Cells:
-        constructors = frozenset(each for each in uses.writers if _STATIC_CONSTRUCTOR in each.name)
+        constructors = frozenset(writer for writer in uses.writers if _STATIC_CONSTRUCTOR in writer.name)
         writers = frozenset(uses.writers - constructors)
         at_start = epoch.kind == "start" and not self._run_before_main(writers)
         if target in self._in_progress or len(self._in_progress) >= _DEEPEST_SUMMARY:
@@ -149,24 +153,23 @@ class Globals:
         if at_start or not writers:
             return first
         kind = module.variable(name).type
-        launch = all(each.name in self._program.graph(each.module).launching for each in writers)
+        launch = all(writer.name in self._program.graph(writer.module).launching for writer in writers)
         if (launch and (kind.element or kind).bits == 8) or "once_flag" in kind.name:
-            return cells.filled(
-                self._flag(target)
-            )  # a launcher is long to run, and would tell little of a flag
+            # A launcher takes long to run, and would tell little about a flag.
+            return cells.filled(self._flag(target))
         writes = self._writes(target, writers)
         if writes is None:
             return cells.filled(self._flag(target, Origin.OPAQUE))
         return self._history(target, first, writes)
 
     def _run_before_main(self, writers: frozenset[IrFunction]) -> bool:
-        callers = (self._program.graph(each.module).leading_to([each.name]) for each in writers)
+        callers = (self._program.graph(writer.module).leading_to([writer.name]) for writer in writers)
         return any(_STATIC_CONSTRUCTOR in name for names in callers for name in names)
 
     def initialised(self, module: IrModule, name: str) -> Initialised:
-        """Of a static with a guard."""
+        """Returns the result of initialising a static that has a guard."""
         uses = self._program.uses(module, name)
-        if any(_STATIC_CONSTRUCTOR in each.name for each in uses.writers):
+        if any(_STATIC_CONSTRUCTOR in writer.name for writer in uses.writers):
             return Initialised(None, launches=True)
         return self._initialisation(self.object(module, name), module, name, frozenset(uses.initialisers))
 
@@ -180,7 +183,8 @@ class Globals:
         if is_foreign and not self._in_progress and (known := self._elsewhere(module, name)):
             return known
         guard = self.object(module, guard_of(name)) if guard_of(name) in module.variables else None
-        target.is_exposed = False  # no other code can have its address yet
+        # No other code can have its address yet.
+        target.is_exposed = False
         summary = self._summary(next(iter(initialisers)), target, content, guard)
         target.is_exposed = True
         if len(initialisers) > 1 or summary is None or summary.final is None:
@@ -196,10 +200,12 @@ class Globals:
         return Initialised(final, not under_guard.isdisjoint(self._program.graph(module).launching))
 
     def _is_only_read(self, module: IrModule, name: str, initialisers: frozenset[IrFunction]) -> bool:
-        """Says whether all but its initialiser take a container as `const`, so that its elements last."""
+        """Says whether a container is only read after its initialiser, so that its elements never change."""
         uses = self._program.uses(module, name)
         is_static = name.startswith("_ZZ") or module.variable(name).is_private
-        constructors = {each for each in initialisers if _STATIC_CONSTRUCTOR in each.name}
+        constructors = {
+            initialiser for initialiser in initialisers if _STATIC_CONSTRUCTOR in initialiser.name
+        }
         return is_static and not (uses.escapes or uses.writers - constructors or uses.openers - constructors)
 
     def _summary(
@@ -212,12 +218,16 @@ class Globals:
             self._in_progress.pop()
 
     def _guard_content(self, guard: MemoryObject, module: IrModule, name: str, epoch: Epoch) -> Cells:
-        """A static counts as initialised, unless the run that does that may be of more interest."""
+        """Returns the content of a static's guard variable.
+
+        The static counts as initialised, unless its initialiser launches, cannot be followed, or depends on a
+        caller's arguments in a run from `main`.
+        """
         target, uses = self.object(module, name), self._program.uses(module, name)
         if target not in self._in_progress and uses.initialisers and not uses.escapes:
             content, launches = self._initialisation(target, module, name, frozenset(uses.initialisers))
             values = [value for _, value in (content or {}).values()]
-            from_caller = any(each.origin == Origin.HISTORY for each in terms.symbols_of(*values))
+            from_caller = any(symbol.origin == Origin.HISTORY for symbol in terms.symbols_of(*values))
             if content and not launches and not (from_caller and epoch.kind == "start"):
                 return {0: (guard.size, 1)}
         return {0: (guard.size, 0)} if epoch.kind == "start" else cells.filled(self._flag(guard))
@@ -226,7 +236,7 @@ class Globals:
         if len(writers) > _MOST_WRITERS:
             return None
         found: list[Write] = []
-        for writer in sorted(writers, key=lambda each: each.name):
+        for writer in sorted(writers, key=lambda function: function.name):
             before = cells.filled(self._flag(target, Origin.OPAQUE))
             if (summary := self._summary(writer, target, before, None)) is None or not summary.writes:
                 return None
@@ -234,7 +244,10 @@ class Globals:
         return list(dict.fromkeys(found)) if len(found) <= _MOST_WRITES else None
 
     def _history(self, target: MemoryObject, first: Cells, writes: Sequence[Write]) -> Cells:
-        """Each part holds its first value, or one that some write gives it."""
+        """Returns a variable's content after any earlier calls.
+
+        Each part holds its initial value, or one that some write gives it.
+        """
         facts = _only_device_facts(first, writes)
         content = first
         for offset, size, value, condition in writes:
@@ -256,9 +269,9 @@ class Globals:
 
     @staticmethod
     def renaming(*values: Value) -> dict[Term, Value]:
-        """The inputs of an earlier call are not this one's."""
+        """Maps the values' unknowns to fresh ones, since an earlier call's inputs are not this call's."""
         renamed: dict[Term, Value] = {}
-        for symbol in sorted(terms.symbols_of(*values), key=lambda each: each.serial):
+        for symbol in sorted(terms.symbols_of(*values), key=lambda unknown: unknown.serial):
             other = renamed[symbol] = symbol.sibling()
             if symbol.origin == Origin.INPUT:
                 other.origin, other.cause = Origin.HISTORY, "an earlier call gave it"
@@ -288,7 +301,7 @@ def _anything(epoch: Epoch) -> Cells:
 
 
 def _kept(value: Value, renamed: dict[Term, Value]) -> Value:
-    """A value from another run, in which only the addresses of globals still mean something."""
+    """Carries over a value from another run. Of its addresses, only those of globals and constants hold."""
 
     def is_foreign(term: Term) -> bool:
         return term.op == "pointer" and not (term.args[0].is_global or term.args[0].is_constant)
@@ -299,11 +312,16 @@ def _kept(value: Value, renamed: dict[Term, Value]) -> Value:
 
 
 def _only_device_facts(first: Cells, writes: Sequence[Write]) -> set[int]:
-    """The offsets that start empty and only ever get one fact about the device: a cache, taken as filled."""
+    """Returns the offsets that start as 0 or -1 and only ever get one fact about the device.
+
+    Each is a cache, and is taken to be filled.
+    """
     found = set()
     for offset, size, value, _ in writes:
         rivals = {
-            each.value for each in writes if each.offset < offset + size and offset < each.offset + each.size
+            write.value
+            for write in writes
+            if write.offset < offset + size and offset < write.offset + write.size
         }
         is_fact = terms.is_device_fact(value) or (
             isinstance(value, Term) and value.op == "pack" and value.asks

@@ -1,4 +1,4 @@
-"""Tricks with bits whose result is one of a few powers of two, which ranges alone would not show."""
+"""Recognises bit tricks whose result is one of a few powers of two, which ranges alone would not show."""
 
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.terms import Integer, Term, Value
@@ -9,7 +9,7 @@ def divides(divisor: int, number: Integer) -> Integer:
 
 
 def trailing_zeros(number: Integer, bits: int) -> Value:
-    """`number` is unsigned."""
+    """Returns the count of trailing zeros of an unsigned number, as a choice among constants."""
     zeros: Value = bits
     for count in reversed(range(bits)):
         zeros = terms.choose(divides(2 << count, number), zeros, count)
@@ -17,7 +17,10 @@ def trailing_zeros(number: Integer, bits: int) -> Value:
 
 
 def recognised(result: Term, bits: int) -> Value:
-    """Returns the same number in its low bits."""
+    """Rewrites `n & -n`, or a smear of the highest bit, as a choice among constants.
+
+    The new term agrees with `result` in its low bits. Any other term is returned as it is.
+    """
     if result.op == "and" and (number := _negated_operand(result)) is not None:
         zeros = trailing_zeros(terms.unsigned(number, bits), bits)
         return terms.on_arms(zeros, lambda count: (1 << terms.bounds(count)[0]) % (1 << bits))
@@ -32,22 +35,28 @@ def recognised(result: Term, bits: int) -> Value:
 
 
 def _negated_operand(conjunction: Term) -> Integer | None:
-    """It finds the `n` of `n & -n`."""
-    for one, other in (conjunction.args, conjunction.args[::-1]):
-        negated = terms.uncast(other)
+    """Returns the `n` of `n & -n`."""
+    for operand, partner in (conjunction.args, conjunction.args[::-1]):
+        negated = terms.uncast(partner)
         is_negation = isinstance(negated, Term) and negated.op == "sub" and negated.args[0] == 0
-        if is_negation and isinstance(negated, Term) and terms.uncast(negated.args[1]) is terms.uncast(one):
-            return terms.integer(one)
+        if (
+            is_negation
+            and isinstance(negated, Term)
+            and terms.uncast(negated.args[1]) is terms.uncast(operand)
+        ):
+            return terms.integer(operand)
     return None
 
 
 def _smeared(value: Value) -> tuple[Value, set[int], bool]:
-    """It finds the `n` of `n |= n >> 1; n |= n >> 2; ...`, the shifts, and whether they are unsigned."""
+    """Returns the `n` of `n |= n >> 1; n |= n >> 2; ...`, the shifts, and whether they are unsigned."""
     shifts, is_logical = set(), False
     while isinstance(value, Term) and value.op == "or":
         pairs = (value.args, value.args[::-1])
         steps = (
-            (one, other) for one, other in pairs if terms.is_op(other, "shr") and _is_same(one, other.args[0])
+            (base, shifted)
+            for base, shifted in pairs
+            if terms.is_op(shifted, "shr") and _is_same(base, shifted.args[0])
         )
         if not (step := next(steps, None)) or not isinstance(step[1].args[1], int):
             break

@@ -1,4 +1,4 @@
-"""What one file offers to and needs from the rest of its program, small enough to hold for thousands."""
+"""A file's link summary: what it defines and needs. It is small enough to keep for thousands of files."""
 
 import re
 
@@ -19,36 +19,40 @@ class ModuleIndex(Struct, frozen=True):
     changes: tuple[str, ...] = ()
     """The shared variables that it may write, and the functions whose result it may write through."""
     launchers: tuple[str, ...] = ()
-    """Those of `defines` that lead to a launch."""
+    """The functions among `defines` that lead to a launch."""
     setters: tuple[str, ...] = ()
-    """Those that lead to a kernel's setting."""
+    """The functions among `defines` that lead to a kernel's setting."""
     binds: tuple[str, ...] = ()
     """The functions of other files that it hands to Python."""
 
 
 def index_of(module: IrModule) -> ModuleIndex:
-    functions = {name: each for name, each in module.functions.items() if not _STANDARD.match(name)}
+    functions = {name: function for name, function in module.functions.items() if not _STANDARD.match(name)}
     variables = [
         module.variable(name)
         for name, text in module.variables.items()
         if not (_STANDARD.match(name) or text.startswith(("private", "internal")))
     ]
-    declared = [name for name, each in functions.items() if not each.text]
+    declared = [name for name, function in functions.items() if not function.text]
     sources = [name for name in declared if functions[name].linkage.endswith("ptr ")]
-    sources += [each.name for each in variables if not (each.constant or each.is_private)]
+    sources += [variable.name for variable in variables if not (variable.constant or variable.is_private)]
     uses = AddressUses(module)
     shared = [
-        each for each in variables if not each.is_private and "comdat" not in module.variables[each.name]
+        variable
+        for variable in variables
+        if not variable.is_private and "comdat" not in module.variables[variable.name]
     ]
-    exported = [name for name, each in functions.items() if each.exported and not each.is_replaceable]
+    exported = [
+        name for name, function in functions.items() if function.exported and not function.is_replaceable
+    ]
     graph = CallGraph(module)
     return ModuleIndex(
-        defines=(*exported, *(each.name for each in shared if each.defined)),
+        defines=(*exported, *(variable.name for variable in shared if variable.defined)),
         launchers=tuple(name for name in exported if graph.launches(functions[name])),
         setters=tuple(name for name in exported if functions[name].name in graph.setting),
         binds=tuple(name for name in declared if name in graph.bindings.bound),
-        weakly_defines=tuple(name for name, each in functions.items() if each.is_replaceable),
-        needs=(*declared, *(each.name for each in shared if not each.defined)),
+        weakly_defines=tuple(name for name, function in functions.items() if function.is_replaceable),
+        needs=(*declared, *(variable.name for variable in shared if not variable.defined)),
         changes=tuple(
             name for name in sources if (use := uses.of(name)).writers or use.escapes or use.returned_by
         ),

@@ -14,7 +14,7 @@ _VAST = 1 << 160
 
 
 def quotient(left: int, right: int) -> int:
-    """C's division, which rounds toward zero."""
+    """Divides as C does, rounding toward zero."""
     magnitude = abs(left) // abs(right)
     return magnitude if (left < 0) == (right < 0) else -magnitude
 
@@ -39,7 +39,11 @@ FOLDS: dict[str, Callable[[int, int], int]] = {
 
 
 def hull(*ends: int) -> Range:
-    """The ends of a range are kept from growing without limit, and it never shrinks to a point by that."""
+    """Returns the smallest range that holds the numbers.
+
+    An end beyond `_VAST` becomes infinite, so that ends cannot grow without limit. That never shrinks the
+    range to a point.
+    """
     low, high = min(ends), max(ends)
     if low >= -_VAST and high <= _VAST:
         return low, high
@@ -48,7 +52,7 @@ def hull(*ends: int) -> Range:
 
 @cache
 def window(bits: int, *, signed: bool) -> Range:
-    """What an integer type holds."""
+    """Returns the range of an integer type."""
     if signed and bits > 1:
         return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
     return 0, (1 << bits) - 1
@@ -99,7 +103,8 @@ def binary(op: str, left: Range, right: Range) -> Range:
 def _bitwise(op: str, left: Range, right: Range) -> Range:
     (low, high), (least, most) = left, right
     if op == "and":
-        if least == most < 0 and (-least & -least - 1) == 0:  # rounding down to a power of two
+        # Such a mask rounds down to a multiple of a power of two.
+        if least == most < 0 and (-least & -least - 1) == 0:
             return hull(low & least, high & least)
         if limits := [top for bottom, top in (left, right) if bottom >= 0]:
             return 0, min(limits)

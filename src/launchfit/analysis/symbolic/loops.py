@@ -1,4 +1,4 @@
-"""Loops are unrolled while that tells something, then run once more with all that they change unknown."""
+"""Runs a loop: unrolls it while that is informative, then summarises the rest as one arbitrary iteration."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -27,14 +27,14 @@ _MOST_REPEATED_UNROLLINGS = 4
 _MOST_OPTIONS = 4
 _LONGEST_STRIDE = 1 << 20
 _LONGEST_RUN = 1 << 40
-"""More turns than any program makes."""
+"""A count of iterations above any that a program makes."""
 _CHANGED = "a loop changes it"
 
 _WIDEST_OPTION = 1 << 32
 
 Cell = tuple[MemoryObject, int, int]
 Option = tuple[int, int]
-"""A constant twice, or the range of a number from outside, as a loop over `argv` reads one."""
+"""A range that a cell may be set to: one constant, or a number from outside, as from `argv`."""
 
 
 class Interpreter(Protocol):
@@ -51,31 +51,31 @@ class Interpreter(Protocol):
 
 @dataclass
 class _Changes:
-    """What a turn of a loop does to memory."""
+    """The changes that one iteration of a loop makes to memory."""
 
     strides: dict[Cell, int] = field(default_factory=dict)
-    """For each cell that it changes, the constant that it adds, or else 0."""
+    """Maps each changed cell to the constant that an iteration adds to it, or else to 0."""
     options: dict[Cell, frozenset[Option] | None] = field(default_factory=dict)
-    """For a cell that it only ever sets to a few options, those."""
+    """Maps each changed cell to the few options that it is ever set to, or else to None."""
     unread: bool = False
     wild: bool = False
 
     def widen(self, before: State, after: State, first_serial: int) -> bool:
-        """Take in one more turn. Returns whether that added anything."""
+        """Adds the changes of one more iteration, and returns whether any was new."""
         known = dict(self.strides), dict(self.options), self.unread, self.wild
         self.unread |= after.epoch is not before.epoch
         self.wild |= after.wild_epoch is not before.wild_epoch
         seen = {
             (target, at, size): (old, new)
             for target, content in after.memory.items()
-            # What the turn itself made is not carried into the next one.
+            # An object that the iteration itself made is not carried into the next one.
             if (target.serial < first_serial or not target.is_distinct)
             and content is not (earlier := before.cells(target))
             and not ((target.is_exposed and self.unread) or (target.is_wild and self.wild))
             for at, size, old, new in cells.differences(earlier, content)
             if old != new
         }
-        # Memory behind a pointer that the loop moves is a new object on every turn.
+        # Memory behind a pointer that the loop moves is a new object on every iteration.
         self.unread |= bool(self.strides) and any(target.serial > first_serial for target, _, _ in seen)
         for cell in self.strides:
             if cell not in seen or _stride(*seen[cell]) != self.strides[cell]:
@@ -106,15 +106,15 @@ class _Changes:
 
 @dataclass
 class _Summary:
-    """How a loop was last summarised."""
+    """The latest summary of a loop, and how many times it has been summarised."""
 
     times: int
     changes: _Changes
     locals: list[MemoryObject]
-    """Those of the frame that ran it."""
+    """The locals of the frame that ran the loop."""
 
     def changes_in(self, frame: Frame) -> _Changes:
-        """A later call of the function has locals of its own, in the same order."""
+        """Returns the changes in terms of another frame's locals, which come in the same order."""
         moved = dict(zip(self.locals, frame.locals, strict=False))
 
         def here(cell: Cell) -> Cell:
@@ -166,7 +166,10 @@ def run_loop(machine: Interpreter, frame: Frame, loop: Loop) -> None:
 
 
 def _unroll(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> tuple[State, _Changes] | None:
-    """The state from which the loop goes on, and what its last turn changed. None if it has ended."""
+    """Unrolls a loop.
+
+    Returns the state at the next iteration and what the last one changed, or None if the loop has ended.
+    """
     blocks = frame.flow.blocks
     tests = {
         label
@@ -197,10 +200,12 @@ def _unroll(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> tup
             most = turn
         elif frame.decided & tests:
             most = _MOST_TURNS
-            if not launches and distances[0] is gaps[0] is None:  # as over a container, whose end is not seen
+            # The end is not seen, as in a loop over a container.
+            if not launches and distances[0] is gaps[0] is None:
                 most, most_steps = _MOST_COUNTED_TURNS, _MOST_COUNTED_STEPS
         elif not launches and _is_one_of_few(left) and _is_one_of_few(right):
-            most = _MOST_SEARCHING_TURNS  # as a bisection does, it chooses among constants
+            # The loop chooses among constants, as a bisection does.
+            most = _MOST_SEARCHING_TURNS
         elif loop.scales:
             most = _MOST_LAUNCHING_TURNS if launches else _MOST_SCALING_TURNS
         else:
@@ -216,11 +221,13 @@ def _is_one_of_few(value: object) -> bool:
 
 
 def _compared(frame: Frame, loop: Loop) -> tuple[object, object]:
-    """What the loop's first test has just compared."""
+    """Returns the two values that the loop header's test has just compared."""
     steps = [instruction for instruction, _ in frame.flow.blocks[loop.header]]
     if len(steps) < 2 or steps[-2].op != "icmp" or steps[-1].operands[:1] != (steps[-2].result,):
         return None, None
-    left, right = (frame.values.get(each) if isinstance(each, str) else each for each in steps[-2].operands)
+    left, right = (
+        frame.values.get(operand) if isinstance(operand, str) else operand for operand in steps[-2].operands
+    )
     return left, right
 
 
@@ -229,14 +236,14 @@ def _distance(left: object, right: object) -> int | None:
 
 
 def _gap(left: object, right: object) -> int | None:
-    """The bytes between two addresses in one object."""
+    """Returns the distance in bytes between two addresses in one object."""
     if not (isinstance(left, Term) and isinstance(right, Term) and left.op == right.op == "pointer"):
         return None
     return _distance(left.args[1], right.args[1]) if left.args[0] is right.args[0] else None
 
 
 def _is_affordable(distances: list[int | None], gaps: list[int | None], steps_a_turn: int) -> bool:
-    """Says whether it counts toward an end within reach, as over an array of a hundred structs."""
+    """Says whether a loop counts toward an end within the budget, as over an array of a hundred structs."""
     for left in (distances, gaps):
         if len(left) >= 2 and left[0] is not None and left[1] is not None and left[-1] is not None:
             turns = left[0] // (left[0] - left[1]) if left[0] > left[1] else _LONGEST_RUN
@@ -245,13 +252,19 @@ def _is_affordable(distances: list[int | None], gaps: list[int | None], steps_a_
 
 
 def _walks_a_long_array(gaps: list[int | None]) -> bool:
-    """As a constructor of one does. Unrolling would end before it does, and tell little more."""
+    """Says whether a loop walks an array that is too long to unroll, as the array's constructor does.
+
+    Unrolling would stop before the loop ends, and tell little more.
+    """
     first, second = gaps if len(gaps) == 2 else (None, None)
     return first is not None and second is not None and first > _MOST_TURNS * (first - second) > 0
 
 
 def _ends_soon(distances: list[int | None]) -> bool:
-    """Whether it counts toward a near bound, as a search of a table does. Two turns show its stride."""
+    """Says whether a loop counts toward a near bound, as a table search does.
+
+    Two iterations show its stride.
+    """
     if (first := distances[0]) is None or None in distances:
         return False
     return len(distances) == 1 or first <= _MOST_SEARCHING_TURNS * (first - (distances[1] or 0))
@@ -265,7 +278,7 @@ def _turn(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> State
 
 
 def _summarise(machine: Interpreter, frame: Frame, loop: Loop, state: State, changes: _Changes) -> None:
-    """One turn stands for all the rest: what is unknown widens until a turn changes nothing else."""
+    """Runs one iteration that stands for all the rest, widening what is unknown up to a fixpoint."""
     waiting = {label: len(states) for label, states in frame.waiting.items()}
     events, thrown = len(machine.events), len(frame.thrown)
     location = Location(frame.function.module, frame.flow.blocks[loop.header][-1][1])
@@ -275,12 +288,14 @@ def _summarise(machine: Interpreter, frame: Frame, loop: Loop, state: State, cha
         before, first_serial = turn.state.fork(), terms.serial()
         after = _turn(machine, frame, loop, turn.state)
         if after:
-            # A pointer that goes round the loop is lost.
+            # A pointer that is carried around the loop is no longer tracked.
             machine.memory.expose(after, [*after.carried, *turn.lost_values(after)])
         grew = bool(after and changes.widen(before, after, first_serial))
         if not grew and not machine.memory.exposed_since(exposures, older_than=first_serial):
             exits = [
-                each for label, states in frame.waiting.items() for each in states[waiting.get(label, 0) :]
+                arrival
+                for label, states in frame.waiting.items()
+                for arrival in states[waiting.get(label, 0) :]
             ]
             turn.close([*exits, *frame.thrown[thrown:]], before.path, after.path if after else None)
             return
@@ -306,7 +321,10 @@ def _stride(old: Value, new: Value) -> int:
 
 
 class _AnyTurn:
-    """The state at the start of some later turn. A counter is its first value plus so many strides."""
+    """The state at the start of any later iteration.
+
+    A counter is its first value plus some number of strides.
+    """
 
     def __init__(self, memory: Memory, entry: State, changes: _Changes, location: Location) -> None:
         self._location, self._share, self._first_serial = location, entry.path.share, terms.serial()
@@ -341,7 +359,8 @@ class _AnyTurn:
         return unknown
 
     def _one_of(self, value: Value, options: frozenset[Option], name: str) -> Value:
-        # A loop that takes numbers from outside is steered from there too, so a witness may guess its way.
+        # A loop that reads numbers from outside is also steered from outside, so a witness may guess its
+        # branches.
         origin = Origin.HISTORY if any(low < high for low, high in options) else Origin.OPAQUE
         for low, high in sorted(options):
             number: Integer = low
@@ -354,7 +373,10 @@ class _AnyTurn:
         return value
 
     def _counter(self, start: Integer, stride: int, size: int) -> Symbol:
-        """No loop runs until its counter overflows."""
+        """Returns a counter's value in this iteration.
+
+        No loop is taken to run until its counter overflows.
+        """
         travelled = terms.arithmetic("add", start, terms.arithmetic("mul", self._turns, stride))
         (low, high), (least, most) = terms.bounds(travelled), intervals.window(8 * size, signed=True)
         counter = self._turns.sibling((max(low, least), min(high, most)))
@@ -364,14 +386,19 @@ class _AnyTurn:
         return counter
 
     def close(self, exits: list[State], entry: PathCondition, again: PathCondition | None) -> None:
-        """The paths that went round again end in these exits too, so the exits take their share."""
+        """Adds to each exit's path what the earlier iterations imply.
+
+        The paths that went round again end in these exits too, so the exits take over their share.
+        """
         earlier = self._earlier_turns(entry, again) if again else terms.compare("eq", self._turns, 0)
         total = sum((state.path.share for state in exits), Fraction(0))
-        # A loop that may abort on some turn does limit what it is given.
+        # A loop that may abort in some iteration does limit its inputs.
         may_abort = again and any(not fact.defines for fact in again.checks[len(entry.checks) :])
 
         def defined_by(fact: Integer) -> frozenset[Symbol]:
-            made = frozenset(each for each in terms.symbols_of(fact) if each.serial > self._first_serial)
+            made = frozenset(
+                symbol for symbol in terms.symbols_of(fact) if symbol.serial > self._first_serial
+            )
             return made | {self._turns, *self._counters} if made and not may_abort else frozenset()
 
         for state in exits:
@@ -381,16 +408,18 @@ class _AnyTurn:
             state.path = PathCondition(path.guards, path.checks, path.share * self._share / total)
 
     def _earlier_turns(self, entry: PathCondition, again: PathCondition) -> Integer:
-        """What follows for the counters from there having been a turn before this one."""
+        """Returns what the loop's tests in the earlier iterations imply for the counters."""
         facts = (*again.guards[len(entry.guards) :], *again.checks[len(entry.checks) :])
         tests = [fact.condition for fact in facts if fact.condition.origin > Origin.STATUS]
         on_counters = [
             test
             for test in tests
-            if all(each in self._counters or each.serial < self._first_serial for each in test.symbols)
+            if all(
+                unknown in self._counters or unknown.serial < self._first_serial for unknown in test.symbols
+            )
         ]
         if len(tests) == len(on_counters) <= 1 and all(map(self._is_monotone, tests)):
-            # Every turn up to the last is made, so a witness may choose one.
+            # Every iteration up to the last is run, so a witness may choose any of them.
             for symbol in (self._turns, *self._counters):
                 symbol.origin = Origin.TURN
         previous: dict[Term, Value] = {
@@ -403,7 +432,7 @@ class _AnyTurn:
         return terms.any_of((terms.compare("eq", self._turns, 0), terms.all_of(held)))
 
     def _never_passes(self, test: Term) -> Integer:
-        """A counter that steps by one, and differed from a number on each turn, has not gone beyond it."""
+        """Returns the fact that a counter with a stride of 1 or -1 has not passed its `!=` bound."""
         if test.op == "not" and test.args[0].op == "eq" and isinstance(end := test.args[0].args[1], int):
             start, stride = self._counters.get(counter := test.args[0].args[0], (0, 0))
             if stride == -1:

@@ -24,28 +24,28 @@ from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Val
 
 _DEEPEST_CALL = 48
 _LEAST_HELPER_STEPS = 300
-"""Enough for a `dim3` or a `min`, which are followed even when the budget is spent."""
+"""A helper's allowance once the budget is spent. It is enough for a small constructor or a `min`."""
 _DIVISIONS = frozenset(("sdiv", "udiv", "srem", "urem"))
 _EXCHANGES = ("add", "sub", "and", "or", "xor")
 
 
 class Models(Protocol):
-    """What the machine is told of the functions that it calls."""
+    """The hooks through which the machine learns what the functions that it calls do."""
 
     def known(self, call: Call) -> tuple[Value] | None:
-        """The result of a function that has a model."""
+        """Returns a call's result in a tuple if the function has a model, and else None."""
 
     def unread(self, call: Call) -> Value:
-        """The result of any other function whose body is not run."""
+        """Returns the result of a call that has no model and whose body is not run."""
 
     def loaded(self, address: Value, value: Value, size: int) -> Value:
-        """May improve on an unknown that was read from memory."""
+        """Returns the value to use for a load, which may be more precise than the one in memory."""
 
     def addressed(self, instruction: Instruction, base: Value) -> None:
-        """Is told which struct an address points to."""
+        """Observes a getelementptr, which shows the struct that `base` points to."""
 
     def thrown(self, call: Call, state: State, kind: str = "") -> None:
-        """Is told of each call that throws, with the state in which it does."""
+        """Observes a call that throws, with the state in which it does."""
 
     def landed(self, pad: Instruction, state: State) -> Value:
         """Returns what a `landingpad` gives."""
@@ -56,6 +56,11 @@ class _TooLong(Exception):
 
 
 class Machine:
+    """The symbolic interpreter.
+
+    It runs a function's blocks in order, and joins the states that reach each.
+    """
+
     def __init__(
         self,
         program: LinkedProgram,
@@ -67,21 +72,21 @@ class Machine:
         most_steps: int,
         most_helper_steps: int,
     ) -> None:
-        """`settle` gives 0 or 1 for a test of the GPU on which all the targets agree, and else the test."""
+        """Sets up a machine. `settle` turns a test into 0 or 1 if all targets agree on it."""
         self.program, self.variables, self.memory = program, variables, memory
         self._settle = settle
         self.frames: list[Frame] = []
         self.steps, self._terms_made = 0, 0
         self.events: list[object] = []
-        """What the models have recorded. A trial run of a loop takes its part back."""
+        """The events that the models have recorded. A trial run of a loop removes its own again."""
         self.tests: dict[object, EqualityTest] = {}
         self.entered: set[IrFunction] = set()
         self.skipped: set[IrFunction] = set()
         """The functions with a body that were called, but not run."""
         self.leads_to_launch: Callable[[IrFunction], bool] = lambda _: False
-        """Which calls the run is about. Other functions are helpers, and get fewer steps."""
+        """Picks the calls that the run is about. Other functions are helpers, and get fewer steps."""
         self.minds_gpu = False
-        """Whether the run has branched on a fact about the GPU."""
+        """True if the run has branched on a fact about the target."""
         self.namer, self.aliasing = Namer(), AliasWatch()
         self.most_steps, self._most_helper_steps = most_steps, most_helper_steps
         self._nulls, self.nest = NullWatch(), loops.Nest()
@@ -92,7 +97,7 @@ class Machine:
 
     @property
     def over_budget(self) -> bool:
-        """Whether to follow no more launchers and unroll no more loops."""
+        """True once the steps are used up. No more launchers are then followed, and no loops unrolled."""
         return self.steps > self.most_steps
 
     def start(self, function: IrFunction, arguments: list[Value], state: State) -> State | None:
@@ -103,19 +108,19 @@ class Machine:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """What another machine does meanwhile is not this one's work."""
+        """Leaves the terms that another machine builds meanwhile out of this one's count of steps."""
         before = terms.serial()
         yield
         self._terms_made += terms.serial() - before
 
     def call_pointer(self, call: Call, address: Value) -> None:
-        """For a model of a function that calls back with no arguments."""
+        """Calls a function pointer with no arguments, for a model of a function that calls back."""
         frame, callee = self.frames[-1], Instruction("call")
         if after := self._call(frame, callee, call.location.node, [address], call.state.fork(), None):
             call.state.become(after)
 
     def call_if(self, call: Call, condition: Integer, effect: Callable[[Call], object]) -> None:
-        """For a model that does something on some paths only."""
+        """Applies a model's effect only on the paths where the condition holds."""
         state, endings = call.state, []
         for taken in (state.path.decide(condition), terms.negate(state.path.decide(condition))):
             ways = 1 if isinstance(taken, int) else 2
@@ -125,11 +130,14 @@ class Machine:
         state.become(join([ending for ending in endings if ending]))
 
     def throw_unless(self, condition: Integer, kind: str) -> None:
-        """For a model of a function that throws a standard exception of that kind, and no other."""
+        """Makes the call being modelled throw a standard exception of this kind, unless the condition holds.
+
+        The call throws nothing else.
+        """
         self._throws_unless = condition, kind
 
     def run_body(self, call: Call) -> Value:
-        """For a model that turns out not to apply to a short function."""
+        """Runs the callee's own body, for a model that turns out not to apply. The body should be short."""
         assert call.callee
         if after := self._run_function(call.callee, call.arguments, call.state.fork(), unwinds=False)[0]:
             call.state.become(after)
@@ -138,9 +146,9 @@ class Machine:
     def _run_function(
         self, function: IrFunction, arguments: list[Value], state: State, *, unwinds: bool
     ) -> tuple[State | None, list[State]]:
-        """The state in which it returns, and those in which it throws."""
+        """Returns the state in which it returns, and those in which it throws."""
         flow = self.program.flow(function, unwinds=unwinds)
-        # They may reach a launch through several other files, which is found only later.
+        # These callees may reach a launch through several other files, which is found only later.
         if left_out := flow.dead_callees if self.frames else flow.dead_callees | flow.callees_after_handlers:
             self.skipped.update(filter(None, map(function.module.functions.get, left_out)))
         frame = Frame(function, flow, dict(zip(function.parameter_names, arguments, strict=False)), unwinds)
@@ -156,7 +164,7 @@ class Machine:
         for ending in (*returned, *thrown):
             for local in frame.locals:
                 ending.memory.pop(local, None)
-        # Events keep their frames, but need none of this.
+        # Events keep their frames alive, so drop what they do not need.
         frame.returned, frame.thrown, frame.values, frame.locals, frame.spellings = [], [], {}, [], {}
         return join(returned) if returned else None, thrown
 
@@ -256,7 +264,7 @@ class Machine:
 
     def _note_test(self, condition: Integer, location: Location, state: State) -> None:
         if isinstance(condition, Term) and terms.is_device_fact(condition) and condition.op != "le":
-            guards = tuple(each.condition for each in state.path.guards if each.condition.asks)
+            guards = tuple(guard.condition for guard in state.path.guards if guard.condition.asks)
             self.tests.setdefault(
                 (condition, location, guards), EqualityTest(condition, location, state.path)
             )
@@ -264,7 +272,7 @@ class Machine:
     def _user_location(self, frame: Frame, debug: int) -> Location:
         if not frame.function.name.startswith(STANDARD):
             return Location(frame.function.module, debug)
-        own = (each for each in reversed(self.frames) if not each.function.name.startswith(STANDARD))
+        own = (outer for outer in reversed(self.frames) if not outer.function.name.startswith(STANDARD))
         caller = next(own, frame)
         return Location(caller.function.module, caller.calling_at)
 
@@ -300,7 +308,8 @@ class Machine:
             self.namer.note_address(frame, instruction, operands, address)
             return address
         if op == "trunc" and instruction.type.bits == 32 and instruction.result in frame.flow.sides:
-            return terms.integer(operands[0])  # a side is unsigned, so this is no cast to `int`
+            # The members of `dim3` are unsigned, so this is no cast to `int`.
+            return terms.integer(operands[0])
         if op in CASTS:
             return scalars.cast(instruction, operands[0])
         if op in ("icmp", "fcmp"):
@@ -334,7 +343,7 @@ class Machine:
         return operands[0] if op == "freeze" else terms.opaque(f"`{op}` is not modelled")
 
     def _exchange(self, instruction: Instruction, operands: list[Value], state: State) -> Value:
-        """No other thread can reach the object, so an atomic operation on it is a plain one."""
+        """Runs an atomic operation as a plain one, on an object that no other thread can reach."""
         kind, word = instruction.type, instruction.word
         old = terms.integer(self.memory.load(state, operands[0], kind.size))
         result: Value = old
@@ -380,8 +389,8 @@ class Machine:
             call = Call(objects.function_at(callee), operands[1:], instruction, location, branch)
             if ending := self._call_one(call, thrown if catching else None):
                 endings.append(ending)
-        for each in thrown:
-            each.carried = ()
+        for unwinding in thrown:
+            unwinding.carried = ()
         if thrown and pad and label:
             self._enter(frame, label, pad, join(thrown))
         elif thrown:
@@ -435,7 +444,7 @@ class Machine:
         return state
 
     def _forward(self, callee: IrFunction, call: Call) -> bool:
-        """Gives the call its result if that is all that it does."""
+        """Completes a call without running it if the callee only returns an argument. Says whether it did."""
         if (found := self.program.forwarding(callee)) is None or found.position >= len(call.arguments):
             return False
         self.steps += found.steps
@@ -443,7 +452,7 @@ class Machine:
         return True
 
     def _body_to_run(self, callee: IrFunction | None) -> IrFunction | None:
-        # Another file's launches are its own to tell, but its opt-ins may be for this file's kernels.
+        # Another file reports its own launches, but its opt-ins may be for this file's kernels.
         if callee and self.program.launches_elsewhere(callee):
             self.skipped.add(callee)
             return None
@@ -483,10 +492,10 @@ class Machine:
     ) -> None:
         path = state.path
         if len(exits) > 1:
-            self.minds_gpu |= any(isinstance(each, Term) and each.asks for each in exits.values())
+            self.minds_gpu |= any(isinstance(test, Term) and test.asks for test in exits.values())
             if not terms.symbols_of(*exits.values()):
                 frame.decided.add(label)
-            exits = {target: path.decide(self._on_all_targets(each)) for target, each in exits.items()}
+            exits = {target: path.decide(self._on_all_targets(test)) for target, test in exits.items()}
             if 1 in exits.values():
                 exits = {target: 1 for target, condition in exits.items() if condition == 1}
         live = {target: when for target, when in exits.items() if when != 0 and target in frame.flow.live}
@@ -504,7 +513,7 @@ class Machine:
             self._enter(frame, source, target, state)
 
     def _on_all_targets(self, condition: Integer) -> Integer:
-        """Code for other GPUs than those asked about is not worth running."""
+        """Decides a test on which all targets agree, so that code for other targets is not run."""
         return self._settle(condition) if terms.is_device_fact(condition) else condition
 
     def _enter(self, frame: Frame, source: str, target: str, state: State) -> None:
@@ -523,12 +532,15 @@ class Machine:
 
 
 def _may_throw(name: str) -> bool:
-    """The runtimes are written in C, though their headers do not say so."""
+    """Says whether a function may throw.
+
+    The runtimes are written in C, though their headers do not say so.
+    """
     return not name.startswith(("cuda", "__cuda", "hip", "__hip", "__cxa_", "llvm."))
 
 
 def _exits(instruction: Instruction, value: Value) -> dict[str, Integer]:
-    """The condition for going to each successor."""
+    """Returns the condition for going to each successor."""
     first, *others = instruction.labels
     if instruction.op == "br":
         if others == [first]:

@@ -25,9 +25,9 @@ class Memory:
         self._exposed: list[int] = []
         """The serials of the objects that became exposed, in order."""
         self.on_write: Callable[[State, MemoryObject, int, int, Value], None] | None = None
-        """Told of each write to a global."""
+        """A hook that is called on each write to a global."""
         self.location: Location | None = None
-        """Where the run is."""
+        """The debug location that the run has reached."""
         self._elements: dict[tuple[object, ...], tuple[Cells, Symbol]] = {}
 
     @property
@@ -56,7 +56,10 @@ class Memory:
         return self._element(state, place, content, size)
 
     def _element(self, state: State, place: Spot, content: Cells, size: int) -> Value:
-        """The same unknown for as long as the object and the index stay the same."""
+        """Returns an unknown for the element at an unknown index.
+
+        It is the same unknown for as long as the object's content and the index stay the same.
+        """
         if (key := (id(content), place.offset, size)) not in self._elements:
             values = [
                 value
@@ -91,7 +94,7 @@ class Memory:
                 self.overwrite(state, place.target, first, end - first, terms.opaque(INDEXED))
 
     def overwrite(self, state: State, target: MemoryObject, offset: int, size: int, unknown: Symbol) -> None:
-        """Some bytes may or may not have been written, so what they pointed to is no longer tracked."""
+        """Replaces bytes that may have been written with an unknown. What they pointed to becomes exposed."""
         self.expose(state, [cells.read(state.cells(target), offset, size)])
         unknown.location = unknown.location or self.location
         self._write(state, target, offset, size, unknown, 1)
@@ -117,7 +120,7 @@ class Memory:
         state.memory[target] = after if condition == 1 else cells.blend(condition, after, before)
 
     def reachable(self, state: State, values: Iterable[Value]) -> list[MemoryObject]:
-        """The objects that code could get at from these values, short of those that are exposed anyway."""
+        """Returns the objects that these values lead to, without looking inside those already exposed."""
         found: dict[MemoryObject, None] = {}
         queue = list(values)
         while queue:
@@ -129,7 +132,7 @@ class Memory:
         return list(found)
 
     def expose(self, state: State, values: Iterable[Value]) -> None:
-        """From now on, unread code may have these values."""
+        """Marks the objects that these values lead to as ones that unread code may reach from now on."""
         pointing = [value for value in values if isinstance(value, Term) and value.points]
         for target in self.reachable(state, pointing) if pointing else ():
             if target.function:
@@ -140,7 +143,7 @@ class Memory:
                 self._exposed.append(target.serial)
 
     def havoc(self, state: State, cause: str) -> None:
-        """Forget all that unread code can write."""
+        """Forgets the content of every object that unread code can write."""
         state.epoch = state.wild_epoch = Epoch("later", cause, self.location)
         # An object that one path exposed may have been given pointers on another.
         self.expose(
@@ -156,13 +159,14 @@ class Memory:
             del state.memory[target]
 
     def havoc_wild(self, state: State, cause: str) -> None:
+        """Forgets the content of the wild objects, as `MemoryObject.is_wild` defines them."""
         state.wild_epoch = Epoch("later", cause, self.location)
         for target in [target for target in state.memory if target.is_wild]:
             del state.memory[target]
 
 
 def pointees(value: Value) -> list[MemoryObject]:
-    """The objects that a value is known to point into."""
+    """Returns the objects that a value is known to point into."""
     if not isinstance(value, Term):
         return []
     if isinstance(value, Symbol):
@@ -176,7 +180,7 @@ def pointees(value: Value) -> list[MemoryObject]:
 
 
 def _is_computed(address: Value) -> bool:
-    """Whether it was worked out as a number from the address of an object."""
+    """Says whether an address was computed by integer arithmetic on the address of an object."""
     return isinstance(address, Term) and address.points and address.op not in ("pointer", "if")
 
 
@@ -188,7 +192,10 @@ def _few_offsets(place: Spot, size: int) -> range | None:
 
 
 def _of_every_device(elements: list[Value]) -> Value:
-    """A global array that holds one fact about the device, wherever it is filled, has an entry for each."""
+    """Returns the one device fact that every filled element of a global array holds, if there is one.
+
+    Such an array is a cache with an entry for each device.
+    """
     first = [leaf for leaf in terms.leaves(elements[0]) if leaf != 0]
     if len(first) != 1 or not terms.is_device_fact(first[0]):
         return None

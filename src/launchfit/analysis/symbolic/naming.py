@@ -19,7 +19,7 @@ _LONGEST_NAME = 80
 
 @cache
 def source_name(local: str) -> str:
-    """The identifier behind a parameter's name."""
+    """Returns the identifier behind a parameter's name."""
     return re.sub(r"\.(addr|coerce\d*)$", "", local[1:])
 
 
@@ -30,6 +30,8 @@ def member(whole: str, field: str) -> str:
 
 
 class Namer:
+    """Follows addresses and loads, to give each unknown the name that it has in the source."""
+
     def __init__(self) -> None:
         self._innermost: dict[Term, str] = {}
         self._outermost: dict[Term, str] = {}
@@ -37,7 +39,7 @@ class Namer:
         self._fields: dict[tuple[IrFunction, str], str] = {}
 
     def thing_at(self, address: Value) -> str:
-        """What the source calls the thing that a pointer or a reference leads to."""
+        """Returns the source's name for the object that a pointer or a reference leads to."""
         if isinstance(address, Symbol):
             return address.pointee.name if address.pointee else address.name and f"(*{address.name})"
         if not isinstance(address, Term) or address.op != "pointer":
@@ -46,12 +48,12 @@ class Namer:
         return target.name if address.args[1] == 0 else self._outermost.get(address, "")
 
     def member_at(self, address: Value) -> str:
-        """As `thing_at`, but a struct's first member goes by its own name."""
+        """Returns the same as `thing_at`, except that a struct's first member goes by its own name."""
         name = self._innermost.get(address) if isinstance(address, Term) else None
         return self.thing_at(address) if name is None else name
 
     def note_address(self, frame: Frame, step: Instruction, operands: list[Value], address: Value) -> None:
-        """After a getelementptr."""
+        """Records the name of what a getelementptr's result points to."""
         if not (isinstance(address, Term) and step.result and _has_name(address)):
             return
         whole = frame.spellings.get(str(step.operands[0])) or self.thing_at(operands[0])
@@ -67,7 +69,10 @@ class Namer:
         self._outermost.setdefault(address, name)
 
     def _field(self, frame: Frame, step: Instruction) -> str:
-        """clang tells a name's second use by a number after it, which a field's own digits also are."""
+        """Returns a field's name without the number that clang appends to a repeated name.
+
+        The field's own name may end in digits too.
+        """
         name = (step.result or "")[1:]
         field = step.source_type.name, step.numbers[0]
         if not name[-1].isdecimal():
@@ -88,14 +93,14 @@ class Namer:
             local.name = source_name(alloca.result)
 
     def note_register(self, local: str, value: Symbol) -> None:
-        """An input with no name goes by that of the local that is set to it."""
+        """Names an unnamed input after the local that it is stored in."""
         if not (value.name or local.startswith(_TEMPORARIES)) and (
             value.origin <= Origin.INPUT or value.role
         ):
             value.name = source_name(local)
 
     def note_transfer(self, destination: Value, source: Value) -> None:
-        """A temporary copy of a struct goes by the name of the original."""
+        """Names a temporary copy of a struct after the original."""
         for target in pointees(destination):
             if not (target.name or target.is_exposed) and destination is target.at():
                 target.name = self.thing_at(source)
@@ -105,7 +110,7 @@ class Namer:
 
     def note_load(self, address: Value, value: Symbol) -> None:
         # A local number that unread code has set is no input: a limit on it would only repeat the GPU's.
-        is_local = any(not each.is_global and each.size <= 8 for each in pointees(address))
+        is_local = any(not target.is_global and target.size <= 8 for target in pointees(address))
         is_input = value.role or value.origin <= (Origin.INPUT if is_local else Origin.HISTORY)
         if is_input and not value.name:
             name = self.member_at(address)

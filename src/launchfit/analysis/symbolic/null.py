@@ -1,4 +1,4 @@
-"""A pointer that has been read through is not null, or the program would have ended there."""
+"""Tracks pointers that have been dereferenced. They are not null, or the program would have ended there."""
 
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.paths import PathFact, State
@@ -6,7 +6,7 @@ from launchfit.analysis.symbolic.terms import Symbol, Term, Value
 
 
 class NullWatch:
-    """Few pointers are ever tested, so a path is told only of those."""
+    """Adds to a path that a dereferenced pointer is not null, but only for the few that the code tests."""
 
     def __init__(self) -> None:
         self._tested: set[Symbol] = set()
@@ -27,7 +27,7 @@ class NullWatch:
                 state.path = state.path.checked(terms.truth(pointer), None)
 
     def _was_read(self, pointer: Symbol, state: State) -> bool:
-        """Whether it was on the way here, under none but the guards that still hold."""
+        """Says whether the pointer was dereferenced on the way here, under guards that all still hold."""
         if (then := self._read_under.get(pointer)) is None:
             return False
         now = state.path.guards

@@ -16,10 +16,10 @@ _ADDRESSES = (1, (1 << 62) - 1)
 
 @dataclass(eq=False, slots=True)
 class Epoch:
-    """A stretch of a run in which nothing that was not read has written to memory."""
+    """A stretch of a run during which no unread code has written to memory."""
 
     kind: Literal["start", "entry", "later"]
-    """`start` is the beginning of `main`; `entry` that of another entry point."""
+    """The way it began: `start` is the beginning of `main`, and `entry` that of another entry point."""
     cause: str = ""
     location: Location | None = None
 
@@ -29,24 +29,24 @@ class MemoryObject:
     """A variable, a function, a heap block, or whatever an unknown pointer points to."""
 
     name: str = ""
-    """As the source would spell it."""
+    """The name as the source would spell it."""
     size: int = ENDLESS
     initial: Cells = field(default_factory=dict)
     function: IrFunction | None = None
     is_constant: bool = False
     is_global: bool = False
     is_exposed: bool = False
-    """Whether code that is not read may write to it without being handed it."""
+    """True if unread code may write to it without being passed its address."""
     is_wild: bool = False
-    """Whether it may be any exposed object, or memory that the GPU writes."""
+    """True if it may alias any exposed object, or be memory that the GPU writes."""
     origin: Origin = Origin.UNREAD
-    """Of the unknowns in it while it is exposed."""
+    """The origin of the unknowns that it holds while it is exposed."""
     is_touched: bool = False
-    """Whether some code is known to have had a hand in it, so that it is no longer just the caller's data."""
+    """True if some code may have written to it, so that it is no longer just the caller's data."""
     pointer: Symbol | None = None
     """The unknown pointer that leads to it."""
     fill: Callable[[Epoch], Cells] | None = None
-    """Gives its content in an epoch, where more is known than that it is unknown."""
+    """A function that gives its content in an epoch, if that is not simply unknown."""
     symbol: str = ""
     """A global variable's name in the IR."""
     text: str | Term | None = None
@@ -54,17 +54,17 @@ class MemoryObject:
     serial: int = field(default_factory=terms.serial)
     _contents: dict[Epoch, Cells] = field(default_factory=dict)
     _pointers: dict[int, Term] = field(default_factory=dict)
-    """Kept here, not with all other terms, so that they go when a local does."""
+    """The pointers into it, by offset. They are not interned with other terms, so they go with a local."""
     _address: Symbol | None = None
 
     @property
     def is_distinct(self) -> bool:
-        """Whether its address is known to be its own."""
+        """True if it is a known allocation, and not whatever an unknown pointer points to."""
         return self.pointer is None
 
     @property
     def address(self) -> Symbol:
-        """Its address as a number."""
+        """The object's address as a number."""
         if self._address is None:
             self._address = self.pointer or Symbol(Origin.OPAQUE, _ADDRESSES, cause="it is an address")
             self._address.pointee = self
@@ -72,7 +72,7 @@ class MemoryObject:
         return self._address
 
     def content_in(self, epoch: Epoch) -> Cells:
-        """What an exposed object holds until code that is read writes to it."""
+        """Returns what an exposed object holds in an epoch, until the run itself writes to it."""
         if epoch not in self._contents:
             self._contents[epoch] = self.fill(epoch) if self.fill else self.unknown_in(epoch)
         return self._contents[epoch]
@@ -96,7 +96,7 @@ class MemoryObject:
 
 
 class Spot(NamedTuple):
-    """Where a pointer points. If the offset is unknown, it is one of `first`, `first + stride` ... `last`."""
+    """An object and an offset. An unknown offset is one of `first`, `first + stride` ... `last`."""
 
     target: MemoryObject
     offset: Integer
@@ -106,7 +106,7 @@ class Spot(NamedTuple):
 
 
 def spot(address: Value) -> Spot:
-    """For an address that is not a choice."""
+    """Returns where an address points, making an object for an unknown pointer. It must not be a choice."""
     if isinstance(address, Term) and address.op == "pointer":
         return Spot(*address.args)
     if not isinstance(address, Symbol):
@@ -123,7 +123,10 @@ def spot(address: Value) -> Spot:
 
 
 def private_place(address: Value) -> tuple[MemoryObject, int] | None:
-    """The object and offset, where it is a local that no other code can reach. Most accesses are of these."""
+    """Returns the object and offset of an address in a local that no other code can reach.
+
+    Most accesses are to such locals.
+    """
     if isinstance(address, Term) and address.op == "pointer":
         target, offset = address.args[:2]
         if isinstance(offset, int) and not (target.is_exposed or target.is_global or target.is_constant):
@@ -132,7 +135,7 @@ def private_place(address: Value) -> tuple[MemoryObject, int] | None:
 
 
 def spots(address: Value) -> list[tuple[Integer, Spot]] | None:
-    """Every place that an address can be, with its condition; None if they are too many."""
+    """Returns every place that an address may point to, with its condition, or None if they are too many."""
     choices = terms.arms(address)
     return None if choices is None else [(condition, spot(arm)) for condition, arm in choices if arm != 0]
 
@@ -168,7 +171,7 @@ def advance(address: Value, distance: int) -> Value:
 
 
 def index(address: Value, position: Integer, size: int, length: int) -> Value:
-    """The address of an element of `size` bytes. `length` is that of the array's type, or 0."""
+    """Returns the address of an element of `size` bytes. `length` is that of the array's type, or 0."""
     if terms.all_known(position):
         return terms.on_arms(position, lambda arm: advance(address, size * terms.bounds(arm)[0]))
     low, high = terms.bounds(position)

@@ -1,4 +1,4 @@
-"""What holds on a path through the code, and how paths join."""
+"""Path conditions and states, and how they are joined where paths meet."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class PathFact(NamedTuple):
     location: Location | None
     share_before: Fraction = Fraction(0)
     defines: frozenset[Symbol] = frozenset()
-    """Set where it only says what a loop has left in these, which restricts nothing else."""
+    """The unknowns of a loop that this fact only defines. Such a fact restricts nothing else."""
 
 
 @dataclass(slots=True)
@@ -42,7 +42,7 @@ class PathCondition:
     share: Fraction = Fraction(1)
 
     def decide(self, condition: Integer) -> Integer:
-        """0 or 1 where the path has met this very condition before."""
+        """Returns 0 or 1 if the path has already decided this very condition, and else the condition."""
         if isinstance(condition, Term):
             opposite = terms.negate(condition)
             met = map(_CONDITION, self.guards + self.checks)
@@ -63,7 +63,7 @@ class PathCondition:
         return PathCondition(self.guards, (*self.checks, fact), self.share)
 
     def checks_in_use(self, values: Iterable[Value]) -> list[PathFact]:
-        """Without those of loops whose results neither the values nor any test depends on."""
+        """Returns the checks, except those that define loop results which no value or test depends on."""
         tests = (fact.condition for fact in (*self.guards, *self.checks) if not fact.defines)
         used = set(terms.symbols_of(*values, *tests))
         for fact in reversed(self.checks):
@@ -76,7 +76,7 @@ class PathCondition:
 class State:
     epoch: Epoch
     wild_epoch: Epoch
-    """Ends with `epoch`, and also when the GPU or a store to another object may have changed a wild one."""
+    """The epoch of wild objects. It ends with `epoch`, and whenever a wild object may have been written."""
     path: PathCondition = field(default_factory=PathCondition)
     memory: dict[MemoryObject, Cells] = field(default_factory=dict)
     """The objects that were written."""
@@ -102,7 +102,10 @@ class State:
 
 
 def join_paths(paths: Sequence[PathCondition]) -> tuple[PathCondition, list[Integer]]:
-    """One path for several that exclude each other, and the condition that tells each from the later ones."""
+    """Joins paths that exclude each other.
+
+    Returns the joined path, and the condition that tells each path from the later ones.
+    """
     shared = _common([path.guards for path in paths])
     rests = [path.guards[shared:] for path in paths]
     selectors = [terms.all_of(fact.condition for fact in rest) for rest in rests]
@@ -112,7 +115,8 @@ def join_paths(paths: Sequence[PathCondition]) -> tuple[PathCondition, list[Inte
         joined.guards += (first._replace(condition=either),)
     shared = _common([path.checks for path in paths])
     joined.checks = paths[0].checks[:shared]
-    # A check on one side holds if that side was taken. Each join makes such a fact longer and less telling.
+    # A check on one side holds only if that side was taken. Each join makes such a fact longer and weaker, so
+    # only the shortest are kept.
     implied = [
         (selector, fact)
         for path, selector in zip(paths, selectors, strict=True)
@@ -134,10 +138,14 @@ def join_paths(paths: Sequence[PathCondition]) -> tuple[PathCondition, list[Inte
 def _after_loops(
     path: PathCondition, some_side: Integer, defined: frozenset[Symbol], *, is_whole: bool
 ) -> PathCondition:
-    """A witness chooses a loop's turn. It must pick one that leaves the loop, by all that was known of it."""
+    """Requires a witness to choose an iteration that leaves the loop.
+
+    If the join dropped some of the loop's facts, the choice is tied to an opaque unknown instead, so that no
+    witness is sure of it.
+    """
     if is_whole and not (isinstance(some_side, Term) and some_side.weight > _HEAVIEST_IMPLICATION):
         return path.checked(some_side, None, defined)
-    for symbol in sorted(defined, key=lambda each: each.serial):
+    for symbol in sorted(defined, key=lambda unknown: unknown.serial):
         if symbol.origin == Origin.TURN:
             doubt = Symbol(Origin.OPAQUE, ANYTHING, cause=symbol.cause, location=symbol.location)
             path = path.checked(terms.compare("le", doubt, symbol), None, defined)
@@ -145,7 +153,7 @@ def _after_loops(
 
 
 def join(states: Sequence[State]) -> State:
-    """The states are used up."""
+    """Merges states into one. The given states must not be used afterwards."""
     if len(states) == 1:
         return states[0]
     path, selectors = join_paths([state.path for state in states])
@@ -156,10 +164,11 @@ def join(states: Sequence[State]) -> State:
         for target in (*changed, *(target for target in memory if target not in state.memory)):
             is_on_both = target in memory and target in state.memory
             if target.is_exposed and not is_on_both and state.epoch_of(target) is not joined.epoch_of(target):
-                memory.pop(target, None)  # one side has forgotten it, and a blend would say little more
+                # One side has forgotten the object, and a blend would say little more.
+                memory.pop(target, None)
                 continue
-            one, other = state.cells(target), joined.cells(target)
-            memory[target] = blend(selector, one, other) if one and other else one or other
+            own, other = state.cells(target), joined.cells(target)
+            memory[target] = blend(selector, own, other) if own and other else own or other
         joined.epoch = _joined_epoch(state.epoch, joined.epoch)
         joined.wild_epoch = _joined_epoch(state.wild_epoch, joined.wild_epoch)
         pairs = zip(state.carried, joined.carried, strict=True)
@@ -168,13 +177,13 @@ def join(states: Sequence[State]) -> State:
     return joined
 
 
-def _joined_epoch(one: Epoch, other: Epoch) -> Epoch:
-    if one is other:
-        return one
-    later = one if one.kind == "later" else other
+def _joined_epoch(first: Epoch, second: Epoch) -> Epoch:
+    if first is second:
+        return first
+    later = first if first.kind == "later" else second
     return Epoch("later", later.cause, later.location)
 
 
 def _common(lists: list[tuple[PathFact, ...]]) -> int:
     first, *others = lists
-    return min((sum(takewhile(bool, map(is_, first, each))) for each in others), default=len(first))
+    return min((sum(takewhile(bool, map(is_, first, facts))) for facts in others), default=len(first))

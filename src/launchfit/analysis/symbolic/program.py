@@ -15,40 +15,40 @@ _MOST_WRITING_FILES = 4
 
 
 class Linkage(Protocol):
-    """What the other files of a program say of a symbol. Files go by any names that `load` takes."""
+    """The link table of a program's other files. Files go by any names that `load` takes."""
 
     is_whole: bool
-    """False if it is known to have files that were not read."""
+    """True unless the program is known to have files that were not read."""
 
     is_alone: bool
-    """Whether the program has no other file that was read."""
+    """True if the program has no other file that was read."""
 
     def definer(self, symbol: str) -> str | None: ...
 
     def users(self, symbol: str) -> Sequence[str]:
-        """The files that need it from another."""
+        """Returns the files that use a symbol without defining it."""
 
     def changers(self, symbol: str) -> Sequence[str]:
-        """The files that have it among their `ModuleIndex.changes`."""
+        """Returns the files that list a symbol in their `ModuleIndex.changes`."""
 
     def is_launcher(self, symbol: str) -> bool:
-        """Whether its definition leads to a launch in its own file."""
+        """Says whether a symbol's definition leads to a launch in its own file."""
 
     def is_loaded(self, file: str) -> bool: ...
 
     def is_setter(self, symbol: str) -> bool:
-        """Whether its definition leads to a kernel's setting."""
+        """Says whether a symbol's definition leads to a kernel's setting."""
 
     def is_bound(self, symbol: str) -> bool:
-        """Whether another file hands it to Python."""
+        """Says whether another file binds a function for Python."""
 
     def load(self, file: str) -> IrModule | None:
-        """The same module each time; None if too much is loaded already."""
+        """Returns a file's module, the same one each time, or None if too much is loaded already."""
 
 
 class LinkedProgram:
     def __init__(self, home: IrModule, linkage: Linkage) -> None:
-        """`home` is the file whose launches are wanted."""
+        """Links `home`, the file whose launches are wanted, with the rest of its program."""
         self.home, self._linkage = home, linkage
         self.graph = cache(CallGraph)
         self.flow = cache(self._flow)
@@ -56,7 +56,7 @@ class LinkedProgram:
         self._address_uses = cache(AddressUses)
         self.uses, self.forwarding = cache(self._uses), cache(forwarding)
         self.has_main = linkage.is_whole and ("main" in home.functions or linkage.definer("main") is not None)
-        """Whether it is an executable, all of whose own code is at hand."""
+        """True if it is an executable, all of whose own code is at hand."""
 
     def _flow(self, function: IrFunction, *, unwinds: bool) -> ControlFlow:
         module, launching = function.module, self._launching(function.module)
@@ -67,10 +67,12 @@ class LinkedProgram:
         return ControlFlow(module.blocks(function), may_launch, unwinds=unwinds)
 
     def _launching_in(self, module: IrModule) -> set[str]:
-        """The globals that lead to a launch or a setting, here or in the file that they call."""
+        """Returns the globals that lead to a launch or a setting, here or in the file that they call."""
         graph = self.graph(module)
         declared = (
-            name for name, each in module.functions.items() if not each.text and module.users.get(name)
+            name
+            for name, function in module.functions.items()
+            if not function.text and module.users.get(name)
         )
         return graph.launching | graph.leading_to(filter(self._linkage.is_launcher, declared))
 
@@ -82,7 +84,10 @@ class LinkedProgram:
         return self._linkage.definer(symbol) is not None
 
     def launches_elsewhere(self, function: IrFunction) -> bool:
-        """Spares a file that has no callers of this one's launchers from being loaded."""
+        """Says whether a function is a launcher in a file that is not loaded.
+
+        This saves loading a file that has no callers of this file's launchers.
+        """
         if function.text or not self._linkage.is_launcher(function.name):
             return False
         file = self._linkage.definer(function.name)
@@ -95,7 +100,7 @@ class LinkedProgram:
         return body is not None and body.name in self.graph(body.module).setting
 
     def definition(self, function: IrFunction) -> IrFunction | None:
-        """The body that a call of it runs."""
+        """Returns the body that a call of the function runs, if that is known."""
         if function.text and not function.is_replaceable:
             return function
         module = self._definer(function.name)
@@ -107,7 +112,10 @@ class LinkedProgram:
         return module if module.variable(name).defined else self._definer(name) or module
 
     def users_elsewhere(self, function: IrFunction) -> list[tuple[IrModule, str]] | None:
-        """The other files that name a function, and by which alias. None if they could not all be loaded."""
+        """Returns the other files that name a function, and by which alias.
+
+        None if they could not all be loaded.
+        """
         found = [
             (self._linkage.load(file), name)
             for name in self._names(function)
@@ -117,7 +125,10 @@ class LinkedProgram:
         return loaded if len(loaded) == len(found) else None
 
     def is_open(self, function: IrFunction) -> bool:
-        """Whether code outside the files given is taken to call it: nothing else explains its export."""
+        """Says whether code outside the given files is taken to call a function.
+
+        An exported function counts if nothing else explains its export.
+        """
         if self.is_bound(function):
             return True
         if not function.exported:
@@ -137,20 +148,23 @@ class LinkedProgram:
         return is_bound_here or (function.exported and self._linkage.is_bound(function.name))
 
     def _serves_unread_code(self, function: IrFunction) -> bool:
-        """An inline function is in a header, and so in every file that includes it."""
+        """Says whether unread code may call a function.
+
+        An inline one is in every file that includes its header.
+        """
         if function.exported:
             return self.is_open(function)
         return not self.has_main and (self._linkage.is_alone or not self._linkage.is_whole)
 
     @staticmethod
     def _names(function: IrFunction) -> list[str]:
-        """A constructor or a destructor has two."""
+        """Returns a function's names. A constructor or a destructor may have two."""
         if not any(mark in function.name for mark in ("C2", "D2")):
             return [function.name]
-        return [name for name, each in function.module.functions.items() if each is function]
+        return [name for name, candidate in function.module.functions.items() if candidate is function]
 
     def _uses(self, module: IrModule, name: str) -> VariableUses:
-        """What all the files may do to a variable that `module` defines."""
+        """Returns what all the files may do to a variable that `module` defines."""
         uses = self._address_uses(module).of(name)
         shared = [] if module.variable(name).is_private else [name]
         is_in_a_function = name.startswith("_ZZ")
@@ -167,7 +181,7 @@ class LinkedProgram:
                     uses.writers |= more.writers
                     uses.openers |= more.openers
                     uses.escapes |= more.escapes
-                    queue += [(each, other) for each in sorted(more.returned_by - uses.returned_by)]
+                    queue += [(getter, other) for getter in sorted(more.returned_by - uses.returned_by)]
                     uses.returned_by |= more.returned_by
                 uses.escapes |= other is None
         return uses

@@ -27,12 +27,15 @@ FUNCTIONS: dict[str, Callable[..., float]] = {
 }
 _RELATIONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _EXACT_UP_TO = {4: 1 << 24, 8: 1 << 53}
-"""By size: a type holds every integer up to this, and no quotient of two rounds to a whole number."""
+"""Maps a type's size to the limit up to which it holds every integer.
+
+Within that limit, no quotient of two integers rounds to a whole number.
+"""
 _ROUNDS_TRUE_UP_TO = {("sqrt", 4): 1 << 22, ("sqrt", 8): 1 << 50, ("log2", 4): 1 << 16, ("log2", 8): 1 << 40}
-"""By function and size: up to this, a result is a whole number only where the exact one is."""
+"""Maps a function and a size to the limit up to which a result is whole only if the exact one is."""
 _FINEST_FRACTION = 1 << 10
 _NAN, _MINUS_INFINITY, _FINITE, _INFINITY = 0x3, 0x4, 0x1F8, 0x200
-"""These are bits of the mask that `llvm.is.fpclass` takes."""
+"""The bits of the mask that `llvm.is.fpclass` takes."""
 _CAUSE = "it is computed in floating point"
 
 
@@ -158,7 +161,7 @@ def _rounded_real(real: Term, *, rounds_up: bool) -> Integer:
 
 
 def in_class(value: Value, mask: int) -> Integer:
-    """It is `llvm.is.fpclass`, as `isfinite` and `isnan` use it."""
+    """Returns the result of `llvm.is.fpclass`, as `isfinite` and `isnan` use it."""
 
     def answer(arm: Value) -> Value:
         number, ratio = _number(arm), _ratio(arm)
@@ -190,8 +193,8 @@ def comparison(predicate: str, left: Value, right: Value) -> Integer:
 
 
 def _on_constants(work: Callable[..., Value], size: int, *operands: Value) -> Value:
-    """`work(size, *operands)` for each choice of constants that the operands can be."""
-    if not all(terms.all_known(each) or terms.is_device_fact(each) for each in operands):
+    """Applies `work(size, *operands)` to each choice of constants that the operands can be."""
+    if not all(terms.all_known(value) or terms.is_device_fact(value) for value in operands):
         return terms.opaque(_CAUSE)
     if any(map(terms.is_device_fact, operands)):
         return terms.deferred(partial(_on_constants, work, size), *operands)

@@ -1,4 +1,4 @@
-"""What arithmetic, comparisons and casts do to symbolic values."""
+"""LLVM's arithmetic, comparisons and casts, on symbolic values."""
 
 from launchfit.analysis.ir.instructions import Instruction
 from launchfit.analysis.symbolic import idioms, reals, terms
@@ -18,14 +18,17 @@ def binary(instruction: Instruction, left: Value, right: Value) -> Value:
         return distance
     first, second = terms.integer(left), terms.integer(right)
     if terms.are_few_constants(first, second):
-        return terms.on_pairs(first, second, lambda one, other: binary(instruction, one, other))
+        return terms.on_pairs(
+            first, second, lambda left_arm, right_arm: binary(instruction, left_arm, right_arm)
+        )
     is_signed = op in _SIGNED or instruction.word == "nsw"
     if op in _UNSIGNED:
         first, second = terms.unsigned(first, bits), terms.unsigned(second, bits)
     elif is_signed:
         first, second = terms.signed(first, bits), terms.signed(second, bits)
     if op in ("shl", "lshr", "ashr") and not 0 <= terms.bounds(second)[0] <= terms.bounds(second)[1] < bits:
-        second = terms.arithmetic("and", second, bits - 1)  # as processors do
+        # Processors mask the count of a shift.
+        second = terms.arithmetic("and", second, bits - 1)
     result = terms.arithmetic(_UNSIGNED.get(op) or _SIGNED.get(op) or op, first, second)
     if isinstance(result, int) or instruction.word == "nsw":
         return terms.signed(result, bits)
@@ -71,7 +74,7 @@ def cast(instruction: Instruction, value: Value) -> Value:
         return terms.arithmetic("sub", 0, number) if source_bits == 1 else number
     if op == "trunc" and bits:
         if bits == 1:
-            # Only a bool is cut from a byte, and it holds 0 or 1.
+            # Only a bool is truncated from a byte to a bit, and it holds 0 or 1.
             is_bool = source_bits == 8 and not isinstance(value, int)
             return terms.truth(value if is_bool else terms.arithmetic("and", terms.integer(value), 1))
         return terms.wrap("narrowed", terms.integer(value), bits)

@@ -1,4 +1,4 @@
-"""Terms in the source's own names."""
+"""Prints terms as C++ expressions in the source's own names."""
 
 from collections.abc import Callable, Iterator
 
@@ -22,7 +22,10 @@ _SIGNS = {
 }
 _OPPOSITES = {"le": ">", "eq": "!="}
 _LONGEST_NAME = 200
-"""A name may be made of earlier ones, as `table[i]` is, and in a loop would double on each turn."""
+"""The limit on a name's length.
+
+A name built from others, as `table[i]` is, could double on each iteration.
+"""
 _TYPES = {8: "char", 16: "short", 32: "int", 64: "long"}
 _ATOM, _LOGIC = 10, 1
 
@@ -34,7 +37,10 @@ class _Unspeakable(Exception):
 def spelt(
     value: Value, *, most: int = 40, resolve: Callable[[Value], Value] | None = None, vague: bool = False
 ) -> str | None:
-    """None if it has over `most` parts, or one with no name. With `vague`, those are `...` and `?`."""
+    """Returns a value as an expression, or None if it has over `most` parts or a part with no name.
+
+    With `vague`, such parts are written `...` and `?` instead.
+    """
     try:
         return _Speller(iter(range(1, most + 1)), resolve, vague).at(value, 0)
     except _Unspeakable:
@@ -42,7 +48,10 @@ def spelt(
 
 
 def _cuts_bits(cast: Term) -> bool:
-    """Everyday values wrap in these, so a limit on the result is none on the operand."""
+    """Says whether a cast is so narrow that everyday values wrap in it.
+
+    A limit on its result is then no limit on its operand.
+    """
     low, high = terms.bounds(cast.args[0])
     bits: int = cast.args[1]
     return bits <= 16 and high - low >= 1 << bits

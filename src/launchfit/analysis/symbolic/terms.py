@@ -18,7 +18,7 @@ from launchfit.place import Place
 
 
 class Origin(IntEnum):
-    """Where an unknown comes from, in falling order of what a witness may do with it."""
+    """The source of an unknown, in falling order of what a witness may do with it."""
 
     STATUS = 0  # whether a call fails or throws: a witness takes it not to
     INPUT = 1  # an argument, the caller's data, the command line: a witness chooses it
@@ -30,17 +30,18 @@ class Origin(IntEnum):
 
 
 class Role(IntEnum):
-    """What kind of count an unknown is, which decides what a proof may assume of it."""
+    """The kind of count that an unknown is, which decides what a proof may assume of it."""
 
     PLAIN = 0
     EXTENT = 1  # a tensor's size, which is not taken to fit 32 bits
     TALLY = 2  # a count that the GPU has made, which may be 0
 
 
-_OPAQUE, _STATUS = Origin.OPAQUE, Origin.STATUS  # an enum's members are slow to look up
+# An enum's members are slow to look up.
+_OPAQUE, _STATUS = Origin.OPAQUE, Origin.STATUS
 _serials = itertools.count()
 _symbol_sets: "dict[frozenset[Symbol], frozenset[Symbol]]" = {}
-"""Many terms have the same unknowns, and a set for each would be most of the memory in use."""
+"""The interned sets of unknowns. Many terms have the same set, and a copy for each would fill most memory."""
 _NO_SYMBOLS: "frozenset[Symbol]" = frozenset()
 CONDITIONS = frozenset(("le", "eq", "not", "all"))
 NOT_INTEGERS = frozenset(("pointer", "pack", "float", "ratio", "real"))
@@ -58,21 +59,23 @@ class Placed(Protocol):
 
 
 class Term:
+    """An operation and its operands. `asks` is true if it contains a question made by `ask`."""
+
     __slots__ = ("_symbols", "args", "asks", "bounds", "op", "origin", "points", "serial", "users", "weight")
 
     def __init__(self, op: str, args: tuple[Any, ...]) -> None:
         self.op, self.args, self.serial = op, args, next(_serials)
         self.origin = _OPAQUE if op in NOT_INTEGERS else _STATUS
-        """The least certain of its unknowns, when it was made."""
+        """The origin of its least certain unknown, at the time that the term was made."""
         self.asks: bool = op == "ask"
         self.points: bool = op == "pointer"
-        """Whether an address may be had from it."""
+        """True if an address may be derived from it."""
         self.bounds: Range = ANYTHING if op in _UNBOUNDED else combined(op, args, bounds)
-        """What holds on every path."""
+        """The range that holds on every path."""
         self._symbols: frozenset[Symbol] | None = None
         self.users: list[Term] = []
         self.weight = 1
-        """How many parts it would have if it were written out."""
+        """The number of nodes that it would have as a tree."""
         for arg in args:
             if isinstance(arg, Term):
                 arg.users.append(self)
@@ -115,13 +118,14 @@ class Symbol(Term):
         super().__init__("symbol", ())
         self.origin, self.bounds, self.location, self.role = origin, within, location, role
         self.name = name
-        """As the source would spell it, if it is a value at the edge of what was read."""
+        """The name as the source would spell it, for a value that comes from outside the code that was read.
+        """
         self.cause = cause
-        """Why it is not known, unless it is an input."""
+        """The reason that it is not known, unless it is an input."""
         self.enumerators: tuple[int, ...] | None = None
-        """For an enum, the values that a witness may give it."""
+        """The values that a witness may give it, if it is an enum."""
         self.settled = False
-        """Whether it had its value before the entry point was called, and so points to nothing made since."""
+        """True if it was set before the entry point was called, and so points to nothing made since."""
         self.parts: dict[object, Symbol] = {}
         self.whole: tuple[Symbol, int] | None = None
         """The unknown that this is some bytes of, and their offset."""
@@ -138,7 +142,7 @@ class Symbol(Term):
         return location.place if location else None
 
     def sibling(self, within: Range | None = None) -> "Symbol":
-        """Another unknown of the same kind."""
+        """Returns a fresh unknown with the same origin, name and role."""
         return Symbol(
             self.origin,
             within or self.bounds,
@@ -150,7 +154,7 @@ class Symbol(Term):
 
 
 Value = int | Term | None
-"""None is memory that was never written."""
+"""A symbolic value. None stands for memory that was never written."""
 Integer = int | Term
 
 _made: defaultdict[str, dict[tuple[object, ...], Term]] = defaultdict(dict)
@@ -163,7 +167,7 @@ def bounds(value: Value) -> Range:
 
 
 def combined(op: str, args: tuple[Any, ...], of: Callable[[Value], Range]) -> Range:
-    """The range of an operation, given those of its operands."""
+    """Returns the range of an operation, given those of its operands."""
     if op in FOLDS:
         return intervals.binary(op, of(args[0]), of(args[1]))
     if op in WRAPS:
@@ -197,7 +201,7 @@ def is_minimum(term: Term) -> bool:
 
 
 def serial() -> int:
-    """A number above that of every term so far."""
+    """Returns a number above that of every term so far."""
     return next(_serials)
 
 
@@ -218,7 +222,7 @@ def opaque(cause: str, bits: int = 64) -> Symbol:
 
 
 def either(origin: Origin, cause: str = "") -> Integer:
-    """A condition that may or may not hold."""
+    """Returns a fresh condition that may or may not hold."""
     return truth(Symbol(origin, (0, 1), cause=cause))
 
 
@@ -296,7 +300,7 @@ class Arm(NamedTuple):
 
 
 def arms(value: Value, most: int = 256) -> list[Arm] | None:
-    """Each thing that a tree of choices can be; None if there are over `most`."""
+    """Returns each leaf of a tree of choices with its condition, or None if there are over `most`."""
     found: list[Arm] = []
     stack = [Arm(1, value)]
     while stack:
@@ -313,7 +317,7 @@ def arms(value: Value, most: int = 256) -> list[Arm] | None:
 
 
 def leaves(value: Value) -> list[Value]:
-    """The distinct arms of a tree of choices."""
+    """Returns the distinct arms of a tree of choices."""
     seen: dict[Value, None] = {}
     stack = [value]
     while stack:
@@ -325,7 +329,7 @@ def leaves(value: Value) -> list[Value]:
 
 
 def on_arms(value: Value, change: Callable[[Value], Value]) -> Value:
-    """Apply `change` to each arm of a tree of choices."""
+    """Applies `change` to each arm of a tree of choices."""
     if not is_op(value, "if"):
         return change(value)
     done: dict[Value, Value] = {}
@@ -342,26 +346,26 @@ def on_arms(value: Value, change: Callable[[Value], Value]) -> Value:
 
 
 def on_pairs(left: Value, right: Value, change: Callable[[Value, Value], Value]) -> Value:
-    """Applies `change` to the arms of two trees. Those on opposite sides of one choice never meet."""
+    """Applies `change` to pairs of arms of two trees, except pairs on opposite sides of one choice."""
 
     @cache
-    def visit(one: Value, other: Value) -> Value:
-        choice = one if is_op(one, "if") else other
+    def visit(first: Value, second: Value) -> Value:
+        choice = first if is_op(first, "if") else second
         if not (isinstance(choice, Term) and choice.op == "if"):
-            return change(one, other)
+            return change(first, second)
 
         def side(node: Value, at: int) -> Value:
             is_same = isinstance(node, Term) and node.op == "if" and node.args[0] is choice.args[0]
             return node.args[at] if is_same and isinstance(node, Term) else node
 
-        return choose(choice.args[0], *(visit(side(one, at), side(other, at)) for at in (1, 2)))
+        return choose(choice.args[0], *(visit(side(first, at), side(second, at)) for at in (1, 2)))
 
     return visit(left, right)
 
 
 @cache
 def all_known(value: Value, depth: int = 40) -> bool:
-    """Whether a value is a constant or an address, or a short chain of choices among them."""
+    """Says whether a value is a constant or an address, or a short chain of choices among them."""
     if not isinstance(value, Term):
         return value is not None
     if value.op == "if":
@@ -370,14 +374,14 @@ def all_known(value: Value, depth: int = 40) -> bool:
 
 
 def are_few_constants(left: Value, right: Value) -> bool:
-    """Whether there is a choice among them, short enough to work out each result."""
+    """Says whether two values are choices among constants, with few enough pairs to work out each result."""
     if not (all_known(left) and all_known(right)):
         return False
     return 1 < len(leaves(left)) * len(leaves(right)) <= _MOST_RESULTS
 
 
 def compare(op: str, left: Value, right: Value) -> Integer:
-    """`le` or `eq`."""
+    """Returns the condition that compares two values. `op` is `le` or `eq`."""
     if isinstance(left, int) and isinstance(right, int):
         return int(left <= right if op == "le" else left == right)
     if left is right and left is not None:
@@ -434,7 +438,10 @@ def arithmetic(op: str, left: Integer, right: Integer) -> Integer:
 
 
 def wrap(op: str, value: Integer, bits: int) -> Integer:
-    """The low bits as a number. `narrowed` reads them as `signed` does, and says that a cast cut them."""
+    """Returns a value's low bits as a number.
+
+    `narrowed` reads them as `signed` does, and marks a truncation.
+    """
     least, most = intervals.window(bits, signed=op != "unsigned")
     if isinstance(value, int):
         return (value - least) % (1 << bits) + least
@@ -447,7 +454,10 @@ def wrap(op: str, value: Integer, bits: int) -> Integer:
 
 @cache
 def wrapped_extreme(op: str, value: Integer, bits: int) -> Integer | None:
-    """For an unsigned `min`, say, which compares its operands wrapped and returns them as they came."""
+    """Moves a cast inside a `min` or `max` that compares its operands under that cast, or returns None.
+
+    An unsigned `min`, for example, compares its operands wrapped but returns them as they came.
+    """
     if not (isinstance(value, Term) and value.op == "if" and value.args[0].op == "le"):
         return None
     yes, no = (wrap(op, integer(arm), bits) for arm in value.args[1:])
@@ -455,7 +465,7 @@ def wrapped_extreme(op: str, value: Integer, bits: int) -> Integer | None:
 
 
 def uncast(value: Value) -> Value:
-    """Without the casts around it that keep 32 bits or more."""
+    """Returns a value without the casts around it that keep 32 bits or more."""
     while isinstance(value, Term) and value.op in WRAPS and value.args[1] >= 32:
         value = value.args[0]
     return value
@@ -470,22 +480,22 @@ def unsigned(value: Integer, bits: int) -> Integer:
 
 
 def ask(question: str, kernel: str | None = None, *arguments: Integer) -> Term:
-    """A fact about the device, or about a kernel on it, that each target answers in its own way."""
+    """Returns a question about the device, or a kernel on it, that each target answers for itself."""
     return make("ask", question, kernel, *arguments)
 
 
 def is_device_fact(value: Value) -> bool:
-    """Whether this will be a constant once a target answers the questions in it."""
+    """Says whether a value will be a constant once a target answers the questions in it."""
     return isinstance(value, Term) and value.asks and not value.symbols
 
 
 def deferred(work: Callable[..., Value], *operands: Value) -> Term:
-    """`work(*operands)`, done when they are answered."""
+    """Returns a term for `work(*operands)`, which is computed once the operands' questions are answered."""
     return make("deferred", work, *operands)
 
 
 def answered(value: Value, answer: Callable[[Term], Value], done: dict[Term, Value]) -> Value:
-    """A value with each question replaced by its answer. `done` is the memo for one target."""
+    """Returns a value with each question replaced by its answer. `done` is the memo for one target."""
     if not isinstance(value, Term) or not value.asks:
         return value
     if value not in done:
@@ -498,7 +508,7 @@ def answered(value: Value, answer: Callable[[Term], Value], done: dict[Term, Val
 
 
 def substituted(value: Value, replacements: dict[Term, Value]) -> Value:
-    """`replacements` also serves as the memo."""
+    """Returns a value with some of its terms replaced. `replacements` also serves as the memo."""
     if not isinstance(value, Term):
         return value
     if value not in replacements:
@@ -527,7 +537,7 @@ def rebuilt(op: str, args: list[Any]) -> Value:
 
 
 def subterms(*roots: Value, through_conditions: bool = True) -> Iterator[Term]:
-    """Every term in the roots, once, outermost first."""
+    """Yields every term in the roots once, outermost first."""
     seen: set[Term] = set()
     stack = list(roots)[::-1]
     while stack:

@@ -1,4 +1,4 @@
-"""Picks the model of one of PyTorch's functions. One that has none is read or left unread as any other."""
+"""Picks the model of a PyTorch function. A function with no model is treated like any other."""
 
 import re
 from collections.abc import Callable
@@ -114,7 +114,7 @@ class PyTorch:
         return self._device_functions.get(f"{scope}::{name}")
 
     def _is_pytorchs(self, callee: IrFunction) -> bool:
-        """A program may put functions of its own in these namespaces."""
+        """Says whether a function is PyTorch's own. A program may add functions to these namespaces."""
         program = self._machine.program
         if not callee.text:
             return not program.is_defined(callee.name)
@@ -147,7 +147,7 @@ class PyTorch:
         return partial(self._operators.apply, name, [scope, *types])
 
     def _quiet(self, changes_its_object: bool, call: Call) -> Value:
-        """It writes its result, its object and its mutable arguments, and keeps none of them."""
+        """Models a function that writes its result, its object and its mutable arguments, and keeps none."""
         assert call.callee
         own = has_result_slot(call) + changes_its_object
         pointers = pointer_arguments(call)
@@ -157,7 +157,7 @@ class PyTorch:
         return result_of(call, Origin.UNREAD)
 
     def _shim(self, call: Call) -> Value:
-        """Those of the C interface that only answer do so through their last argument."""
+        """Models a simple function of the stable C interface, which answers through its last argument."""
         if "delete_" not in call.name and "free_" not in call.name:
             for address in pointer_arguments(call)[-1:]:
                 overwrite_pointee(self._machine, call, address, None)
@@ -175,7 +175,7 @@ class PyTorch:
         return result_of(call, Origin.STATUS)
 
     def _guard(self, is_constructor: bool, call: Call) -> Value:
-        """The guard keeps the device before it, as the real one does, for an opt-in holds for one device."""
+        """Models a device guard, which saves the previous device. An opt-in holds for one device only."""
         if is_constructor:
             self._machine.memory.store(call.state, call.arguments[0], 1, self._settings.current_device(call))
         if wanted := call.arguments[1:]:
@@ -189,11 +189,11 @@ class PyTorch:
 
 
 def _writes_only_tensors(name: str, types: list[str]) -> bool:
-    """Says whether all that it may change is among the tensors that its model finds."""
+    """Says whether an operator can change only the tensors that its model finds."""
     mutable = (
-        each for each in types if each.endswith(("*", "&")) and not each.endswith((" const&", " const*"))
+        kind for kind in types if kind.endswith(("*", "&")) and not kind.endswith((" const&", " const*"))
     )
     has_listed_outputs = name.endswith(("_out", "_outf")) and any(
-        "ArrayRef<at::Tensor>" in each for each in types
+        "ArrayRef<at::Tensor>" in kind for kind in types
     )
-    return not has_listed_outputs and all(each.endswith(("Tensor&", "Tensor&&")) for each in mutable)
+    return not has_listed_outputs and all(kind.endswith(("Tensor&", "Tensor&&")) for kind in mutable)

@@ -1,4 +1,4 @@
-"""The methods of a tensor that copy it or tell of it."""
+"""Models of the methods that copy a tensor or query it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,9 +23,9 @@ from launchfit.analysis.symbolic.spelling import spelt
 from launchfit.analysis.symbolic.terms import Integer, Origin, Role, Symbol, Term, Value
 
 Getter = Callable[[Call, Value], Value]
-"""It is given the tensor's handle."""
+"""The model of a getter, which takes the call and the tensor's handle."""
 
-# By the numbers of c10::ScalarType, from Byte to BFloat16.
+# These are indexed by the values of c10::ScalarType, from Byte to BFloat16.
 _ELEMENT_SIZES = (1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2)
 _FIELDS = {
     **dict.fromkeys(("dim", "ndimension"), "dim()"),
@@ -62,7 +62,7 @@ class TensorMethods:
         return getter(call, self._tensors.handle(call, call.arguments[has_result_slot(call)]))
 
     def copy(self, size: int, call: Call) -> Value:
-        """It is a copy, a move or an assignment. Reference counts bear on no launch."""
+        """Models a copy, a move or an assignment. Reference counts are left out, as they affect no launch."""
         this, other = call.arguments[:2]
         self._tensors.handle(call, other)
         memory = self._machine.memory
@@ -76,7 +76,7 @@ class TensorMethods:
         return None
 
     def inside(self, form: str, call: Call) -> Value:
-        """It takes a tensor out of an optional or a list. `form` spells that."""
+        """Models taking a tensor out of an optional or a list. `form` is the template for its name."""
         machine = self._machine
         whole = machine.namer.member_at(call.arguments[0])
         index = spelt(call.arguments[1], most=8) if call.arguments[1:] else ""
@@ -87,7 +87,7 @@ class TensorMethods:
         return address
 
     def after_naming(self, call: Call) -> Value:
-        """It is for a method that is made of others, such as `accessor`."""
+        """Names the tensor and runs the body, for a method that is made of others, such as `accessor`."""
         self._tensors.handle(call, call.arguments[has_result_slot(call)])
         return self._machine.run_body(call)
 
@@ -109,8 +109,8 @@ class TensorMethods:
         return cells.pack({0: (1, kind), half: (half, index)}, 2 * half)
 
     def property(self, call: Call, handle: Value, bits: int = 0) -> Value:
-        """It is one that bears on no size, and so need not be the same each time."""
-        origin = max((each.origin for each in self._tensors.objects_of(handle)), default=Origin.UNREAD)
+        """Returns a fresh unknown for a property that affects no size, and so may differ each time."""
+        origin = max((target.origin for target in self._tensors.objects_of(handle)), default=Origin.UNREAD)
         return Symbol(origin, (0, (1 << bits - 1) - 1)) if bits else result_of(call, origin)
 
     def _along(self, name: str, call: Call, handle: Value) -> Value:
@@ -120,7 +120,8 @@ class TensorMethods:
         def at(axis: Value) -> Value:
             axis = terms.uncast(axis)
             if isinstance(axis, Term) and axis.op == "add" and axis.args[0] is dim:
-                axis = axis.args[1]  # as in `size(dim() - 1)`
+                # The axis counts from the end, as in `size(dim() - 1)`.
+                axis = axis.args[1]
             if isinstance(axis, int) and rank is not None and axis < 0 and axis not in AXES:
                 axis += rank
             if isinstance(axis, int) and axis in AXES:
@@ -130,7 +131,10 @@ class TensorMethods:
         return terms.on_arms(terms.signed(terms.integer(call.arguments[-1]), 64), at)
 
     def _along_any(self, name: str, call: Call, handle: Value, axis: Integer) -> Value:
-        """The axis is not known. A tensor that the program has shaped has no size left to choose."""
+        """Returns a size or stride along an unknown axis.
+
+        It is opaque if the program has shaped the tensor.
+        """
         first = self._tensors.read(call, handle, f"{name}(0)")
         if not (isinstance(first, Symbol) and first.role == Role.EXTENT):
             return terms.opaque("it is a tensor's size along an axis that is not known")
@@ -153,7 +157,8 @@ class TensorMethods:
         address = self._tensors.read(call, handle, "data")
         for arm in terms.leaves(address):
             if isinstance(arm, Symbol):
-                objects.spot(arm).target.is_wild = True  # the GPU may write it
+                # The GPU may write a tensor's data.
+                objects.spot(arm).target.is_wild = True
         return address
 
     def _element_size(self, call: Call, handle: Value) -> Value:
@@ -165,44 +170,45 @@ class TensorMethods:
                 "size", Symbol(Origin.OPAQUE, (1, 8), cause="its type is rare")
             )
             for number in sorted(set(_ELEMENT_SIZES)):
-                types = (at for at, each in enumerate(_ELEMENT_SIZES) if each == number)
+                types = (at for at, width in enumerate(_ELEMENT_SIZES) if width == number)
                 size = terms.choose(terms.any_of(terms.compare("eq", kind, at) for at in types), number, size)
             return size
 
         return terms.on_arms(self._tensors.read(call, handle, "scalar_type()"), of)
 
     def _bytes(self, call: Call, handle: Value) -> Value:
-        count, each = self._field("numel()", call, handle), self._element_size(call, handle)
-        return terms.arithmetic("mul", terms.integer(count), terms.integer(each))
+        count, element_size = self._field("numel()", call, handle), self._element_size(call, handle)
+        return terms.arithmetic("mul", terms.integer(count), terms.integer(element_size))
 
     def item(self, call: Call, handle: Value) -> Value:
-        """A number in a tensor is often a count that a kernel has made."""
+        """Models `item()`. A number in a tensor is often a count that a kernel has made."""
         result = result_of(call, Origin.UNREAD)
         if isinstance(result, Symbol):
             result.role, result.cause = Role.TALLY, "it is read from a tensor"
-            names = {record_of(each).name for each in self._tensors.objects_of(handle)}
+            names = {record_of(target).name for target in self._tensors.objects_of(handle)}
             if len(names) == 1 and (name := names.pop()) and (bits := call.instruction.type.bits) in (32, 64):
                 result.name = member(name, f"item<{'int' if bits == 32 else 'int64_t'}>()")
         return result
 
     def equal_sizes(self, call: Call) -> Value:
-        """It is `ArrayRef<long>::equals`, which the library does with `memcmp`."""
+        """Models `ArrayRef<long>::equals`, which the library implements with `memcmp`."""
         load = partial(self._machine.memory.load, call.state)
         ours, count = (load(objects.advance(call.arguments[0], at), WORD) for at in (0, WORD))
         theirs, other_count = array_argument(call, 1)
         tests = [terms.compare("eq", count, other_count)]
         offsets: list[int]
-        if lengths := [each for each in (count, other_count) if isinstance(each, int)]:
+        if lengths := [length for length in (count, other_count) if isinstance(length, int)]:
             offsets = [WORD * at for at in range(lengths[0])]
         elif all(map(_is_a_tensors_sizes, (ours, theirs))):
             fields = ("numel()", *(f"size({axis})" for axis in AXES))
             offsets = [OFFSETS[field] - OFFSETS["size(0)"] for field in fields]
-            tests.append(terms.either(Origin.INPUT))  # there may be more axes
+            # The tensors may differ in axes that have no fields.
+            tests.append(terms.either(Origin.INPUT))
         else:
             return self._machine.run_body(call)
         for offset in offsets:
-            pair = (terms.integer(load(objects.advance(each, offset), WORD)) for each in (ours, theirs))
-            tests.append(terms.compare("eq", *(terms.signed(each, 64) for each in pair)))
+            pair = (terms.integer(load(objects.advance(start, offset), WORD)) for start in (ours, theirs))
+            tests.append(terms.compare("eq", *(terms.signed(size, 64) for size in pair)))
         return terms.all_of(tests)
 
 

@@ -1,4 +1,4 @@
-"""PyTorch's operators, which make and reshape tensors and write nothing else of the program's."""
+"""Models of PyTorch's operators, which make and reshape tensors and write nothing else of the program's."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class TensorOperators:
         self._machine, self._tensors = machine, tensors
 
     def apply(self, name: str, types: Sequence[str], call: Call) -> Value:
-        """`types` are those of its parameters, with a method's own tensor first."""
+        """Models an operator. `types` are those of its parameters, with a method's own tensor first."""
         own = call._replace(arguments=call.arguments[has_result_slot(call) :])
         takes_tensor = bool(types and _TENSOR.fullmatch(types[0]))
         handle = self._tensors.handle(call, own.arguments[0]) if takes_tensor else None
@@ -71,7 +71,7 @@ class TensorOperators:
             return arguments[:1]
         if not name.endswith(("_out", "_outf")):
             return ()
-        count = max(1, sum(bool(_OUTPUT.fullmatch(each)) for each in types))
+        count = max(1, sum(bool(_OUTPUT.fullmatch(kind)) for kind in types))
         return arguments[-count:] if name.endswith("_outf") else arguments[:count]
 
     def _listed(self, call: Call, at: int) -> list[Integer] | None:
@@ -101,7 +101,7 @@ class TensorOperators:
         if name not in ("t", "transpose", "unsqueeze", "flatten", "permute", "squeeze"):
             return {}
         rank, axes = rank_on(call.state.path, own["dim()"]), call.arguments[1:]
-        if rank and rank < AXES.stop and all(each == "long" for each in types[1:]):
+        if rank and rank < AXES.stop and all(kind == "long" for kind in types[1:]):
             before = [terms.integer(own[f"size({axis})"]) for axis in range(rank)]
             numbers = [axis for axis in axes if isinstance(axis, int)]
             if len(numbers) == len(axes) and (after := _moved(name, before, numbers)):
@@ -110,7 +110,7 @@ class TensorOperators:
 
 
 def _inferred(sizes: list[Integer], count: Integer) -> list[Integer]:
-    """A size of -1 is what the others leave of the count."""
+    """Returns the sizes with a -1 replaced by what the others leave of the count."""
 
     def size_at(axis: int) -> Integer:
         others = product(sizes[:axis] + sizes[axis + 1 :])

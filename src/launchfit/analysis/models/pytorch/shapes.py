@@ -1,4 +1,4 @@
-"""How the sizes of one tensor follow from each other."""
+"""The relations between the sizes of one tensor."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +13,11 @@ def rank_on(path: PathCondition, dim: Value) -> int | None:
     if not isinstance(dim, Term):
         return dim
     conditions = (fact.condition for fact in (*path.guards, *path.checks))
-    tests = (test for each in conditions for test in (each.args if each.op == "all" else (each,)))
+    tests = (
+        test
+        for condition in conditions
+        for test in (condition.args if condition.op == "all" else (condition,))
+    )
     ranks = (test.args[1] for test in tests if test.op == "eq" and test.args[0] is dim)
     return next((rank for rank in ranks if isinstance(rank, int)), None)
 
@@ -22,12 +26,12 @@ def shape_facts(path: PathCondition, unknowns: Iterable[Symbol]) -> Iterator[Ter
     """Yields what holds between those of the unknowns that are sizes of one tensor."""
     tensors: dict[Symbol, dict[str, Symbol]] = {}
     for unknown in sorted(
-        (each for each in unknowns if each.role == Role.EXTENT), key=lambda each: each.serial
+        (symbol for symbol in unknowns if symbol.role == Role.EXTENT), key=lambda symbol: symbol.serial
     ):
         if unknown.whole and (field := field_of(unknown)):
             tensors.setdefault(unknown.whole[0], {})[field] = unknown
     for fields in tensors.values():
-        yield from (each for each in _between(path, fields) if isinstance(each, Term))
+        yield from (fact for fact in _between(path, fields) if isinstance(fact, Term))
 
 
 def _between(path: PathCondition, fields: dict[str, Symbol]) -> Iterator[Integer]:

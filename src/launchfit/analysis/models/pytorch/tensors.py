@@ -19,7 +19,7 @@ from launchfit.analysis.symbolic.objects import Epoch, MemoryObject
 from launchfit.analysis.symbolic.terms import Integer, Role, Symbol, Term, Value
 
 AXES = range(-4, 8)
-"""Those that have fields. One that counts from the end has its own, since the rank may not be known."""
+"""The axes that have fields. A negative axis has its own, since the rank may not be known."""
 WORD = 8
 EXTENTS = (0, 2**63 - 1)
 
@@ -48,7 +48,7 @@ class Record:
     def __init__(self, target: MemoryObject) -> None:
         self._target, self.name = target, ""
         self.may_be_any = target.is_wild
-        """Whether it may be any tensor that unread code can reach."""
+        """True if it may be any tensor that unread code can reach."""
         self.links = 0
         self._unknowns: list[tuple[Symbol, str]] = []
         # No kernel and no store to other memory changes a tensor's shape.
@@ -89,7 +89,7 @@ def record_of(target: MemoryObject) -> Record:
 
 
 def field_of(symbol: Symbol) -> str | None:
-    """Says which of a tensor's unknowns it is, given that it is one."""
+    """Returns the name of the field that a tensor's unknown stands for."""
     at = (symbol.whole[1] - ENDLESS - _FIRST_FIELD) // WORD if symbol.whole else -1
     return list(OFFSETS)[at] if 0 <= at < len(OFFSETS) else None
 
@@ -104,7 +104,10 @@ def product(factors: Sequence[Integer]) -> Integer:
 
 
 def shape_of(sizes: Sequence[Integer]) -> dict[str, Value]:
-    """No program can read a size beyond the rank. It is 1, so that equal shapes are equal in every field."""
+    """Returns the fields of a shape.
+
+    A size beyond the rank, which no program can read, is 1, so that equal shapes are equal in every field.
+    """
     rank = len(sizes)
     every = {f"size({axis})": sizes[axis] if -rank <= axis < rank else 1 for axis in AXES}
     return {"dim()": rank, "numel()": product(sizes), **every}
@@ -124,7 +127,10 @@ class Tensors:
                 yield target
 
     def handle(self, call: Call, address: Value) -> Value:
-        """Returns the handle in the `Tensor` at an address. The first name that it is met under stays."""
+        """Returns the handle in the `Tensor` at an address.
+
+        A tensor keeps the first name that it is given.
+        """
         handle = self._machine.memory.load(call.state, address, WORD)
         self.name(handle, self._machine.namer.member_at(address))
         return handle
@@ -153,7 +159,10 @@ class Tensors:
         return content | {OFFSETS[field]: (WORD, value) for field, value in known.items()}
 
     def may_be_one(self, call: Call, first: Value, second: Value) -> None:
-        """`contiguous` and its kin may return their argument. What reshapes either then reshapes both."""
+        """Links two tensors that may be the same, so that reshaping either reshapes both.
+
+        `contiguous` and similar operators may return their argument.
+        """
         memory = self._machine.memory
         for holder, other in ((first, second), (second, first)):
             for target in self.objects_of(holder):
@@ -172,9 +181,9 @@ class Tensors:
         affected = list(own)
         for target in affected:
             links = (value for at, (_, value) in state.cells(target).items() if at > _FIRST_LINK)
-            others = [each for value in links for each in pointees(value)]
+            others = [linked for value in links for linked in pointees(value)]
             others += self._loose if target.is_exposed else ()
-            affected += (each for each in dict.fromkeys(others) if each not in affected)
+            affected += (other for other in dict.fromkeys(others) if other not in affected)
         for target in affected:
             # From here on its sizes are the program's doing, and no longer a witness's to choose.
             target.is_touched = True
