@@ -1,4 +1,4 @@
-"""How a file refuses an input, so that a new check can be written in the same way."""
+"""Finds how a file checks its inputs, so that a new check can be written in the same way."""
 
 import json
 import re
@@ -11,7 +11,7 @@ PYTORCHS = {
     "c10/util/Exception.h": "TORCH_CHECK({holds});",
     "torch/headeronly/util/Exception.h": "STD_TORCH_CHECK({holds});",
 }
-"""Each stands beside the header that defines it."""
+"""Maps each of PyTorch's headers to the form of the check that it defines."""
 ASSERT = "assert({holds});"
 
 _PLAIN = "if ({fails}) abort();"
@@ -27,14 +27,14 @@ _IS_WIDE = re.compile(r"(size|stride|numel)\([^()]*\)$")
 
 
 def idioms(file: SourceFile) -> list[str]:
-    """Returns the forms of its checks, the commonest first. An `assert` comes last."""
+    """Returns the forms of a file's checks: PyTorch's first, then the commonest, and `assert` last."""
     forms = Counter(_forms(file))
     return sorted(forms, key=lambda form: (form == ASSERT, "TORCH" not in form, -forms[form]))
 
 
 def _forms(file: SourceFile) -> Iterator[str]:
     for call in _MACRO.finditer(file.plain):
-        arguments = [file.words(each) for each in file.list_after(call.end())[0]]
+        arguments = [file.words(item) for item in file.list_after(call.end())[0]]
         if _NOT_FOR_INPUTS.search(call[1]) or not arguments:
             continue
         if call[1].endswith("TORCH_CHECK"):
@@ -44,7 +44,7 @@ def _forms(file: SourceFile) -> Iterator[str]:
                 yield f"{call[1]}({{holds}});"
             elif len(arguments) == 2 and arguments[1].startswith('"'):
                 yield f"{call[1]}({{holds}}, {{message}});"
-    yield from (f"if ({{fails}}) throw {each[1]}({{message}});" for each in _THROW.finditer(file.plain))
+    yield from (f"if ({{fails}}) throw {throw[1]}({{message}});" for throw in _THROW.finditer(file.plain))
 
 
 def guard(idiom: str | None, name: str, most: int | None, least: int | None = None) -> str:

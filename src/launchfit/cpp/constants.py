@@ -25,7 +25,7 @@ def template_arguments(kernel: str) -> list[str]:
 
 
 def value_of(expanded: str, arguments: Sequence[str]) -> int | None:
-    """`arguments` stand for `$0`, `$1` and so on."""
+    """Evaluates an expression in which `arguments` stand for `$0`, `$1` and so on, or returns None."""
     try:
         text = re.sub(r"\$(\d+)", lambda found: f"({arguments[int(found[1])]})", expanded)
         return _value(ast.parse(_SUFFIX.sub(r"\1", text).strip(), mode="eval").body)

@@ -8,7 +8,7 @@ from launchfit.cpp.outline import Outline, TopLevel, undecorated
 from launchfit.cpp.records import Declaration, Spelling, Written
 
 HIP_MARK = "launchfit_bounds"
-"""What HIP's `__launch_bounds__` is made to expand to, to tell it from the attributes that it uses."""
+"""The word that HIP's `__launch_bounds__` is made to expand to, to tell it from the attributes it uses."""
 
 _BOUND = re.compile(
     rf"\b(?:__)?({HIP_MARK}|launch_bounds|amdgpu_flat_work_group_size|amdgpu_waves_per_eu)(?:__)?\s*({PARENTHESES})"
@@ -50,7 +50,7 @@ def _declaration(outline: Outline, piece: TopLevel, name: re.Match[str], hip: bo
         expanded = tuple(_expanded(argument, outline, numbered) for argument in arguments)
         written.append(Written(spellings.get(found[1], found[1]), arguments, expanded))  # type: ignore[arg-type]
     specialised = "".join(head[name.end(2) : name.start(3)].split())
-    types = [parameter_type(each, numbered) for each in split_arguments(head[name.start(3) + 1 :])]
+    types = [parameter_type(parameter, numbered) for parameter in split_arguments(head[name.start(3) + 1 :])]
     named_at = outline.place(piece.start + name.start(2))
     place = outline.place(piece.start + head.find("((global))")) if piece.shape.is_kernel else named_at
     first = outline.place(
@@ -87,7 +87,9 @@ def _expanded(expression: str, outline: Outline, numbered: dict[str, str], depth
         if found[0] in numbered:
             return numbered[found[0]]
         constants = (_CONSTANT.match(piece.text) for piece in outline.declaring.get(found[1], ()))
-        values = [each[2] or each[3] or "" for each in constants if each and each[1] == found[1]]
+        values = [
+            constant[2] or constant[3] or "" for constant in constants if constant and constant[1] == found[1]
+        ]
         if len(values) != 1 or depth == _DEEPEST_CONSTANT:
             return found[0]
         value = _expanded(values[0].strip(), outline, {}, depth + 1)

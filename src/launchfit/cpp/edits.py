@@ -8,7 +8,7 @@ from launchfit.cpp.source import SourceFile, encoded
 
 
 class Splice(NamedTuple):
-    """`text` takes the place of a span. Its line ends are `\\n`, and become the file's own."""
+    """The replacement of a span with `text`, whose line ends are `\\n` and become the file's own."""
 
     document: SourceFile
     start: int
@@ -21,15 +21,16 @@ class Splice(NamedTuple):
     def clashes_with(self, other: "Splice") -> bool:
         if self.document is not other.document or self == other:
             return False
-        if all(each.start == each.end and each.text.endswith(";\n") for each in (self, other)):
-            return False  # whole statements can stand one after the other
+        if all(splice.start == splice.end and splice.text.endswith(";\n") for splice in (self, other)):
+            # Whole statements can stand one after the other.
+            return False
         return self.start == other.start or (self.start < other.end and other.start < self.end)
 
 
 def applied(splices: Iterable[Splice]) -> dict[SourceFile, bytes]:
-    """The new content of each file that changes. Equal splices count once."""
+    """Returns the new content of each file that changes. Equal splices count once."""
     texts: dict[SourceFile, str] = {}
-    for each in sorted(set(splices), key=lambda each: (each.document.path, -each.start, each.text)):
-        text = texts.get(each.document, each.document.text)
-        texts[each.document] = text[: each.start] + each.written() + text[each.end :]
+    for splice in sorted(set(splices), key=lambda edit: (edit.document.path, -edit.start, edit.text)):
+        text = texts.get(splice.document, splice.document.text)
+        texts[splice.document] = text[: splice.start] + splice.written() + text[splice.end :]
     return {document: encoded(text) for document, text in texts.items() if text != document.text}

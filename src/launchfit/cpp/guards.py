@@ -57,7 +57,11 @@ class Guards:
         self.over_bound = cache(self._over_bound)
 
     def deciding(self, place: Place, last_line: int = 0) -> list[Guard]:
-        """Those around and among these lines, innermost first, then those behind the macros that they use."""
+        """Returns the guards that decide these lines.
+
+        Those around and among the lines come first, innermost first, and then those behind the macros that
+        the lines use.
+        """
         if not (file := self._files.get(place.file)):
             return []
         last_line = max(last_line, place.line)
@@ -74,7 +78,7 @@ class Guards:
         return list(dict.fromkeys(found))
 
     def _over_bound(self, file_name: str, kernel: str, line: int) -> Guard | None:
-        """The guard over a `__launch_bounds__` on any declaration of the kernel, in use or not."""
+        """Returns the guard over a `__launch_bounds__` on any declaration of the kernel, in use or not."""
         if not (file := self._files.get(file_name)):
             return None
         heads = [(at, text) for at, text in _heads(file, kernel) if "__global__" in text or at <= line]
@@ -89,8 +93,8 @@ class Guards:
         for first, text in (*own, *twins):
             for offset, row in enumerate(text.split("\n")):
                 place = Place(file_name, first + offset)
-                bounded = [each.place for each in self._behind(row) if _BOUNDS in each.body]
-                emptied = [each.place for each in self._definitions.get(_BOUNDS, ())]
+                bounded = [definition.place for definition in self._behind(row) if _BOUNDS in definition.body]
+                emptied = [definition.place for definition in self._definitions.get(_BOUNDS, ())]
                 for where in [place, *bounded, *emptied] if bounded or _BOUNDS in row else []:
                     # A guard around the kernel's own `__global__` takes the kernel away, not just its bound.
                     kernel_line = line if (first, text) in own and where == place else 0
@@ -99,22 +103,22 @@ class Guards:
         return None
 
     def exact_matches(self) -> set[str]:
-        """The targets that some guard singles out, for more than to pick a number."""
+        """Returns the targets that some guard singles out, for more than to pick a number."""
         return {name for file in self._files.values() for name in _exact_matches_in(file)}
 
     def macros_behind(self, text: str) -> frozenset[str]:
         """Returns the names that a text uses, directly or through their definitions."""
-        return words(text).union(*(words(each.body) for each in self._behind(text)))
+        return words(text).union(*(words(definition.body) for definition in self._behind(text)))
 
     def _chains_around(self, file: SourceFile, first: int, last: int) -> list[_Chain]:
-        near = (each for each in _chains_in(file) if each.first_line <= last and first <= each.last_line)
+        near = (chain for chain in _chains_in(file) if chain.first_line <= last and first <= chain.last_line)
         return [chain for chain in near if any(self.tests_gpu(test) for _, test in chain.tests)]
 
     def _around(self, place: Place, last_line: int = 0, unless_with: int = 0) -> Iterator[Guard]:
         for chain in self._chains_around(self._files[place.file], place.line, max(place.line, last_line)):
             if not chain.first_line < unless_with < chain.last_line:
                 tests = [(line, test) for line, test in chain.tests if self.tests_gpu(test)]
-                line, test = max((each for each in tests if each[0] <= place.line), default=tests[0])
+                line, test = max((entry for entry in tests if entry[0] <= place.line), default=tests[0])
                 yield self._guard(Place(place.file, line), test)
 
     def _target_tests(self, file: SourceFile, first: int, last: int) -> Iterator[Guard]:
@@ -126,20 +130,24 @@ class Guards:
                 yield self._guard(Place(file.path, line), " ".join(found[0].split()) + ", ...)")
 
     def _guard(self, place: Place, text: str) -> Guard:
-        bodies = [each.body for each in self._behind(text)]
-        gates = [test for each in self._behind(text) for test in self._gates(each)[:1]]
-        exact = any(_EXACT.search(each) for each in (text, *bodies, *gates))
+        bodies = [definition.body for definition in self._behind(text)]
+        gates = [test for definition in self._behind(text) for test in self._gates(definition)[:1]]
+        exact = any(_EXACT.search(part) for part in (text, *bodies, *gates))
         readable = encoded(text).decode(errors="replace")
         return Guard(place, readable, exact, any(_AMD.fullmatch(word) for word in words(text)))
 
     def _behind(self, text: str) -> list[_Definition]:
-        """Every definition of the macros and constants that a text uses, directly or not."""
+        """Returns every definition of the macros and constants that a text uses, directly or not."""
 
         def used_by(name: str) -> list[str]:
-            return [word for each in self._definitions.get(name, ()) for word in sorted(words(each.body))]
+            return [
+                word
+                for definition in self._definitions.get(name, ())
+                for word in sorted(words(definition.body))
+            ]
 
         names = reachable(sorted(words(text)), used_by)
-        return [each for name in names for each in self._definitions.get(name, ())]
+        return [definition for name in names for definition in self._definitions.get(name, ())]
 
     def _gates(self, definition: _Definition) -> list[str]:
         line = definition.place.line
@@ -149,14 +157,17 @@ class Guards:
         ]
 
     def tests_gpu(self, text: str) -> bool:
-        """Whether a text depends on a vendor's macros, directly or not."""
+        """Says whether a text depends on a vendor's macros, directly or not."""
         return any(map(self._name_tests_gpu, sorted(words(text))))
 
     def _name_tests_gpu(self, name: str) -> bool:
         if name not in self._depends:
-            self._depends[name] = False  # what a definition that leads back to itself sees
+            # A definition that leads back to itself sees this value.
+            self._depends[name] = False
             texts = [
-                text for each in self._definitions.get(name, ()) for text in (each.body, *self._gates(each))
+                text
+                for definition in self._definitions.get(name, ())
+                for text in (definition.body, *self._gates(definition))
             ]
             is_vendors = _AMD.fullmatch(name) or _NVIDIA.fullmatch(name)
             self._depends[name] = bool(is_vendors) or self.tests_gpu(" ".join(texts))
@@ -164,7 +175,7 @@ class Guards:
 
 
 def minds_the_gpu(file: SourceFile) -> bool:
-    """Whether it names an architecture or a vendor at all."""
+    """Says whether it names an architecture or a vendor at all."""
     return bool(_NVIDIA.search(file.code) or _AMD.search(file.code))
 
 
@@ -192,8 +203,8 @@ def _chains_in(file: SourceFile) -> list[_Chain]:
 
 @lru_cache(maxsize=4096)
 def _definitions_in(file: SourceFile) -> list[tuple[str, _Definition]]:
-    """Macros, and the constants outside functions, which are not indented."""
-    found = [(name, each.line, each.body) for name, macros in file.macros.items() for each in macros]
+    """Returns a file's macros, and its constants outside functions, which are taken to be unindented."""
+    found = [(name, macro.line, macro.body) for name, macros in file.macros.items() for macro in macros]
     for constant in _CONSTANT.finditer(file.code):
         if not file.indent(constant.start()):
             found.append((constant[1], file.line_at(constant.start()), Extent(*constant.span(2))))
@@ -201,7 +212,7 @@ def _definitions_in(file: SourceFile) -> list[tuple[str, _Definition]]:
 
 
 def _heads(file: SourceFile, kernel: str) -> Iterator[tuple[int, str]]:
-    """The first line and the text of whatever leads up to each `kernel(`."""
+    """Returns the first line and the text of whatever leads up to each `kernel(`."""
     for found in re.finditer(rf"\b{re.escape(kernel)}\s*\(", file.plain):
         text = file.plain[file.after_last_statement(found.start()) : found.end()].lstrip()
         yield file.line_at(found.end() - len(text)), text

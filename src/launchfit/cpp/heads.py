@@ -35,7 +35,7 @@ class BoundSpot(NamedTuple):
         return self.document.words(self.arguments[index]) if index < len(self.arguments) else None
 
     def text(self, changed: Sequence[str | None] = ()) -> str:
-        """As written, but for the arguments that are given."""
+        """Returns the bound as written, with each argument that is given in `changed` replaced."""
         text, end = "", self.span.end
         for span, new in reversed(list(zip(self.arguments, changed, strict=False))):
             if new is not None:
@@ -54,11 +54,14 @@ class Head:
     name: int
     """The offset of the name, with its scope."""
     parameters: int
-    """The offset after the bracket that opens them."""
+    """The offset after the bracket that opens the parameters."""
     spots: tuple[BoundSpot, ...]
 
     def with_bound(self, bound: str) -> Splice:
-        """After `void`, or on a line of its own where that would move lines that are aligned."""
+        """Returns the edit that adds a bound.
+
+        It goes after `void`, or on a line of its own where that would move lines that are aligned.
+        """
         document = self.document
         _, end = document.list_after(self.parameters)
         keyword = self.keyword()
@@ -73,11 +76,11 @@ class Head:
         return Splice(document, before, before, f" {bound}")
 
     def with_lines(self, lines: Sequence[str]) -> Splice:
-        """Just above `__global__`."""
+        """Returns the edit that adds lines just above `__global__`."""
         document, keyword = self.document, self.keyword()
         line = document.line_around(keyword)
         if _SPECIFIERS.fullmatch(document.code, line.start, keyword):
-            return Splice(document, line.start, line.start, "".join(f"{each}\n" for each in lines))
+            return Splice(document, line.start, line.start, "".join(f"{text}\n" for text in lines))
         return on_own_lines(document, Extent(keyword, keyword), lines)
 
     def keyword(self) -> int:
@@ -109,7 +112,7 @@ def find_head(declaration: Declaration, documents: SourceFiles, scope: Scope) ->
             heads.append((defines != declaration.is_definition, head))
     if not heads:
         raise _not_written_out(document, declaration, scope)
-    return min(heads, key=lambda each: each[0])[1]
+    return min(heads, key=lambda ranked: ranked[0])[1]
 
 
 def spots_in(document: SourceFile, code: str, within: Extent, scope: Scope) -> Iterator[BoundSpot]:
@@ -117,13 +120,13 @@ def spots_in(document: SourceFile, code: str, within: Extent, scope: Scope) -> I
     while found := _WORD.search(code, at, within.end):
         at, name = found.end(), found[1]
         if scope.sets_bound(name):
-            is_call = name in BOUND_WORDS or any(each.parameters is not None for each in scope.macros(name))
+            is_call = name in BOUND_WORDS or any(macro.parameters is not None for macro in scope.macros(name))
             arguments, at = document.list_after(at) if found[2] and is_call else ((), found.end(1))
             yield BoundSpot(document, name, Extent(found.start(), at), arguments)
 
 
 def inner_spots(spot: BoundSpot, scope: Scope) -> list[BoundSpot]:
-    """Those in the definitions of its macro."""
+    """Returns the bounds in the definitions of the macro that this one uses."""
     return [
         inner
         for macro in scope.macros(spot.name)
@@ -133,8 +136,8 @@ def inner_spots(spot: BoundSpot, scope: Scope) -> list[BoundSpot]:
 
 
 def only_a_bound(name: str, scope: Scope, depth: int = 0) -> bool:
-    """Whether a macro gives nothing else, so that a bound may take its place."""
-    uses = [_ONE_USE.fullmatch(each.document.words(each.body)) for each in scope.macros(name)]
+    """Says whether a macro expands to a bound and nothing else, so that a bound may take its place."""
+    uses = [_ONE_USE.fullmatch(macro.document.words(macro.body)) for macro in scope.macros(name)]
     return name in BOUND_WORDS or (
         depth < _DEEPEST
         and bool(uses)
@@ -143,7 +146,7 @@ def only_a_bound(name: str, scope: Scope, depth: int = 0) -> bool:
 
 
 def chosen_by(spot: BoundSpot, arms: Sequence[Arm], otherwise: str, scope: Scope) -> Splice:
-    """The bound in an `#if` that gives some targets another."""
+    """Returns the edit that replaces a bound with an `#if` that gives some targets another."""
     if not only_a_bound(spot.name, scope):
         where = spot.document.where(spot.span.start)
         raise Unmendable(f"the macro {spot.name} at {where} gives more than the bound")
@@ -154,7 +157,7 @@ def chosen_by(spot: BoundSpot, arms: Sequence[Arm], otherwise: str, scope: Scope
 def guarded(arms: Sequence[Arm]) -> list[str]:
     lines: list[str] = []
     for at, (condition, bound) in enumerate(arms):
-        # Broken only after `||`.
+        # The condition is wrapped only after `||`.
         tests = f"{'#elif' if at else '#if'} {condition}".replace(" ", "\0").replace("||\0", "|| ")
         wrapped = textwrap.wrap(tests, _WIDTH, subsequent_indent="    ", break_long_words=False)
         lines += filter(None, [" \\\n".join(wrapped).replace("\0", " "), bound])
@@ -162,7 +165,7 @@ def guarded(arms: Sequence[Arm]) -> list[str]:
 
 
 def on_own_lines(document: SourceFile, span: Extent, lines: Sequence[str]) -> Splice:
-    """Directives must start a line and end it."""
+    """Returns the edit that replaces a span with whole lines, as directives must be."""
     text = document.text
     first, last = document.line_around(span.start), document.line_around(span.end)
     before, after = text[first.start : span.start].rstrip(" \t"), text[span.end : last.end].lstrip(" \t")

@@ -11,7 +11,7 @@ _CALL = re.compile(r"(?:::)?\b(?!(?:if|for|while|switch|return)\b)[A-Za-z_][\w:]
 
 
 def launch_place(file: SourceFile, line: int, kernel: str) -> Place:
-    """Of the kernel's `<<<`, else of any, else of the call or macro that launches it."""
+    """Returns the place of the kernel's `<<<`, else of any `<<<`, else of the launching call or macro."""
     start = file.line(line).start
     if start == len(file.code):
         return Place(file.path, line)

@@ -1,4 +1,4 @@
-"""A launch as written: its kernel, its sizes, and the statement that it is."""
+"""Reads a launch as it is written: its kernel, its sizes, and the statement that holds it."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from launchfit.cpp.scope import FIRST_NAME, Scope, operand, substituted
 from launchfit.cpp.source import SourceFile, SourceFiles, Unmendable
 from launchfit.place import Place
 
-# The places of the block and the shared memory among a call's arguments. The kernel comes first.
+# These are the positions of the block and the shared memory in a call. The kernel comes first.
 _CALLS = {
     "hipLaunchKernelGGL": (2, 3),
     "cudaLaunchKernel": (2, 4),
@@ -43,7 +43,7 @@ class WrittenLaunch(NamedTuple):
 
 
 def find_launch(place: Place, name: str, documents: SourceFiles, scope: Scope) -> WrittenLaunch:
-    """Of the kernel with this name. What a function or a pointer hides stays None."""
+    """Returns the launch of the named kernel at a place. What a function or a pointer hides stays None."""
     document = documents[place.file]
     line = document.line(place.line)
     at = min(line.start + max(place.column - 1, len(document.indent(line.start))), line.end)
@@ -52,12 +52,14 @@ def find_launch(place: Place, name: str, documents: SourceFiles, scope: Scope) -
         max(start, document.line(max(place.line - _MOST_LINES, 1)).start), _statement_end(document, at)
     )
     found = list(_launches_in(document, document.plain, within, scope, set()))
-    named = [each for each in found if name.rpartition("::")[2] in re.findall(r"\w+", each.kernel or "")]
+    named = [
+        launch for launch in found if name.rpartition("::")[2] in re.findall(r"\w+", launch.kernel or "")
+    ]
     return (named or found or [WrittenLaunch(document, at)])[0]
 
 
 def threads_expressions(launch: WrittenLaunch) -> list[str]:
-    """The block's size in the launch's own words, with ever more local variables filled in."""
+    """Returns the block's size as the launch writes it, and then with ever more local variables filled in."""
     expression, found = launch.block, []
     for _ in range(_DEEPEST):
         if expression is None:
@@ -92,7 +94,7 @@ def names_in_scope(launch: WrittenLaunch) -> set[str]:
 
 def _text_before(launch: WrittenLaunch) -> str:
     document = launch.document
-    bodies = (each.start for each in document.function_bodies if each.start <= launch.at < each.end)
+    bodies = (body.start for body in document.function_bodies if body.start <= launch.at < body.end)
     start = document.after_last_statement(max(next(bodies, launch.at) - 1, 0))
     return document.plain[start : _statement_end(document, launch.at)]
 
@@ -102,7 +104,10 @@ def is_local(launch: WrittenLaunch, name: str) -> bool:
 
 
 def before_launch(launch: WrittenLaunch, lines: list[str]) -> list[Splice]:
-    """Statements before the launch's own, in braces with it where it is the whole body of an `if` or loop."""
+    """Returns the edits that put statements before a launch.
+
+    They add braces where the launch is the whole body of an `if` or a loop.
+    """
     document, plain = launch.document, launch.document.plain
     start, bare = _statement_start(document, launch.at)
     end = _statement_end(document, launch.at)
@@ -112,10 +117,13 @@ def before_launch(launch: WrittenLaunch, lines: list[str]) -> list[Splice]:
         raise Unmendable(f"the launch at {document.where(launch.at)} is part of a condition")
     indent, line = document.indent(start), document.line_around(start)
     alone = not plain[line.start : start].strip()
-    if not alone and any(each.startswith("#") for each in lines):
+    if not alone and any(added_line.startswith("#") for added_line in lines):
         raise Unmendable(f"the launch at {document.where(launch.at)} does not start its line")
     if alone:
-        text = "".join(f"{each}\n" if each.startswith("#") else f"{indent}{each}\n" for each in lines)
+        text = "".join(
+            f"{added_line}\n" if added_line.startswith("#") else f"{indent}{added_line}\n"
+            for added_line in lines
+        )
         added = Splice(document, line.start, line.start, text)
     else:
         added = Splice(document, start, start, ("{ " if bare else "") + " ".join(lines) + " ")
@@ -139,18 +147,21 @@ def before_launch(launch: WrittenLaunch, lines: list[str]) -> list[Splice]:
 def _launches_in(
     document: SourceFile, code: str, within: Extent, scope: Scope, without_launch: set[str]
 ) -> Iterator[WrittenLaunch]:
-    """`without_launch` gathers the macros that hold no launch."""
+    """Yields the launches in a span, and in its macros.
+
+    `without_launch` gathers the macros that hold none.
+    """
     for found in _OPENER.finditer(code, *within):
         name = found[1]
         is_call = name is None or name in _CALLS
         macros = (
             []
             if is_call or name in without_launch
-            else [each for each in scope.macros(name) if each.parameters]
+            else [definition for definition in scope.macros(name) if definition.parameters]
         )
         if not (is_call or macros):
             continue
-        arguments = [document.words(each) for each in document.list_after(found.end())[0]]
+        arguments = [document.words(item) for item in document.list_after(found.end())[0]]
         if name is None:
             kernel = _KERNEL.search(code, max(within.start, found.start() - _REACH), found.start())
             spelt = document.words(Extent(*kernel.span(1))) if kernel else None
@@ -172,16 +183,16 @@ def _launches_in(
 
 
 def _bare(text: str) -> str:
-    """Without a cast, `&`, `HIP_KERNEL_NAME` or brackets around it."""
+    """Returns an argument without a cast, `&`, `HIP_KERNEL_NAME` or brackets around it."""
     text = re.sub(r"^\(\s*(?:const\s+)?void\s*\*\s*\)\s*&?|^&|^HIP_KERNEL_NAME", "", text).strip()
     return text[1:-1].strip() if re.fullmatch(PARENTHESES, text) else text
 
 
 def _local(launch: WrittenLaunch, name: str) -> str | None:
-    """The initial value of the nearest variable of this name in a block that holds the launch."""
+    """Returns the initial value of the nearest variable of this name in a block that holds the launch."""
     plain = launch.document.plain
     declared = re.compile(rf"\b(?:int|unsigned|auto|dim3|long|short|\w+_t|const)\s+{name}\s*([=({{])")
-    bodies = (each.start for each in launch.document.function_bodies if each.start <= launch.at < each.end)
+    bodies = (body.start for body in launch.document.function_bodies if body.start <= launch.at < body.end)
     for found in reversed(list(declared.finditer(plain, next(bodies, launch.at), launch.at))):
         if "}" not in blanked(BRACES, plain[found.end() - 1 : launch.at]):
             if found[1] == "=":
@@ -192,7 +203,7 @@ def _local(launch: WrittenLaunch, name: str) -> str | None:
 
 
 def _statement_start(document: SourceFile, at: int) -> tuple[int, bool]:
-    """And whether the statement is the whole body of an `if` or a loop."""
+    """Returns where a statement starts, and whether it is the whole body of an `if` or a loop."""
     plain, start, depth = document.plain, at, 0
     while start and (depth > 0 or plain[start - 1] not in ";{}"):
         start -= 1

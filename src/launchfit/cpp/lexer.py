@@ -18,7 +18,7 @@ _STRING = r'"(?:[^"\\\n]++|\\\r?(?s:.))*+"'
 _CHARACTER = r"'(?:\\.[^'\n]{0,8}|[^'\\\n])'"
 RAW_STRING = r'"(?<=R")(?P<tag>[^()\\\s"]{0,16})\((?s:.*?)\)(?P=tag)"'
 LITERAL = rf"""{_STRING}|{_CHARACTER}|['"]"""
-"""Or a lone quote, as in `1'000`."""
+"""A pattern for a string, a character, or a lone quote as in `1'000`."""
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:.*\\\r?\n)*.*)", re.MULTILINE)
 _NOT_CODE = re.compile(
     rf"\A{BOM}|//(?:\\\r?\n|[^\r\n])*|/\*(?s:.*?)(?:\*/|\Z)"
@@ -37,7 +37,7 @@ class Extent(NamedTuple):
 
 
 def balanced(opener: str, closer: str) -> str:
-    """A pattern for one group. Letting the regex engine skip bodies is what makes reading quick."""
+    """Returns a pattern for one bracketed group. Letting the regex engine skip bodies makes reading quick."""
     pattern = "(?!)"
     for _ in range(_DEEPEST):
         pattern = rf"""\{opener}(?:[^{opener}{closer}"']++|{LITERAL}|{pattern})*+\{closer}"""
@@ -61,7 +61,7 @@ def without_comments(text: str) -> str:
 
 
 def only_code(text: str) -> str:
-    """With spaces for its comments, and for what its literals hold."""
+    """Returns the text with spaces in place of its comments and of what its literals hold."""
     return _NOT_CODE.sub(
         lambda found: f'"{_spaces(found[0][1:-1])}"' if found["string"] else _spaces(found[0]), text
     )
@@ -73,7 +73,7 @@ def words(text: str) -> frozenset[str]:
 
 
 def list_items(text: str, closer: str = ")") -> tuple[list[Extent], int | None]:
-    """The items of a list that opens just before `text`, and the offset after it, unless it never closes.
+    """Returns the items of a list that opens just before `text`, and the offset after it, if it closes.
 
     Where the closer is `>`, each `<` is a bracket. Elsewhere only those that look like a template's are.
     """
@@ -99,10 +99,13 @@ def list_items(text: str, closer: str = ")") -> tuple[list[Extent], int | None]:
 
 
 def split_arguments(text: str, closer: str = ">") -> list[str]:
-    """Each on one line. The default suits types, in brackets of any kind; `)` suits expressions."""
+    """Returns a list's items, each on one line.
+
+    The default closer suits types, in brackets of any kind, and `)` suits expressions.
+    """
     return [" ".join(text[start:end].split()) for start, end in list_items(text, closer)[0]]
 
 
 def _spaces(text: str) -> str:
-    """But for its line ends."""
+    """Returns the text with a space for each character but its line ends."""
     return re.sub(r"[^\r\n]", " ", text)

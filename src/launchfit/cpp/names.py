@@ -15,7 +15,7 @@ _NAMED_OPERATOR = re.compile(r"operator(\(\)|<=>|<<=?|>>=?|->|[<>]=?)")
 
 @lru_cache(maxsize=4096)
 def demangle(symbol: str) -> str:
-    """`blur<float>(float*, int)`: no return type, and none of nvcc's per-file decorations."""
+    """Returns a name such as `blur<float>(float*, int)`, without `void` or nvcc's per-file decorations."""
     if prefix := _STATIC_PREFIX.match(symbol):
         symbol = symbol[prefix.end() + int(prefix[1]) + 1 :]
     if not symbol.startswith("_Z"):
@@ -28,17 +28,20 @@ def demangle(symbol: str) -> str:
 
 
 def is_of_tuned_library(symbol: str) -> bool:
-    """These pick a launch's sizes for the GPU at hand, by tables that take minutes to follow."""
+    """Says whether a symbol belongs to CUB, Thrust, rocPRIM or hipCUB.
+
+    These pick a launch's sizes for the GPU at hand, by tables that take minutes to follow.
+    """
     return bool(_TUNED_LIBRARY.match(symbol))
 
 
 def short_name(name: str) -> str:
-    """A demangled name without its parameter list."""
+    """Returns a demangled name without its parameter list."""
     return _without_last_group(name, "(", ")")
 
 
 def parameter_types(name: str) -> list[str]:
-    """Returns those of a demangled name."""
+    """Returns the parameter types of a demangled name."""
     types, depth = [""], 0
     for character in name[len(short_name(name)) + 1 : -1]:
         depth += (character in "<({[") - (character in ">)}]")
@@ -46,21 +49,21 @@ def parameter_types(name: str) -> list[str]:
             types.append("")
         else:
             types[-1] += character
-    return [each.strip() for each in types if each]
+    return [kind.strip() for kind in types if kind]
 
 
 def template_name(name: str) -> str:
-    """A demangled name without its parameters and template arguments: what instantiations share."""
+    """Returns a demangled name without its parameters and template arguments, as instantiations share it."""
     return _without_last_group(short_name(name), "<", ">")
 
 
 def bare_name(name: str) -> str:
-    """The identifier that the source declares."""
+    """Returns the identifier that the source declares."""
     return template_name(name).rpartition("::")[2]
 
 
 def matches(pattern: str, name: str) -> bool:
-    """Whether a glob fits a demangled name, with or without its scope, arguments and parameters."""
+    """Says whether a glob fits a demangled name, with or without its scope, arguments and parameters."""
     pattern = pattern.replace(" ", "")
     for form in (name, short_name(name), template_name(name)):
         text = form.replace(_ANONYMOUS + "::", "").replace(" ", "")

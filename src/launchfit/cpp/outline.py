@@ -14,7 +14,8 @@ from launchfit.cpp.lexer import BRACES, KEYWORDS, LITERAL, PARENTHESES, RAW_STRI
 from launchfit.place import Place, normal_path
 
 _STRING = re.compile(LITERAL)
-_LEAST_REMEMBERED, _MOST_REMEMBERED = 2000, 24 << 20  # characters
+# These limits on the cache are in characters.
+_LEAST_REMEMBERED, _MOST_REMEMBERED = 2000, 24 << 20
 # A pattern that starts with a literal is found several times as fast as one that starts with `^`.
 _MARKER = re.compile(r'# (?<![^\n]# )(\d+) "([^\n]*)"[ \d\r]*\n')
 _MARKED_FILE = re.compile(rb'# (?<![^\n]# )\d+ "(.*)"')
@@ -36,14 +37,14 @@ _RECORD = re.compile(r"\b(?:struct|class|union)\s+(?:\w+\s*::\s*)*(\w+)")
 
 
 class Shape(NamedTuple):
-    """What a declaration's text alone says."""
+    """The facts that a declaration's text alone gives."""
 
     names: frozenset[str]
-    """No fewer than it declares. Empty where that is not clear, so that it always counts as used."""
+    """A superset of the names that it declares. It is empty if they are unclear, and then counts as used."""
     has_parameters: bool
     is_kernel: bool
     on_device: bool
-    """Whether it is a function that device code can call."""
+    """True if it is a function that device code can call."""
     device_only: bool
 
 
@@ -59,7 +60,10 @@ class TopLevel(NamedTuple):
 
     @property
     def head(self) -> str:
-        """With its strings blanked, since they may hold source for a run-time compiler."""
+        """The text before its body or `;`.
+
+        Strings are blanked, as they may be source for a run-time compiler.
+        """
         return without_strings(self.text[: self.head_length])
 
 
@@ -69,7 +73,7 @@ def without_strings(text: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def undecorated(head: str) -> str:
-    """A head without its pragmas, attributes and template arguments, at the same offsets."""
+    """Returns a head without its pragmas, attributes and template arguments, at the same offsets."""
     head = blanked(_DECORATION, blanked(_PRAGMA, head) if "#" in head else head)
     while "<" in head and (shorter := blanked(_ANGLES, head)) != head:
         head = shorter
@@ -101,7 +105,7 @@ def _shape(head: str) -> Shape:
 
 
 def _scope_name(opened: re.Match[str]) -> str:
-    """Empty for `extern "C"`."""
+    """Returns the name of a namespace, or an empty string for `extern "C"`."""
     if opened[1] is None:
         return ""
     return "(anonymous namespace)" if opened[1] in ("", "__attribute__") else opened[1]
@@ -117,11 +121,14 @@ def _file_name(spelt: str, folder: str) -> str:
 
 def files_named(preprocessed: bytes, folder: str) -> list[str]:
     spelt = dict.fromkeys(_MARKED_FILE.findall(preprocessed))
-    return [_file_name(each.decode("latin-1"), folder) for each in spelt if not each.startswith(b"<")]
+    return [_file_name(name.decode("latin-1"), folder) for name in spelt if not name.startswith(b"<")]
 
 
 class Outline:
-    """`folder` is where the preprocessor ran; `system` holds the folders whose headers are not the user's."""
+    """The namespace-level declarations of one preprocessed file.
+
+    `folder` is where the preprocessor ran; `system` holds the folders whose headers are not the user's.
+    """
 
     def __init__(self, preprocessed: bytes, folder: str, system: tuple[str, ...]) -> None:
         text = preprocessed.decode("latin-1")
@@ -159,7 +166,7 @@ class Outline:
     def used_by(
         self, roots: Iterable[TopLevel], follows: Callable[[TopLevel], bool] = bool
     ) -> list[TopLevel]:
-        """The roots, and whatever has a name that they mention, directly or not. In the source's order."""
+        """Returns the roots and the declarations that they name, directly or not, in the source's order."""
         found = {piece.start: piece for piece in roots}
         queue, seen = list(found.values()), set[str]()
         while queue:
@@ -185,12 +192,15 @@ class _Stretch(NamedTuple):
 class _Cut(NamedTuple):
     pieces: list[TopLevel]
     end: int
-    """Of the last declaration that is whole."""
+    """The end of the last declaration that is whole."""
     scopes: tuple[str, ...]
 
 
 class _Cuts:
-    """A file's targets, and a project's files, have most headers in common, so each is cut once."""
+    """A cache of the stretches that have been cut.
+
+    A file's targets, and a project's files, have most headers in common, so each is cut once.
+    """
 
     def __init__(self) -> None:
         self._known: dict[_Stretch, _Cut] = {}
@@ -217,7 +227,9 @@ def _pieces(text: str, starts: list[int], files: list[str], of_system: list[bool
         if end < len(text) and end - at < 2 * (tried - at):
             continue
         inside = range(bisect_right(starts, at) - 1, min(bisect_left(starts, end), len(files)))
-        own = tuple((starts[each] - at, starts[each + 1] - at) for each in inside if not of_system[each])
+        own = tuple(
+            (starts[segment] - at, starts[segment + 1] - at) for segment in inside if not of_system[segment]
+        )
         cut = _cuts.of(_Stretch(text[at:end], scopes, own))
         pieces += [
             tuple.__new__(TopLevel, (written, head, start + at, scope, system, shape))
@@ -229,7 +241,7 @@ def _pieces(text: str, starts: list[int], files: list[str], of_system: list[bool
 
 
 def _ends_of_headers(starts: list[int], files: list[str]) -> list[int]:
-    """Where a long run of one file's text ends. That depends on the run alone, so texts agree on it."""
+    """Returns the end of each long run of one file's text. That depends on the run alone, so texts agree."""
     changes = [0, *(starts[at] for at in range(1, len(files)) if files[at] != files[at - 1])]
     return [*(end for start, end in pairwise(changes) if end - start >= _LEAST_REMEMBERED), starts[-1]]
 

@@ -1,4 +1,7 @@
-"""What source text says of a kernel. Apart from its readers, whose patterns are slow to compile."""
+"""Records of what source text says of a kernel.
+
+They are kept apart from their readers, whose patterns are slow to compile.
+"""
 
 from typing import Literal
 
@@ -17,7 +20,7 @@ class Written(Struct, frozen=True):
     expanded: tuple[str, ...]
     """The arguments with named constants filled in, and template parameters as `$0`, `$1`."""
     values: tuple[int | None, ...] = ()
-    """For one instantiation, where they can be worked out."""
+    """The arguments' values for one instantiation, where they can be worked out."""
 
     def __str__(self) -> str:
         name = "__launch_bounds__" if self.spelling in ("launch_bounds", "raw") else self.spelling
@@ -32,11 +35,11 @@ class Declaration(Struct, frozen=True, kw_only=True):
     """One declaration of a kernel, or of another function that has a bound."""
 
     name: str
-    """With its scope."""
+    """The name with its scope."""
     signature: str
-    """Equal for the declarations of one function."""
+    """A text that is equal for all declarations of one function."""
     place: Place
-    """Of `__global__`."""
+    """The place of `__global__`, or of the name if the function is not a kernel."""
     first_line: int
     name_line: int
     last_line: int
@@ -47,7 +50,7 @@ class Declaration(Struct, frozen=True, kw_only=True):
 
     @property
     def bounds(self) -> Written | None:
-        return next((each for each in self.written if each.spelling == "launch_bounds"), None)
+        return next((bound for bound in self.written if bound.spelling == "launch_bounds"), None)
 
 
 class Guard(Struct, frozen=True):
@@ -56,5 +59,5 @@ class Guard(Struct, frozen=True):
     place: Place
     text: str
     exact: bool = False
-    """Whether it picks single architectures, not a range."""
+    """True if it picks single architectures, not a range."""
     names_amd: bool = False

@@ -26,35 +26,39 @@ class Scope:
 
     def naming(self, name: str) -> list[SourceFile]:
         wanted = name.encode(errors="surrogateescape")
-        return [each for each in dict.fromkeys(self._files.values()) if wanted in each.data]
+        return [document for document in dict.fromkeys(self._files.values()) if wanted in document.data]
 
     def uses(self, name: str) -> int:
-        return sum(len(re.findall(rf"\b{name}\b", each.plain)) for each in self.naming(name))
+        return sum(len(re.findall(rf"\b{name}\b", document.plain)) for document in self.naming(name))
 
     def sets_bound(self, name: str) -> bool:
-        """Whether some definition of a macro leads to a bound."""
+        """Says whether some definition of a macro leads to a bound."""
 
         def used_by(macro: str) -> Iterable[str]:
-            return (word for each in self.macros(macro) for word in words(each.document.words(each.body)))
+            return (
+                word
+                for definition in self.macros(macro)
+                for word in words(definition.document.words(definition.body))
+            )
 
         return not reachable([name], used_by).isdisjoint(BOUND_WORDS)
 
     def sees(self, name: str, document: SourceFile, offset: int) -> bool:
-        """Whether the file declares a name before this point, or includes one that does."""
+        """Says whether the file declares a name before this point, or includes one that does."""
         declares = re.compile(
             rf"(?:#[ \t]*define|\b(?:struct|class|namespace|using))\s+{name}\b"
             rf"|\b(?:const|constexpr|enum)\b[^;()]*\b{name}\s*[={{(,}}]"
         )
         included = self._included(document, offset)
         texts = (
-            _outside_functions(each, offset if each is document else len(each.code))
-            for each in self.naming(name)
-            if each is document or each in included
+            _outside_functions(source, offset if source is document else len(source.code))
+            for source in self.naming(name)
+            if source is document or source in included
         )
         return any(map(declares.search, texts))
 
     def value(self, expression: str) -> int | None:
-        """Where it is plain arithmetic on names that have one definition each."""
+        """Returns the value of plain arithmetic on names that have one definition each, or else None."""
         for _ in range(_DEEPEST):
             known = {name: self._definitions(name) for name in words(expression)}
             single = {name: texts[0] for name, texts in known.items() if len(texts) == 1}
@@ -65,25 +69,25 @@ class Scope:
 
     def _definitions(self, name: str) -> list[str]:
         constant = re.compile(rf"\bconst(?:expr)?\b[\w\s:]*\b{name}\s*=([^;]*);")
-        texts = [each.document.words(each.body) for each in self.macros(name) if each.parameters is None]
-        texts += (text.strip() for each in self.naming(name) for text in constant.findall(each.plain))
+        texts = [macro.document.words(macro.body) for macro in self.macros(name) if macro.parameters is None]
+        texts += (text.strip() for document in self.naming(name) for text in constant.findall(document.plain))
         return list(dict.fromkeys(texts))
 
     def _macros(self, name: str) -> list[Macro]:
         documents = () if name in KEYWORDS else self.naming(name)
-        return [macro for each in documents for macro in each.macros.get(name, ())]
+        return [macro for document in documents for macro in document.macros.get(name, ())]
 
     def _includes(self, document: SourceFile, offset: int) -> set[SourceFile]:
         def included_by(source: SourceFile) -> Iterable[SourceFile]:
             text = source.text[:offset] if source == document else source.text
             names = tuple(f"/{name}" for name in _INCLUDE.findall(text))
-            return (each for file, each in self._files.items() if file.endswith(names))
+            return (included for file, included in self._files.items() if file.endswith(names))
 
         return reachable([document], included_by) - {document}
 
 
 def operand(expression: str) -> str:
-    """In brackets, unless it needs none."""
+    """Returns an expression in brackets, unless it needs none."""
     return expression if re.fullmatch(r"[\w:.]+", expression) else f"({expression})"
 
 

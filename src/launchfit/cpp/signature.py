@@ -16,7 +16,7 @@ _CALLED_UNNAMED = re.compile(
 
 
 def host_signature(outline: Outline) -> str:
-    """Leaves out only device code, and the inline functions whose names no host code mentions."""
+    """Returns a digest of the user's code, less device code and inline functions that no host code names."""
 
     def on_host(piece: TopLevel) -> bool:
         return not (piece.shape.is_kernel or piece.shape.device_only)
@@ -40,13 +40,13 @@ def _is_made_on_demand(head: str) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def _digest(text: str) -> bytes:
-    """A guard that keeps nothing still changes the blank lines, so spaces do not count."""
+    """Returns a digest that ignores spacing, since a guard that keeps nothing still changes blank lines."""
     tight = _PADDING.sub(r"\1", " ".join(_without_device_bodies(text).split()))
     return hashlib.sha256(tight.encode("latin-1")).digest()
 
 
 def _without_device_bodies(text: str) -> str:
-    """Of the members and lambdas in a declaration."""
+    """Returns a declaration without the bodies of its device-only members and lambdas."""
     kept, at = [], 0
     for head in _DEVICE_HEAD.finditer(text) if "((device))" in text else ():
         start = max(text.rfind(mark, 0, head.start()) for mark in ";{}")

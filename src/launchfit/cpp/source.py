@@ -17,7 +17,7 @@ _LONGEST_LIST = 20_000
 
 
 class Unmendable(Exception):
-    """There is no safe edit. `help` says what to do by hand."""
+    """The error for a fault that has no safe edit. `help` says what to do by hand."""
 
     def __init__(self, reason: str, help: str | None = None) -> None:
         super().__init__(reason)
@@ -47,11 +47,12 @@ class SourceFile:
 
     @cached_property
     def code(self) -> str:
+        """The text with comments and the content of literals blanked, at the same offsets."""
         return only_code(self.text)
 
     @cached_property
     def plain(self) -> str:
-        """`code` without the directives too."""
+        """The same as `code`, with the directives blanked too."""
         return without_directives(self.code)
 
     @cached_property
@@ -73,14 +74,14 @@ class SourceFile:
         found: dict[str, list[Macro]] = {}
         for line in DIRECTIVE.finditer(self.code):
             if line[1] == "define" and (head := _DEFINE.match(line[2])):
-                named = None if head[2] is None else tuple(each.strip() for each in head[2].split(","))
+                named = None if head[2] is None else tuple(name.strip() for name in head[2].split(","))
                 body = Extent(line.start(2) + head.end(), line.start(2) + len(line[2].rstrip()))
                 found.setdefault(head[1], []).append(Macro(self, named, body, self.line_at(line.start())))
         return found
 
     @cached_property
     def function_bodies(self) -> list[Extent]:
-        """The outermost ones."""
+        """The spans of the outermost function bodies."""
         found, at = [], 0
         while opener := _FUNCTION_BODY.search(self.plain, at):
             body = BRACES.match(self.plain, opener.end() - 1)
@@ -95,14 +96,14 @@ class SourceFile:
 
     @cached_property
     def lines(self) -> list[str]:
-        """Of `code`."""
+        """The lines of `code`."""
         return self.code[self._line_starts[0] :].split("\n")
 
     def line_at(self, offset: int) -> int:
         return max(bisect_right(self._line_starts, offset), 1)
 
     def line(self, number: int) -> Extent:
-        """With its line end."""
+        """Returns the span of a line, with its line end."""
         starts = self._line_starts[number - 1 : number + 1]
         return Extent(*[*starts, len(self.text), len(self.text)][:2])
 
@@ -110,7 +111,7 @@ class SourceFile:
         return self.line(self.line_at(offset))
 
     def newline(self, offset: int) -> str:
-        """The line end in use there. A file may mix them."""
+        """Returns the line end in use at an offset. A file may mix them."""
         end = self.text.find("\n", offset)
         end = self.text.rfind("\n") if end < 0 else end
         return "\r\n" if self.text[max(end - 1, 0) : end] == "\r" else "\n"
@@ -120,11 +121,11 @@ class SourceFile:
         return line[: len(line) - len(line.lstrip(" \t"))]
 
     def words(self, span: Extent) -> str:
-        """On one line, without comments."""
+        """Returns the code in a span on one line, without comments."""
         return " ".join(re.sub(r"\\\r?\n", " ", self.code[span.start : span.end]).split())
 
     def list_after(self, start: int) -> tuple[tuple[Extent, ...], int]:
-        """The items of the list that opens just before `start`, and the offset after its end."""
+        """Returns the items of the list that opens just before `start`, and the offset after its end."""
         closer = ">>>" if self.code.endswith("<<<", 0, start) else ")"
         items, end = list_items(self.code[start : start + _LONGEST_LIST], closer)
         if end is None:
@@ -132,7 +133,7 @@ class SourceFile:
         return tuple(Extent(start + first, start + last) for first, last in items), start + end
 
     def after_last_statement(self, offset: int) -> int:
-        """Where the statement or declaration that goes on at this offset starts, at the earliest."""
+        """Returns the earliest offset at which the statement or declaration around this one can start."""
         return max(self.plain.rfind(char, 0, offset) for char in ";{}") + 1
 
     def place(self, offset: int) -> Place:
@@ -143,7 +144,7 @@ class SourceFile:
 
 
 class SourceFiles:
-    """Each file is read once, by whatever links it is reached."""
+    """A cache of source files, which reads each once, by whatever links it is reached."""
 
     def __init__(self) -> None:
         self._read: dict[str, SourceFile] = {}
@@ -165,7 +166,7 @@ def shown(file: str) -> str:
 
 
 def source_lines(file: str | None) -> list[str]:
-    """As they are shown. A file that cannot be read has none."""
+    """Returns a file's lines for display. A file that cannot be read has none."""
     try:
         return Path(file).read_text("utf-8-sig", "replace").split("\n") if file else []
     except OSError:

@@ -1,4 +1,4 @@
-"""Results kept by the content that they came from. Each is one file, written whole or not at all."""
+"""A content-addressed cache. Each entry is one file, written whole or not at all."""
 
 import hashlib
 import os
@@ -24,12 +24,12 @@ T = TypeVar("T")
 
 _FORMAT = "v1"
 _SHOWS_RESULTS = ("cli", "commands", "project", "remedy", "report", "results", "rules")
-"""Packages whose code has no say in what is cached, but for whole reports."""
+"""The packages whose code affects no cached result, except for whole reports."""
 _SKIPPABLE_FRAME = bytes.fromhex("502a4d18 04000000")
 _SEAL_BYTES = len(_SKIPPABLE_FRAME) + 4
 _DEFAULT_SIZE = "4G"
 _IN_USE_SECONDS = 24 * 3600
-"""While another run goes on, trimming spares what is younger, since that run may yet read it."""
+"""The age below which trimming spares an entry while another run goes on, since that run may yet read it."""
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) *(?:([KMGT])(I?))?B?")
 
 
@@ -43,11 +43,14 @@ def key_of(*parts: object) -> str:
 
 @cache
 def own_code(*, everything: bool = False) -> str:
-    """Part of the key of whatever launchfit itself worked out, so that an upgrade does that again."""
+    """Returns a digest of launchfit's own code.
+
+    It is part of the key of whatever launchfit itself worked out, so that an upgrade does that again.
+    """
     from importlib import metadata
 
     package = Path(__file__).parent.parent
-    parts = (each for each in package.iterdir() if everything or each.name not in _SHOWS_RESULTS)
+    parts = (entry for entry in package.iterdir() if everything or entry.name not in _SHOWS_RESULTS)
     files = sorted(path for part in parts for path in (part, *part.rglob("*.*")) if path.suffix != ".pyc")
     code = [digest(path.read_bytes()) for path in files if path.is_file()]
     return key_of(code, metadata.version("z3-solver"))
@@ -64,7 +67,10 @@ def size_cap() -> int:
 
 
 def _seal(key: str, packed: bytes) -> bytes:
-    """A skippable zstd frame, which tells a damaged or misplaced entry without unpacking it."""
+    """Returns a checksum as a skippable zstd frame.
+
+    It shows a damaged or misplaced entry without unpacking.
+    """
     return _SKIPPABLE_FRAME + zlib.crc32(packed, zlib.crc32(key.encode())).to_bytes(4, "little")
 
 
@@ -77,11 +83,11 @@ class Cache:
         """The entries that this run has written, or has found whole."""
 
     def turn(self, key: str) -> Lock:
-        """Held while an entry is looked up and made, so that a thread that wants it too waits for it."""
+        """Returns the lock to hold while an entry is looked up and made, so that other threads wait."""
         return self._turns.setdefault(key, Lock())
 
     def get(self, key: str, kind: type[T]) -> T | None:
-        """A damaged entry counts as missing."""
+        """Returns an entry's value, or None if it is missing or damaged."""
         with suppress(OSError, ValueError, msgspec.DecodeError, zstandard.ZstdError):
             if packed := self._read(key):
                 return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind)
@@ -99,7 +105,7 @@ class Cache:
         return value
 
     def holds(self, key: str) -> bool:
-        """Whether the entry is there and whole, so that whatever is made from it need not be."""
+        """Says whether an entry is there and whole, without unpacking it."""
         return self._path(key).is_file() if key in self._sound else self._read(key) is not None
 
     def store(self, data: bytes) -> str:
@@ -114,7 +120,7 @@ class Cache:
         return data
 
     def files(self, contents: Mapping[str, bytes]) -> Path:
-        """A folder that holds these files, for a compiler to read."""
+        """Returns a folder that holds these files, for a compiler to read."""
         folder = self.folder / "files" / key_of(contents)
         for name, data in contents.items():
             path = folder / name
@@ -125,7 +131,7 @@ class Cache:
         return folder
 
     def entries(self) -> Iterator[tuple[float, int, Path]]:
-        """The time of last use, size and path of each."""
+        """Yields the time of last use, the size and the path of each entry."""
         for path in (*self.folder.glob("??/*"), *self.folder.glob("files/*/**/*")):
             with suppress(FileNotFoundError):
                 status = path.stat()
@@ -142,7 +148,7 @@ class Cache:
             self.trim(cap)
 
     def trim(self, most_bytes: int) -> bool:
-        """Remove the entries that have gone unused longest. Returns whether the rest fit."""
+        """Removes the entries that have gone unused longest, and returns whether the rest fit."""
         with self._locked(alone=True) as alone:
             entries = sorted(self.entries())
             total = sum(size for _, size, _ in entries)
@@ -158,7 +164,10 @@ class Cache:
 
     @contextmanager
     def _locked(self, *, alone: bool) -> Iterator[bool]:
-        """Whether no other run stands in the way. A folder that takes no locks is used without."""
+        """Holds the cache's lock, and yields False if another run stands in the way.
+
+        A folder that takes no locks is used without.
+        """
         with ExitStack() as held:
             granted = True
             if sys.platform != "win32":
@@ -173,7 +182,7 @@ class Cache:
             yield granted
 
     def _read(self, key: str) -> bytes | None:
-        """None for an entry that is missing or damaged. Reading marks it as used."""
+        """Returns an entry's packed bytes and marks it as used, or None if it is missing or damaged."""
         try:
             data = self._path(key).read_bytes()
         except OSError:

@@ -27,13 +27,13 @@ R = TypeVar("R")
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
-"""How long a cluster may stay empty, as it is while it starts or a worker restarts."""
+"""The time for which a cluster may stay empty, as it is while it starts or a worker restarts."""
 _POLL_SECONDS = 1
 _FEWEST_IN_FLIGHT = 8
 
 
 class ClusterRunner(Runner):
-    """Has a thread for each of the cluster's, of which only `jobs` work on this machine at once."""
+    """A runner with a thread for each of the cluster's. Only `jobs` of them work on this machine at once."""
 
     def __init__(
         self, store: Cache, jobs: int, time_limit: float, address: str, warn: Callable[[str], None]
@@ -110,7 +110,8 @@ class _Cluster:
             refused = self._refused.setdefault(tool, {})
         (_, *words), inputs = self_contained(step, data, folder)
         packed = {name: zlib.compress(content, 1) for name, content in inputs.items()}
-        # As one value, since Dask looks through lists and tuples for the keys of other tasks.
+        # The arguments go as one value, since Dask looks through lists and tuples for the keys of other
+        # tasks.
         arguments = pickle.dumps((tuple(tool), words, packed, folder, self._time_limit))
         fit = partial(self._fit_workers, tool, step.version)
         while True:
@@ -129,7 +130,10 @@ class _Cluster:
                 refused[worker] = messages
 
     def run_module(self, module: str, request: bytes, keys: Sequence[str], store: Cache) -> Done | None:
-        """None where no worker has this very launchfit. A worker is sent only the texts that it lacks."""
+        """Runs a module on a worker, or returns None if no worker has this very launchfit.
+
+        A worker is sent only the texts that it lacks.
+        """
 
         def fit() -> list[str]:
             return [worker for worker in self._workers() if worker not in self._without_launchfit]
@@ -156,7 +160,7 @@ class _Cluster:
     def _attempt(
         self, job: bytes, arguments: bytes, allowed: list[str] | None, fit: Callable[[], list[str]]
     ) -> Any:
-        """None where the job must be sent again, to other workers."""
+        """Submits a job and returns its result, or None if it must be sent again, to other workers."""
         from distributed import KilledWorker
 
         def on_worker(job: bytes, arguments: bytes) -> object:
@@ -202,7 +206,7 @@ class _Cluster:
         return fit
 
     def _workers(self) -> dict[str, int]:
-        """Each one's threads."""
+        """Returns each worker's count of threads, by its address."""
         with self._lock:
             if not self._stopped_by and time.monotonic() - self._asked >= _POLL_SECONDS:
                 try:
@@ -223,7 +227,7 @@ def _connect(address: str) -> Any:
         raise LaunchfitError(
             '--scheduler needs Dask: install the `cluster` extra, or "distributed"'
         ) from error
-    # It logs a traceback for each failure that it also raises.
+    # Dask logs a traceback for each failure that it also raises.
     for name in ("distributed", "distributed.client"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Sending large graph")
@@ -234,7 +238,7 @@ def _connect(address: str) -> Any:
 
 
 def _packed(job: Callable[..., object]) -> bytes:
-    """With its code, so that a worker needs no launchfit, let alone this version of it."""
+    """Pickles a job with its code, so that a worker needs no launchfit, let alone this version of it."""
     import cloudpickle
 
     modules = (cluster_job, process, errors)

@@ -1,4 +1,4 @@
-"""What a Dask worker runs. It travels with each job, so it needs the standard library alone."""
+"""The code that a Dask worker runs. It travels with each job, so it needs the standard library alone."""
 
 import hashlib
 import os
@@ -37,7 +37,10 @@ def work(
     start: str,
     time_limit: float,
 ) -> tuple[str, bytes | None, str]:
-    """`done`, `refused` or `broke`; the output; the messages. `known` keeps this worker's digests."""
+    """Runs a compile step.
+
+    Returns `done`, `refused` or `broke`, the output, and the messages. `known` keeps this worker's digests.
+    """
     tool, children = Tool(*tool_fields), Children(time_limit)
     try:
         roots = [root for root in dict.fromkeys(_roots(tool, children)) if (root / tool.program).is_file()]
@@ -60,7 +63,11 @@ def run_module(
     texts: Mapping[str, bytes | None],
     time_limit: float,
 ) -> tuple[str, object, str]:
-    """As `work`, or `lacks` with the keys of the texts that are neither given nor in the worker's cache."""
+    """Runs one of launchfit's modules, and returns an outcome as `work` does.
+
+    The outcome may also be `lacks`, with the keys of the texts that are neither given nor in the worker's
+    cache.
+    """
     try:
         from launchfit.folders import cache_folder
         from launchfit.jobs.cache import Cache, own_code
@@ -75,7 +82,8 @@ def run_module(
             if lacking := [key for key in texts if not store.holds(key)]:
                 return "lacks", lacking, ""
             done = Children(time_limit).run_module(module, cache_folder(), request)
-    except Exception as error:  # the installed launchfit's errors are not those of this travelling copy
+    # The installed launchfit's error classes are not those of this pickled copy.
+    except Exception as error:
         return "broke", None, str(error)
     return "done", (done.status, done.output), done.errors
 
@@ -93,7 +101,10 @@ def _is_same(root: Path, tool: Tool, known: dict[object, str]) -> bool:
 
 
 def _roots(tool: Tool, children: Children) -> Iterator[Path]:
-    """Where this machine may keep the toolchain. One that is named is the only one tried."""
+    """Yields the folders where this machine may keep the toolchain.
+
+    One that is named is the only one tried.
+    """
     if Path(tool.program).name == "zig":
         yield from (Path(tool.root), *map(Path, sys.path))
         return

@@ -20,7 +20,7 @@ from launchfit.errors import LaunchfitError
 
 DEFAULT_TIME_LIMIT = 1800
 SCRATCH = "launchfit-scratch"
-"""Stands for a private folder in a command."""
+"""The placeholder for a private folder in a command."""
 
 _LARGEST_OUTPUT = 512 << 20
 _LONGEST_MESSAGES = 32 << 20
@@ -75,7 +75,7 @@ class Children:
                 raise LaunchfitError(
                     f"{name} ran past the time limit of {self.time_limit:g} s; --time-limit raises it"
                 )
-            if max(each.seek(0, os.SEEK_END) for each in (output, errors)) >= _LARGEST_OUTPUT:
+            if max(stream.seek(0, os.SEEK_END) for stream in (output, errors)) >= _LARGEST_OUTPUT:
                 raise LaunchfitError(f"{name} wrote more than the limit of {_LARGEST_OUTPUT >> 20} MiB")
             output.seek(0)
             errors.seek(0)
@@ -85,7 +85,7 @@ class Children:
             return Done(child.returncode, output.read(), text)
 
     def _finish(self, child: subprocess.Popen[bytes], stdin: bytes) -> bool:
-        """Whether it ended within the time limit."""
+        """Waits for a child to end, and returns whether it did so within the time limit."""
         late = threading.Event()
 
         def expire() -> None:
@@ -107,7 +107,7 @@ class Children:
     def transform(
         self, command: Sequence[str], env: Mapping[str, str], inputs: Mapping[str, bytes], folder: str
     ) -> tuple[bytes | None, str]:
-        """Runs a command on files in `SCRATCH`. Gives the `output` that it left there, and its messages.
+        """Runs a command on files in `SCRATCH`. Returns the `output` that it left there, and its messages.
 
         It runs in an empty copy of `folder`, so it gives the same on any machine and writes nothing there.
         """
@@ -127,7 +127,7 @@ class Children:
             return output, messages.replace(f"{scratch}/", "")
 
     def run_module(self, module: str, cache: Path, request: bytes) -> Done:
-        """One of launchfit's own, which is told where the cache is."""
+        """Runs one of launchfit's own modules in a new process, and tells it where the cache is."""
         # -P keeps the user's folder, which may hold anything, off the module path.
         command = [sys.executable, "-P", "-m", module, str(cache)]
         return self.run(command, None, {"PYTHONHASHSEED": "0"}, request)
@@ -200,7 +200,7 @@ def _start(
 
 
 def _confine(pid: int) -> None:
-    """So that a compiler that runs away fails alone, and does not take the machine with it."""
+    """Limits a process's memory and output, so that a runaway compiler does not take the machine with it."""
     if sys.platform != "linux":
         return
     import resource

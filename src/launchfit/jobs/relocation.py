@@ -10,7 +10,7 @@ _BINARY = b"\x7fELF"
 
 
 def checkout_of(folder: Path) -> Path:
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
 
 
 class Relocation:
@@ -34,7 +34,7 @@ class Relocation:
 
 def _replaced(data: bytes, old: bytes, new: bytes) -> bytes:
     def unless_sized(found: re.Match[bytes]) -> bytes:
-        """A string in LLVM's IR is a line that starts with `@`, and states its own length."""
+        """Leaves a path alone in a string of LLVM's IR, whose line starts with `@` and states its length."""
         start = data.rfind(b"\n", 0, found.start()) + 1
         return found[0] if data.startswith(b"@", start) else new
 

@@ -23,17 +23,19 @@ Performer = Callable[[Step, bytes, str], Output]
 @dataclass(frozen=True)
 class Resources:
     jobs: int | None = None
-    """By default, one for each core."""
+    """The number of jobs to run at once. By default there is one for each core."""
     time_limit: float = DEFAULT_TIME_LIMIT
     scheduler: str | None = None
     """The address of a Dask scheduler."""
     warn: Callable[[str], None] = lambda message: None
-    """For what concerns the run and not the code, and so stays out of the report."""
+    """Reports what concerns the run and not the code, and so stays out of the report."""
 
 
 class Made(Struct, frozen=True):
+    """The cached result of a step."""
+
     output: str | None
-    """Its key in the cache; None where the step failed."""
+    """The output's key in the cache, or None if the step failed."""
     messages: str
 
 
@@ -49,7 +51,7 @@ class Runner:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Whatever ends the run, no compiler outlives it."""
+        """Ensures that no compiler outlives the run, whatever ends it."""
         try:
             yield
         finally:
@@ -61,11 +63,11 @@ class Runner:
         self._children.stop()
 
     def each(self, job: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """For jobs that keep a core busy. They may not call this in turn."""
+        """Maps a job that keeps a core busy over the items, on the shared pool. Jobs may not call this."""
         return list(self._pool.map(job, items))
 
     def each_file(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """For tasks that mostly wait for their jobs."""
+        """Maps a task that mostly waits for its jobs over the items, on a pool of its own."""
         pool = self._new_pool()
         try:
             return list(pool.map(task, items))
@@ -76,7 +78,7 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
     def make(self, step: Step, source: str, folder: str) -> Made:
-        """Run a step on a cached text, unless this checkout or another has done so."""
+        """Runs a step on a cached text, unless this checkout or another has done so."""
         paths = Relocation(self._checkout, folder)
 
         def anywhere(text: bytes) -> Made:
@@ -94,18 +96,18 @@ class Runner:
         return self.once(_key_of_step(step, source, folder), here)
 
     def run_module(self, module: str, request: bytes, texts: Sequence[str]) -> Done:
-        """One of launchfit's own, in a new process that may read these cached texts."""
+        """Runs one of launchfit's own modules, in a new process that may read these cached texts."""
         return self._children.run_module(module, self.store.folder.parent, request)
 
     def rewrite(self, work: Callable[..., bytes], source: str, *arguments: object) -> str:
-        """The key of `work(text, *arguments)`. If that is as before, no later step runs again."""
+        """Returns the key of `work(text, *arguments)`. If that is as before, no later step runs again."""
         key = key_of(own_code(), work.__qualname__, source, arguments)
         made = self.once(key, lambda: Made(self.store.store(work(self.store.load(source), *arguments)), ""))
         assert made.output
         return made.output
 
     def once(self, key: str, produce: Callable[[], Made]) -> Made:
-        """What was made under this key, unless its output has left the cache."""
+        """Returns what was made under this key, and produces it if it or its output is not in the cache."""
         with self.store.turn(key):
             made = self.store.get(key, Made)
             if made is None or (made.output and not self.store.holds(made.output)):
@@ -113,7 +115,7 @@ class Runner:
         return made
 
     def derive(self, kind: type[R], work: Callable[..., R], source: str, *arguments: object) -> R:
-        """`work(text, *arguments)`, for a cached text."""
+        """Returns `work(text, *arguments)` for a cached text, and caches the result."""
         key = key_of(own_code(), work.__qualname__, source, arguments)
         return self.store.remember(key, kind, lambda: work(self.store.load(source), *arguments))
 

@@ -11,17 +11,17 @@ from launchfit.jobs.process import SCRATCH, current_children
 __all__ = ["INPUT", "OUTPUT", "SCRATCH", "SOURCE", "Output", "Step", "perform", "self_contained"]
 
 SOURCE = "launchfit-source.cu"
-"""Stands for the user's file in a command."""
+"""The placeholder for the user's file in a command."""
 INPUT, OUTPUT = f"{SCRATCH}/input", f"{SCRATCH}/output"
 
 
 class Step(Struct, frozen=True):
     command: tuple[str, ...]
     version: str
-    """Of the compiler that the program is part of."""
+    """The version of the compiler that the program is part of."""
     env: dict[str, str] = {}
     suffix: str = ""
-    """That the program wants on its input's name."""
+    """The suffix that the program wants on its input's name."""
 
     def plus(self, *words: str) -> "Step":
         return Step((*self.command, *words), self.version, self.env, self.suffix)
@@ -33,12 +33,12 @@ class Step(Struct, frozen=True):
 
 class Output(Struct, frozen=True):
     data: bytes | None
-    """None where the step failed."""
+    """The output, or None if the step failed."""
     messages: str
 
 
 def self_contained(step: Step, data: bytes, folder: str) -> tuple[list[str], dict[str, bytes]]:
-    """The command, and each file that it reads: the input, and the device libraries that clang links in."""
+    """Returns the command, and each file that it reads: the input, and the libraries that clang links in."""
     words = [word.replace(INPUT, INPUT + step.suffix) for word in step.command]
     inputs = {f"input{step.suffix}": data}
     for at, word in enumerate(words):
@@ -52,6 +52,6 @@ def self_contained(step: Step, data: bytes, folder: str) -> tuple[list[str], dic
 
 
 def perform(step: Step, data: bytes, folder: str) -> Output:
-    """A pure function of its arguments, but for the compiler, so that another machine can run it."""
+    """Runs a step. The result depends only on the arguments and the compiler, so any machine can run it."""
     words, inputs = self_contained(step, data, folder)
     return Output(*current_children.get().transform(words, step.env, inputs, folder))
