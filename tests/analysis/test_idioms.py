@@ -155,12 +155,12 @@ def test_one_failing_constant_among_hundreds_has_its_witness(tmp_path, arm, fail
 
 
 def test_the_ways_through_nested_loops_do_not_multiply(tmp_path, monkeypatch):
-    turns, turn = [], loops._turn
-    monkeypatch.setattr(loops, "_turn", lambda *arguments: turns.append(1) or turn(*arguments))
+    iterations, run = [], loops._run_iteration
+    monkeypatch.setattr(loops, "_run_iteration", lambda *arguments: iterations.append(1) or run(*arguments))
     nest = "".join(f"for (int i{at} = 0; i{at} < n; ++i{at})" for at in range(14))
     [span] = blocks(tmp_path, f"{nest} LAUNCH(k, 1, 2048, 0);").threads
     assert (span.reached, span.unproved) == (2048, None)
-    assert len(turns) < 5 * 14**2
+    assert len(iterations) < 5 * 14**2
 
 
 def test_a_null_operand_is_an_empty_input_but_may_still_pick_a_size(tmp_path):

@@ -78,13 +78,13 @@ class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder / _FORMAT
         self.grew = False
-        self._turns: dict[str, Lock] = {}
-        self._sound: set[str] = set()
+        self._locks: dict[str, Lock] = {}
+        self._verified: set[str] = set()
         """The entries that this run has written, or has found whole."""
 
     def turn(self, key: str) -> Lock:
         """Returns the lock to hold while an entry is looked up and made, so that other threads wait."""
-        return self._turns.setdefault(key, Lock())
+        return self._locks.setdefault(key, Lock())
 
     def get(self, key: str, kind: type[T]) -> T | None:
         """Returns an entry's value, or None if it is missing or damaged."""
@@ -96,7 +96,7 @@ class Cache:
     def put(self, key: str, value: object) -> None:
         packed = zstandard.ZstdCompressor(level=1).compress(msgspec.msgpack.encode(value))
         self._write(self._path(key), packed + _seal(key, packed))
-        self._sound.add(key)
+        self._verified.add(key)
 
     def remember(self, key: str, kind: type[T], compute: Callable[[], T]) -> T:
         with self.turn(key):
@@ -106,7 +106,7 @@ class Cache:
 
     def holds(self, key: str) -> bool:
         """Says whether an entry is there and whole, without unpacking it."""
-        return self._path(key).is_file() if key in self._sound else self._read(key) is not None
+        return self._path(key).is_file() if key in self._verified else self._read(key) is not None
 
     def store(self, data: bytes) -> str:
         if not self.holds(key := digest(data)):
@@ -115,7 +115,7 @@ class Cache:
 
     def load(self, key: str) -> bytes:
         if (data := self.get(key, bytes)) is None:
-            self._sound.discard(key)
+            self._verified.discard(key)
             raise LaunchfitError(f"an entry in {self.folder} was damaged or removed; run again to rebuild it")
         return data
 
@@ -190,7 +190,7 @@ class Cache:
         packed = data[:-_SEAL_BYTES]
         if data[-_SEAL_BYTES:] != _seal(key, packed):
             return None
-        self._sound.add(key)
+        self._verified.add(key)
         with suppress(OSError):
             os.utime(self._path(key))
         return packed

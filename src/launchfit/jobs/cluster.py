@@ -40,7 +40,9 @@ class ClusterRunner(Runner):
     ) -> None:
         self._cluster = _Cluster(address, time_limit, warn)
         self._cores = threading.Semaphore(jobs)
-        super().__init__(store, max(self._cluster.threads, _FEWEST_IN_FLIGHT) + jobs, time_limit, self._away)
+        super().__init__(
+            store, max(self._cluster.threads, _FEWEST_IN_FLIGHT) + jobs, time_limit, self._perform_on_cluster
+        )
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -65,7 +67,7 @@ class ClusterRunner(Runner):
             done = self._cluster.run_module(module, request, texts, self.store)
         return done or super().run_module(module, request, texts)
 
-    def _away(self, step: Step, data: bytes, folder: str) -> Output:
+    def _perform_on_cluster(self, step: Step, data: bytes, folder: str) -> Output:
         with self._off_the_core():
             return self._cluster.perform(step, data, folder)
 

@@ -15,7 +15,7 @@ def checkout_of(folder: Path) -> Path:
 
 class Relocation:
     def __init__(self, checkout: str, folder: str) -> None:
-        """`folder` is where the steps run, which may be outside the checkout."""
+        """Picks the paths to hide: the checkout, and the steps' `folder` if that is outside it."""
         roots = "" if Path(folder).is_relative_to(checkout) else folder, checkout
         self._pairs = [
             (root, name) for root, name in zip(roots, _STAND_INS, strict=True) if _PLAIN.fullmatch(root)

@@ -52,7 +52,7 @@ class ControlFlow:
         self.registers = self._write_once_locals()
 
     @cached_property
-    def sides(self) -> frozenset[object]:
+    def dim3_arguments(self) -> frozenset[object]:
         """The operands of the function's calls to a constructor of `dim3`."""
         calls = (step for steps in self.blocks.values() for step, _ in steps)
         return frozenset(

@@ -67,7 +67,7 @@ class IrFunction:
 
     @cached_property
     def may_throw(self) -> bool:
-        return self.module.quiet_groups.isdisjoint(_GROUP.findall(self.signature))
+        return self.module.nounwind_groups.isdisjoint(_GROUP.findall(self.signature))
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -164,7 +164,7 @@ class IrModule:
             kind, linkage, name, signature = found.groups()
             body = text[found.end() : text.find("\n}", found.end())] if kind == "define" else ""
             self.functions[global_name(name)] = IrFunction(self, global_name(name), linkage, signature, body)
-        self.quiet_groups = frozenset(_NEVER_THROWS.findall(text, 0, code_ends))
+        self.nounwind_groups = frozenset(_NEVER_THROWS.findall(text, 0, code_ends))
         """The attribute groups of the functions that never throw."""
         self._alias_functions()
         self._metadata = text[code_ends:]

@@ -25,7 +25,7 @@ class Effect(Flag):
     WRITES = auto()
     ESCAPES = auto()
     RETURNS = auto()
-    OPENS = auto()
+    LOADS = auto()
     """A load from the object, as by a container's member that gives access to its elements."""
 
 
@@ -35,7 +35,7 @@ class VariableUses:
     """The functions that may write to the variable, having named it or got it as a result."""
     initialisers: set[IrFunction] = field(default_factory=set)
     """The functions that write to it only under its guard, as when a function's static is initialised."""
-    openers: set[IrFunction] = field(default_factory=set)
+    loaders: set[IrFunction] = field(default_factory=set)
     """The functions that load from it, outside its initialiser and the library's `const` members."""
     escapes: bool = False
     returned_by: set[str] = field(default_factory=set)
@@ -67,8 +67,8 @@ class AddressUses:
                     (uses.writers if Effect.WRITES in later else uses.initialisers).add(function)
                 elif Effect.WRITES in effect:
                     uses.writers.add(function)
-                if Effect.OPENS in later:
-                    uses.openers.add(function)
+                if Effect.LOADS in later:
+                    uses.loaders.add(function)
                 uses.escapes |= Effect.ESCAPES in effect
                 if Effect.RETURNS in effect and user not in queue:
                     queue.append(user)
@@ -118,7 +118,7 @@ class AddressUses:
     def _of_use(self, lines: list[str], use: Instruction, address: Operand) -> tuple[Effect, list[Operand]]:
         """Returns the effect of one use of an address, and the values that it derives from the address."""
         if use.op in ("load", "icmp"):
-            return Effect.OPENS if use.op == "load" else Effect.NONE, []
+            return Effect.LOADS if use.op == "load" else Effect.NONE, []
         if use.op in _DERIVING:
             return Effect.NONE, [use.result]
         if use.op == "ret":
@@ -149,7 +149,7 @@ class AddressUses:
 
     def _of_argument(self, callee: str, position: int) -> Effect:
         if callee.startswith(("llvm.memcpy", "llvm.memmove")) and position == 1:
-            return Effect.OPENS
+            return Effect.LOADS
         if callee.startswith("llvm.threadlocal") or _ONLY_READS.match(callee):
             return Effect.RETURNS
         function = self._module.functions.get(callee)

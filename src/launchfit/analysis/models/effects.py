@@ -50,7 +50,7 @@ def describe_call(machine: Machine, call: Call, most_arguments: int = 4) -> str:
     for value, kind in list(zip(call.arguments, call.instruction.argument_types, strict=False))[
         :most_arguments
     ]:
-        spellings.append(machine.namer.thing_at(value) if kind is POINTER else spelt(value, most=6) or "")
+        spellings.append(machine.namer.name_at(value) if kind is POINTER else spelt(value, most=6) or "")
     if not (call.callee and all(spellings)):
         return ""
     name = callee_name(call)
@@ -70,7 +70,7 @@ def overwrite_pointee(
 ) -> None:
     """Writes an unknown through a pointer. With no size, it covers the object from there to its end."""
     cause = "" if origin == Origin.INPUT else f"`{callee_name(call)}` writes it"
-    if (places := objects.spots(address)) is None:
+    if (places := objects.dereference_arms(address)) is None:
         machine.memory.expose(call.state, [address])
         machine.memory.havoc(call.state, cause)
     for _, place in places or ():
@@ -87,7 +87,9 @@ def overwrite_pointee(
 def give_to_unread_code(machine: Machine, call: Call, *, only_reads: bool = False) -> None:
     machine.memory.expose(call.state, call.arguments)
     for address in () if only_reads else pointer_arguments(call):
-        for target in pointees(address) or [place.target for _, place in objects.spots(address) or ()]:
+        for target in pointees(address) or [
+            place.target for _, place in objects.dereference_arms(address) or ()
+        ]:
             target.is_touched = True
             if target.is_global:
                 overwrite_pointee(machine, call, target.at(), None)

@@ -104,7 +104,7 @@ class Executor:
         try:
             if end := machine.start(function, arguments, State(epoch, epoch)):
                 machine.memory.expose(end, end.carried)
-                run.tells_of = _kernels_told_of(end)
+                run.tells_of = _kernels_with_exposed_limit(end)
         except (IrError, RecursionError) as error:
             run.failure = f"{short_name(demangle(function.name))} could not be followed: {error}"
         else:
@@ -170,7 +170,7 @@ class Executor:
         return summary
 
 
-def _kernels_told_of(end: State) -> set[str]:
+def _kernels_with_exposed_limit(end: State) -> set[str]:
     kept = (value for target, held in end.memory.items() if target.is_exposed for _, value in held.values())
     answers = (value for value in (*end.carried, *kept) if isinstance(value, Term) and value.asks)
     asks = (term.args for term in terms.subterms(*answers) if term.op == "ask")
@@ -210,4 +210,4 @@ def _referent(function: IrFunction, pointer: Symbol, position: int, declared: st
     is_reference = (
         position in function.dereferenceable or f"%{pointer.name}" in function.by_value or "*" not in declared
     )
-    return objects.spot(pointer).target if is_reference and pointer.name != "this" else None
+    return objects.dereference(pointer).target if is_reference and pointer.name != "this" else None

@@ -88,7 +88,7 @@ class KnownFunctions:
         return (model(machine, call),)
 
     def unread(self, call: Call) -> Value:
-        self.launches.settings.pass_over(call)
+        self.launches.settings.note_skipped_call(call)
         return call_unread(self._machine, call)
 
     def loaded(self, address: Value, value: Value, size: int) -> Value:

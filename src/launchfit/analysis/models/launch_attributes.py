@@ -7,7 +7,7 @@ from launchfit.analysis.models.events import ALL_THERE_IS, NOT_SET, UNCERTAIN, A
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.terms import Integer, Value
 
-Read = Callable[[int], Value]
+ReadWord = Callable[[int], Value]
 """A function that returns the 32-bit word at an offset."""
 
 # These are values of cudaLaunchAttributeID. The harmless ones are about order, priority and caches.
@@ -19,7 +19,7 @@ _MOST_ATTRIBUTES = 16
 _REQUIRED: tuple[Attribute, ...] = ("cluster-x", "cluster-y", "cluster-z")
 
 
-class Given(NamedTuple):
+class LaunchAttributes(NamedTuple):
     """The attributes given with one launch.
 
     A mode is 0 by default, 1 for portable sizes only, and more for larger ones.
@@ -33,7 +33,7 @@ class Given(NamedTuple):
     smem_mode: Integer = 0
     is_not_modelled: Integer = 0
 
-    def with_one(self, is_present: Integer, number: Value, read: Read) -> "Given":
+    def with_attribute(self, is_present: Integer, number: Value, read: ReadWord) -> "LaunchAttributes":
         """Returns these attributes with one more, of id `number`, on the paths where it is present."""
 
         def word(kind: int, old: Integer, at: int = 0) -> Integer:
@@ -44,7 +44,7 @@ class Given(NamedTuple):
             return word(kind, old[0]), word(kind, old[1], 1), word(kind, old[2], 2)
 
         is_known = terms.any_of(terms.compare("eq", number, kind) for kind in (*_MODELLED, *_HARMLESS))
-        return Given(
+        return LaunchAttributes(
             word(_COOPERATIVE, self.cooperative),
             dims(_CLUSTER, self.cluster),
             dims(_PREFERRED_CLUSTER, self.preferred_cluster),
@@ -93,14 +93,18 @@ class Given(NamedTuple):
         return (x, y, z), terms.any_of((is_unclear, terms.compare("eq", required[0], UNCERTAIN)))
 
 
-def listed(read: Read, count: Integer) -> Given:
+def read_attributes(read: ReadWord, count: Integer) -> LaunchAttributes:
     """Reads an array of `cudaLaunchAttribute`."""
-    given = Given()
+    attributes = LaunchAttributes()
     for at in range(_MOST_ATTRIBUTES):
         start = at * _ENTRY_SIZE
         if (is_present := terms.less(at, count)) == 0 or (number := read(start)) is None:
-            return given
-        given = given.with_one(is_present, number, lambda offset, at=start: read(at + _VALUE_OFFSET + offset))  # type: ignore[misc]
-    return given._replace(
-        is_not_modelled=terms.any_of((given.is_not_modelled, terms.less(_MOST_ATTRIBUTES, count)))
+            return attributes
+        attributes = attributes.with_attribute(
+            is_present,
+            number,
+            lambda offset, at=start: read(at + _VALUE_OFFSET + offset),  # type: ignore[misc]
+        )
+    return attributes._replace(
+        is_not_modelled=terms.any_of((attributes.is_not_modelled, terms.less(_MOST_ATTRIBUTES, count)))
     )

@@ -13,7 +13,7 @@ from launchfit.analysis.models.events import (
     LaunchShape,
     Stack,
 )
-from launchfit.analysis.models.launch_attributes import Given, listed
+from launchfit.analysis.models.launch_attributes import LaunchAttributes, read_attributes
 from launchfit.analysis.models.settings import Kernels, KernelSettings, kernels_at, stack_of
 from launchfit.analysis.symbolic import cells, objects, terms
 from launchfit.analysis.symbolic.frames import Call
@@ -45,7 +45,7 @@ class _Node(NamedTuple):
 
     kernels: Kernels
     shape: LaunchShape
-    given: Given
+    attributes: LaunchAttributes
     stack: Stack
 
 
@@ -89,18 +89,24 @@ class LaunchCalls:
     def _read(self, call: Call, address: Value, offset: int = 0, size: int = 4) -> Value:
         return self._machine.memory.load(call.state, objects.advance(address, offset), size)
 
-    def _record(self, call: Call, kernels: Kernels, shape: LaunchShape, given: Given, stack: Stack) -> None:
+    def _record(
+        self, call: Call, kernels: Kernels, shape: LaunchShape, attributes: LaunchAttributes, stack: Stack
+    ) -> None:
         machine = self._machine
         for condition, kernel in kernels:
-            settled = given.applied_to(shape, partial(self.settings.read, call, kernel))
+            settled = attributes.applied_to(shape, partial(self.settings.read, call, kernel))
             settled = settled._replace(inherits_opt_in=self.settings.is_inherited(call, kernel))
             path = call.state.path.guarded(condition, call.location, len(kernels))
             no_alias = machine.aliasing.relied_on and machine.memory.no_alias
-            machine.events.append(LaunchEvent(kernel, stack, path, settled, no_alias, machine.minds_gpu))
+            machine.events.append(
+                LaunchEvent(kernel, stack, path, settled, no_alias, machine.branched_on_target)
+            )
 
-    def _launch(self, call: Call, kernels: Kernels, shape: LaunchShape, given: Given | None = None) -> Value:
+    def _launch(
+        self, call: Call, kernels: Kernels, shape: LaunchShape, attributes: LaunchAttributes | None = None
+    ) -> Value:
         machine = self._machine
-        self._record(call, kernels, shape, given or Given(), stack_of(machine))
+        self._record(call, kernels, shape, attributes or LaunchAttributes(), stack_of(machine))
         # A kernel may write the caller's memory that it is given, if that is managed or pinned.
         for target in machine.memory.reachable(call.state, call.arguments):
             target.is_wild |= not target.is_distinct
@@ -121,9 +127,11 @@ class LaunchCalls:
         config, kernel = call.arguments[:2]
         smem = terms.integer(self._read(call, config, 24, 4 if call.name.startswith("cuL") else 8))
         entries, count = self._read(call, config, 40, 8), self._read(call, config, 48)
-        given = listed(partial(self._read, call, entries), terms.unsigned(terms.integer(count), 32))
+        attributes = read_attributes(
+            partial(self._read, call, entries), terms.unsigned(terms.integer(count), 32)
+        )
         shape = LaunchShape(self._dim3(call, config, 0), self._dim3(call, config, 12), smem)
-        return self._launch(call, self.kernels(kernel), shape, given)
+        return self._launch(call, self.kernels(kernel), shape, attributes)
 
     def launch_packed(self, call: Call) -> Value:
         """Models the template `cudaLaunchKernelEx`, which passes the kernel copies of its references."""
@@ -150,26 +158,26 @@ class LaunchCalls:
             memory.store(call.state, call.arguments[0], 8, handle)
         else:
             handle = call.arguments[-2]
-        given = self._nodes[handle].given if handle in self._nodes else Given()
-        self._nodes[handle] = _Node(kernels, shape, given, stack_of(self._machine))
-        return self._launch(call, kernels, shape, given)
+        attributes = self._nodes[handle].attributes if handle in self._nodes else LaunchAttributes()
+        self._nodes[handle] = _Node(kernels, shape, attributes, stack_of(self._machine))
+        return self._launch(call, kernels, shape, attributes)
 
     def _set_node_attribute(self, call: Call) -> Value:
         """Records a graph's node again with its new attribute, since the runtime checks it again."""
         handle, number, value = (*call.arguments, None)[:3]
         known = self._nodes.get(handle)
-        given = known.given if known else Given()
-        changed = given.with_one(
+        attributes = known.attributes if known else LaunchAttributes()
+        changed = attributes.with_attribute(
             1, number if value else terms.opaque("it is copied"), partial(self._read, call, value)
         )
         if known:
             # Paths may differ in their attributes, which a second one would mix up.
-            is_mixed = given != Given() and bool(call.state.path.guards)
+            is_mixed = attributes != LaunchAttributes() and bool(call.state.path.guards)
             self._nodes[handle] = known._replace(
-                given=changed._replace(is_not_modelled=1) if is_mixed else changed
+                attributes=changed._replace(is_not_modelled=1) if is_mixed else changed
             )
-            self._record(call, known.kernels, known.shape, self._nodes[handle].given, known.stack)
-        elif changed != given:
+            self._record(call, known.kernels, known.shape, self._nodes[handle].attributes, known.stack)
+        elif changed != attributes:
             side = terms.opaque("the graph's node is not known", 32)
             shape = LaunchShape((side, side, side), (side, side, side), side)
             self._record(call, [(1, None)], shape, changed, stack_of(self._machine))

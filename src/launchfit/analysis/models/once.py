@@ -21,7 +21,7 @@ def apply_earlier_settings(events: Sequence[object], variables: Globals) -> None
     for event in events:
         if isinstance(event, SettingEvent):
             settings[event.kernel, event.attribute].append(event)
-        elif isinstance(event, FlagEvent) and event.variable not in variables.contested:
+        elif isinstance(event, FlagEvent) and event.variable not in variables.multiply_written:
             tests[event.variable].add(_test_of(event, variables))
     flag_tests = {test: group for group in tests.values() for test in group if test}
 

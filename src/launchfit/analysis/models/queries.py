@@ -87,7 +87,7 @@ class DeviceQueries:
         self._machine.memory.store(call.state, call.arguments[at], size, value)
         return 0
 
-    def _for_each(self, pointer: Value, answer: Callable[[str], Value]) -> Value:
+    def _for_each_kernel(self, pointer: Value, answer: Callable[[str], Value]) -> Value:
         result: Value = None
         for condition, kernel in self._launches.kernels(pointer):
             result = terms.choose(condition, answer(kernel or ""), result)
@@ -114,7 +114,7 @@ class DeviceQueries:
 
     def _get_kernel_attributes(self, call: Call) -> Value:
         size = self._layout["struct", "kernel"]
-        answers = self._for_each(
+        answers = self._for_each_kernel(
             call.arguments[1], lambda kernel: cells.pack(self._answers("kernel", kernel), size)
         )
         return self._give(call, 0, size, answers)
@@ -129,7 +129,7 @@ class DeviceQueries:
             )
             return self._if_opted_in(call, kernel, smem, answer)
 
-        return self._give(call, 0, 4, self._for_each(call.arguments[1], blocks))
+        return self._give(call, 0, 4, self._for_each_kernel(call.arguments[1], blocks))
 
     def _if_opted_in(self, call: Call, kernel: str, smem: Integer, blocks: Value) -> Value:
         """Returns `blocks`, or 0 where a block needs more shared memory than the kernel may have."""
@@ -160,8 +160,10 @@ class DeviceQueries:
         if "VariableSMem" in call.name:
             # A functor may take any number of registers, so the arguments after it are not found.
             smem, limit = (terms.opaque("a function gives the shared memory") for _ in range(2))
-        best = self._for_each(call.arguments[2], lambda kernel: terms.ask("best block", kernel, smem, limit))
-        blocks = self._for_each(
+        best = self._for_each_kernel(
+            call.arguments[2], lambda kernel: terms.ask("best block", kernel, smem, limit)
+        )
+        blocks = self._for_each_kernel(
             call.arguments[2], lambda kernel: terms.ask("best blocks", kernel, smem, limit)
         )
         self._give(

@@ -56,7 +56,7 @@ def stack_of(machine: Machine) -> Stack:
 class KernelSettings:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._notes: dict[tuple[str, str | None], Term] = {}
+        self._slots: dict[tuple[str, str | None], Term] = {}
         first_device = Symbol(Origin.STATUS, (0, _MOST_DEVICES), name="device")
         self._device = MemoryObject(size=4, initial={0: (4, first_device)}, serial=-1).at()
         self.handlers: dict[str, Callable[[Call], Value]] = {
@@ -70,36 +70,36 @@ class KernelSettings:
 
     def set_at_start(self, setting: SettingEvent) -> None:
         """Records a constant that a static constructor sets, before any entry point runs."""
-        self._note(setting.attribute, setting.kernel).args[0].initial = {0: (4, setting.value)}
+        self._slot(setting.attribute, setting.kernel).args[0].initial = {0: (4, setting.value)}
 
-    def pass_over(self, call: Call) -> None:
+    def note_skipped_call(self, call: Call) -> None:
         """Records that a call which is not followed may have made a setting."""
         program, callee = self._machine.program, call.callee
         if callee and program.makes_setting(callee):
-            self._machine.memory.store(call.state, self._note(_PASSED_OVER, None), 4, 1)
+            self._machine.memory.store(call.state, self._slot(_PASSED_OVER, None), 4, 1)
         elif callee and not (callee.text or program.has_main or program.is_defined(callee.name)):
             is_the_programs = not _OF_A_LIBRARY.match(callee.name)
             if is_the_programs and not call.instruction.type.size:
-                self._machine.memory.store(call.state, self._note(_CALLED_UNREAD, None), 4, 1)
+                self._machine.memory.store(call.state, self._slot(_CALLED_UNREAD, None), 4, 1)
 
     def read(self, call: Call, kernel: str | None, attribute: Attribute) -> Integer:
         """Returns a kernel's attribute on the current device."""
         value: Integer = NOT_SET
-        if (attribute, kernel) in self._notes:
+        if (attribute, kernel) in self._slots:
             value = terms.integer(self._load(call, attribute, kernel))
         if attribute in ("smem", "large-clusters") and (doubt := self._may_be_set_unseen(call, kernel)) != 0:
             unset = terms.choose(doubt, UNCERTAIN, NOT_SET)
             value = terms.integer(terms.on_arms(value, lambda arm: unset if arm == NOT_SET else arm))
-        if (f"device of {attribute}", kernel) not in self._notes:
+        if (f"device of {attribute}", kernel) not in self._slots:
             return value
         made_for = self._load(call, f"device of {attribute}", kernel)
         return terms.choose_integer(_is_for(made_for, self.current_device(call)), value, UNCERTAIN)
 
     def is_inherited(self, call: Call, kernel: str | None) -> bool:
         """Says whether code that this run did not see can have come after the kernel's opt-in."""
-        if (note := self._notes.get(("smem", kernel))) is None:
+        if (slot := self._slots.get(("smem", kernel))) is None:
             return False
-        was_set_at_start = note.args[0].initial[0][1] != NOT_SET
+        was_set_at_start = slot.args[0].initial[0][1] != NOT_SET
         may_be_unchanged = NOT_SET in terms.leaves(self._load(call, "device of smem", kernel))
         return (was_set_at_start and may_be_unchanged) or self._load(call, _PASSED_OVER, None) != NOT_SET
 
@@ -121,14 +121,14 @@ class KernelSettings:
                 return terms.any_of((doubt, called))
         return doubt
 
-    def _note(self, subject: str, kernel: str | None) -> Term:
+    def _slot(self, subject: str, kernel: str | None) -> Term:
         """Returns the address of something that the runtime remembers about a kernel."""
-        if (subject, kernel) not in self._notes:
-            self._notes[subject, kernel] = MemoryObject(size=4, initial={0: (4, NOT_SET)}, serial=-1).at()
-        return self._notes[subject, kernel]
+        if (subject, kernel) not in self._slots:
+            self._slots[subject, kernel] = MemoryObject(size=4, initial={0: (4, NOT_SET)}, serial=-1).at()
+        return self._slots[subject, kernel]
 
     def _load(self, call: Call, subject: str, kernel: str | None) -> Value:
-        return self._machine.memory.load(call.state, self._note(subject, kernel), 4)
+        return self._machine.memory.load(call.state, self._slot(subject, kernel), 4)
 
     def _set_attribute(self, call: Call) -> Value:
         pointer, number, given = call.arguments[:3]
@@ -159,10 +159,10 @@ class KernelSettings:
             value = terms.integer(
                 terms.on_arms(old, lambda arm: value if arm == NOT_SET else terms.choose(keeps, arm, value))
             )
-        memory.store(call.state, self._note(attribute, kernel), 4, terms.choose(condition, value, old))
+        memory.store(call.state, self._slot(attribute, kernel), 4, terms.choose(condition, value, old))
         subject = f"device of {attribute}"
         device = terms.choose(condition, self.current_device(call), self._load(call, subject, kernel))
-        memory.store(call.state, self._note(subject, kernel), 4, device)
+        memory.store(call.state, self._slot(subject, kernel), 4, device)
         return status
 
     def _get_device(self, call: Call) -> Value:
@@ -180,8 +180,8 @@ class KernelSettings:
         return status_code()
 
     def _reset(self, call: Call) -> Value:
-        for note in self._notes.values():
-            self._machine.memory.store(call.state, note, 4, NOT_SET)
+        for slot in self._slots.values():
+            self._machine.memory.store(call.state, slot, 4, NOT_SET)
         return status_code()
 
 

@@ -17,7 +17,7 @@ from launchfit.analysis.symbolic.terms import Origin, Symbol, Term, Value
 from launchfit.cpp.names import demangle, short_name
 
 _CONSTANT_PARAMETER = re.compile(r" const[*&]|CUstream_st\*")
-_MAKES_OR_ENDS = re.compile(r"_ZN.*[CD][012][EI]")
+_CONSTRUCTOR_OR_DESTRUCTOR = re.compile(r"_ZN.*[CD][012][EI]")
 
 
 def call_unread(machine: Machine, call: Call) -> Value:
@@ -26,7 +26,7 @@ def call_unread(machine: Machine, call: Call) -> Value:
     name = describe_call(machine, call) if call.instruction.type.size else ""
     give_to_unread_code(machine, call, only_reads=only_reads)
     if not call.instruction.type.size:
-        _may_refuse(call)
+        _note_possible_abort(call)
         return None
     return result_of(call, Origin.INPUT if is_accessor else Origin.UNREAD, name)
 
@@ -46,7 +46,7 @@ def changes_parameters(symbol: str) -> bool:
 
 def describes_input(call: Call) -> bool:
     """Says whether a call is given only the caller's own data, as `tensor.size(0)` is."""
-    places = [objects.spots(address) for address in pointer_arguments(call)]
+    places = [objects.dereference_arms(address) for address in pointer_arguments(call)]
     targets = [place.target for choices in places for _, place in choices or ()]
     is_input = (
         target.origin == Origin.INPUT and not (target.is_touched or target.is_global) for target in targets
@@ -54,7 +54,7 @@ def describes_input(call: Call) -> bool:
     return bool(targets) and all(places) and all(is_input)
 
 
-def _may_refuse(call: Call) -> None:
+def _note_possible_abort(call: Call) -> None:
     """Marks the path as passing a call that may abort on a failed check.
 
     No witness may then rest on the call's arguments or on the way to it.
@@ -62,7 +62,7 @@ def _may_refuse(call: Call) -> None:
     path = call.state.path
     typed = zip(call.arguments, call.instruction.argument_types, strict=False)
     numbers: list[Value] = [value for value, kind in typed if kind.bits and isinstance(value, Term)]
-    if not _MAKES_OR_ENDS.match(call.name):
+    if not _CONSTRUCTOR_OR_DESTRUCTOR.match(call.name):
         for number in numbers or ([0] if path.guards else []):
             least = Symbol(Origin.UNREAD, ANYTHING, cause=not_read(call), location=call.location)
             path = path.checked(terms.compare("le", least, number), call.location)

@@ -109,8 +109,8 @@ class SizeLimits(NamedTuple):
 class Measurer:
     """Turns the cases of one size into pieces, with witnesses for the values that may fail."""
 
-    def __init__(self, smt: Smt, value: Term, demand: SizeLimits) -> None:
-        self._smt, self.value, self.demand = smt, value, demand
+    def __init__(self, smt: Smt, value: Term, limits: SizeLimits) -> None:
+        self._smt, self.value, self.limits = smt, value, limits
         self._witnesses = iter(range(1, _MOST_WITNESSES + 1))
 
     def pieces(self, cases: list[SizeCase]) -> list[Piece]:
@@ -139,7 +139,7 @@ class Measurer:
 
         Most of those are never split apart or given a witness, but the outermost must be.
         """
-        floor, harmless, _ = self.demand
+        floor, harmless, _ = self.limits
         constants = [piece for piece in pieces if piece.kind == "constant"]
         told = {piece.low for piece in constants if piece.top or piece.bottom}
         seen = {summary.value for piece in pieces for summary in (piece.top, piece.bottom) if summary}
@@ -150,8 +150,8 @@ class Measurer:
         ):
             for number in takewhile(lambda candidate: candidate not in told, candidates[:_MOST_EXTREMES]):
                 if witness := self._constant_witness(cases, number):
-                    sighting = Sighting.of(witness)
-                    yield Piece(number, number, "constant", sighting, sighting if number < floor else None)
+                    shown = Sighting.of(witness)
+                    yield Piece(number, number, "constant", shown, shown if number < floor else None)
                     break
 
     def _constant_witness(self, cases: list[SizeCase], number: int) -> Witness | None:
@@ -162,22 +162,24 @@ class Measurer:
             if low <= number <= high
         )
         for case in islice(holding, _MOST_EXTREMES):
-            witness = self._seen(case.ranges, number, number)
+            witness = self._witness_in(case.ranges, number, number)
             if isinstance(witness, Witness) and _picks_a_constant(self.value, Evaluation(witness.inputs)):
                 return witness
         return None
 
     def _piece(self, case: SizeCase, *, is_ladder: bool) -> Piece | None:
         """Returns the piece for a case, or None if z3 finds that the case cannot happen."""
-        ranges, value, (floor, harmless, ceiling) = case.ranges, self.value, self.demand
+        ranges, value, (floor, harmless, ceiling) = case.ranges, self.value, self.limits
         low, high = ranges.of(value)
         if floor <= low and high <= harmless:
             return harmless_piece(ranges, value)
-        follows = _stair(case, low) if low == high and is_ladder else growth.dependence(ranges, value)
+        dependence = (
+            _ladder_dependence(case, low) if low == high and is_ladder else growth.dependence(ranges, value)
+        )
         top = bottom = None
         if next(self._witnesses, 0):
             if low < floor:
-                bottom = self._seen(ranges, low, min(high, floor - 1))
+                bottom = self._witness_in(ranges, low, min(high, floor - 1))
                 low = floor if bottom == "impossible" else low
             if high > harmless and high >= low:
                 high, top = self._highest(ranges, max(low, harmless + 1, floor), high)
@@ -186,7 +188,7 @@ class Measurer:
         unlimited = (
             is_unlimited(ranges, value)
             or high >= max(NO_REAL_LIMIT, 2 * ceiling)
-            or _by_type(ranges, follows)
+            or _is_limited_only_by_type(ranges, dependence)
             # A test against a loosely known fact about the GPU, such as its SMs, sets no real limit.
             or (
                 high > ceiling
@@ -199,7 +201,7 @@ class Measurer:
         )
         kind: PieceKind = "checked"
         if low == high and not is_ladder:
-            kind, follows = "constant", None
+            kind, dependence = "constant", None
         elif (unlimited and low < high) or is_ladder:
             kind = "unclear" if unknowns and unknowns[0].origin >= Origin.DEVICE else "run-time"
         places = (ranges.limited_at.get(term) for term in growth.active_terms(ranges, value))
@@ -210,31 +212,35 @@ class Measurer:
             top=Sighting.of(top) if isinstance(top, Witness) else None,
             bottom=Sighting.of(bottom) if isinstance(bottom, Witness) else None,
             checked_at=next(filter(None, places), None),
-            slope=_slope(ranges, follows),
+            slope=_slope(ranges, dependence),
             gap=Unknown.of(_blamed(unknowns, case)),
-            allowed_at=_allowed_at(ranges, follows.driver, value) if follows and kind == "run-time" else None,
+            allowed_at=_allowed_at(ranges, dependence.driver, value)
+            if dependence and kind == "run-time"
+            else None,
         )
 
-    def _seen(self, ranges: Ranges, low: int, high: int) -> Witness | Literal["impossible", "undecided"]:
+    def _witness_in(
+        self, ranges: Ranges, low: int, high: int
+    ) -> Witness | Literal["impossible", "undecided"]:
         return find_witness(self._smt, ranges, self.value, low, high)
 
     def _highest(self, ranges: Ranges, least: int, most: int) -> tuple[int, Witness | None]:
         """Returns an upper bound of at most `most`, and a witness near it of a value of at least `least`."""
-        ceiling = self.demand.ceiling
+        ceiling = self.limits.ceiling
         if least <= ceiling < most and (most >= NO_REAL_LIMIT or is_unlimited(ranges, self.value)):
-            if (found := self._seen(ranges, ceiling + 1, most)) != "impossible":
+            if (found := self._witness_in(ranges, ceiling + 1, most)) != "impossible":
                 # A value that is only just too large is the clearest, and cannot have wrapped into range.
                 if isinstance(found, Witness) and found.value > 2 * ceiling + 1:
-                    found = self._seen(ranges, ceiling + 1, min(most, _LARGEST_SIDE))
+                    found = self._witness_in(ranges, ceiling + 1, min(most, _LARGEST_SIDE))
                 return most, found if isinstance(found, Witness) else None
             most = ceiling
         elif least > ceiling and most >= NO_REAL_LIMIT:
-            found = self._seen(ranges, least, most)
+            found = self._witness_in(ranges, least, most)
             is_real = isinstance(found, Witness) and found.value <= _LARGEST_SIDE
             return least - 1 if found == "impossible" else most, found if is_real else None  # type: ignore[return-value]
         best, probe, reach = None, most, most
         for _ in range(_MOST_BISECTIONS):
-            found = self._seen(ranges, probe, reach)
+            found = self._witness_in(ranges, probe, reach)
             if isinstance(found, Witness):
                 best, least = found, found.value + 1
             elif found == "impossible" and reach == most:
@@ -289,16 +295,16 @@ def _allowed_at(ranges: Ranges, driver: Term, value: Term) -> Place | None:
     return None
 
 
-def _slope(ranges: Ranges, follows: Dependence | None) -> Slope | None:
-    return Slope(follows.name, ranges.of(follows.driver), follows.stages) if follows else None
+def _slope(ranges: Ranges, dependence: Dependence | None) -> Slope | None:
+    return Slope(dependence.name, ranges.of(dependence.driver), dependence.stages) if dependence else None
 
 
-def _by_type(ranges: Ranges, follows: Dependence | None) -> bool:
-    driver = follows and follows.driver
+def _is_limited_only_by_type(ranges: Ranges, dependence: Dependence | None) -> bool:
+    driver = dependence and dependence.driver
     return isinstance(driver, Symbol) and ranges.of(driver)[1] == driver.bounds[1] > 1
 
 
-def _stair(case: SizeCase, size: int) -> Dependence | None:
+def _ladder_dependence(case: SizeCase, size: int) -> Dependence | None:
     """Returns the dependence of a constant on the one input that all the tests on the way to it compare."""
     sides = {case.ranges.resolved(side) for test in case.choices if test.op == "le" for side in test.args}
     tested = [side for side in sides if isinstance(side, Term) and side.op != "if"]
@@ -312,7 +318,7 @@ def _blamed(unknowns: list[Symbol], case: SizeCase) -> Symbol | None:
     return next((symbol for symbol in (*unknowns, *chosen_by) if symbol.origin > Origin.STATUS), None)
 
 
-def path_sighting(smt: Smt, ranges: Ranges) -> Sighting | Literal["impossible"]:
+def path_witness(smt: Smt, ranges: Ranges) -> Sighting | Literal["impossible"]:
     """Returns a witness that meets the constraints. If none is found, the result rests on a guess."""
     found = find_witness(smt, ranges, 0, 0, 0)
     if found == "undecided":

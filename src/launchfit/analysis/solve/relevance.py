@@ -35,7 +35,7 @@ def is_short(test: Term) -> bool:
     return test.weight <= _LONGEST_CHECK
 
 
-def _is_of_one(test: Term, sizes: set[Value]) -> bool:
+def _tests_only_a_size(test: Term, sizes: set[Value]) -> bool:
     """Says whether a test is of one of the sizes and of constants alone."""
     while test not in sizes:
         parts = [arg for arg in test.args if isinstance(arg, Term)]
@@ -55,7 +55,7 @@ def relevant(facts: Sequence[Constraint], sizes: Sequence[Value]) -> tuple[Const
     kept = {fact for fact in facts if fact.is_guard}
     long = [fact for fact in checks if not is_short(fact.term) and not own.isdisjoint(fact.term.symbols)]
     uncast = {terms.uncast(size) for size in sizes}
-    of_sizes = [fact for fact in long if _is_of_one(fact.term, uncast)]
+    of_sizes = [fact for fact in long if _tests_only_a_size(fact.term, uncast)]
     rest, near, reach = [fact for fact in checks if is_short(fact.term)], list[Constraint](), set(own)
     for distance in range(_FARTHEST_CHECK):
         if distance == 1:
@@ -65,20 +65,20 @@ def relevant(facts: Sequence[Constraint], sizes: Sequence[Value]) -> tuple[Const
         near += sorted(touching, key=lambda fact: len(fact.term.symbols))
         reach.update(*(fact.term.symbols for fact in touching))
     kept.update(near[:_MOST_CHECKS], long[:_MOST_LONG_CHECKS], of_sizes[:_MOST_LONG_CHECKS])
-    kept.update(_of_turns(checks, own | terms.symbols_of(*(fact.term for fact in kept))))
+    kept.update(_checks_on_counters(checks, own | terms.symbols_of(*(fact.term for fact in kept))))
     return tuple(fact for fact in facts if fact in kept)
 
 
-def _of_turns(checks: list[Constraint], used: frozenset[Symbol]) -> list[Constraint]:
+def _checks_on_counters(checks: list[Constraint], used: frozenset[Symbol]) -> list[Constraint]:
     """Returns the checks on the loop counters in use.
 
     A witness chooses a loop's iteration, so it must meet all that is known of its counters.
     """
-    turns = {
+    counters = {
         fact: {symbol for symbol in fact.term.symbols if symbol.origin == Origin.TURN} for fact in checks
     }
-    turns = {fact: own for fact, own in turns.items() if own}
+    counters = {fact: own for fact, own in counters.items() if own}
     tied = reachable(
-        used, lambda symbol: (counter for own in turns.values() if symbol in own for counter in own)
+        used, lambda symbol: (counter for own in counters.values() if symbol in own for counter in own)
     )
-    return [fact for fact, own in turns.items() if not tied.isdisjoint(own)]
+    return [fact for fact, own in counters.items() if not tied.isdisjoint(own)]

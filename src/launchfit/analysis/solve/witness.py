@@ -81,14 +81,14 @@ class _Search:
         )
         self._enums = enums
         self._handled = _handled_throws(self._symbols, value, ranges.constraints)
-        self._modest = {
+        self._defaults = {
             symbol: min(max(low, 0 if symbol.origin == Origin.STATUS else 1), high)
             for symbol in self._symbols
             for low, high in [ranges.of(symbol)]
         }
         for symbol, values in enums.items():
             low, high = ranges.of(symbol)
-            self._modest[symbol] = next((number for number in values if low <= number <= high), low)
+            self._defaults[symbol] = next((number for number in values if low <= number <= high), low)
 
     def solve(self, more: list[Constraint]) -> Witness | Literal["impossible", "undecided"] | None:
         """Searches for a witness. Returns None if the constraints can be met, but by nothing that is one."""
@@ -98,7 +98,7 @@ class _Search:
         if not isinstance(answer, str) and (found := self.checked(answer)):
             return found
         constraints += (Constraint(same) for same in self._same if isinstance(same, Term))
-        values = repaired(self._smt, self._ranges, constraints, self._modest)
+        values = repaired(self._smt, self._ranges, constraints, self._defaults)
         if values is None and self._doubled:
             values = repaired(self._smt, self._ranges, constraints, self._doubled)
         if values is not None and (found := self.checked(values)):
@@ -107,19 +107,19 @@ class _Search:
 
     def corners(self) -> Iterator[Assignment]:
         """Yields assignments at the ends of the ranges, which meet most constraints that real code has."""
-        modest, ends = self._modest, {symbol: self._ranges.of(symbol) for symbol in self._own}
-        yield modest
+        defaults, ends = self._defaults, {symbol: self._ranges.of(symbol) for symbol in self._own}
+        yield defaults
         for pick in (0, 1):
-            yield modest | {symbol: ends[symbol][pick] for symbol in self._own}
+            yield defaults | {symbol: ends[symbol][pick] for symbol in self._own}
         if self._doubled:
             yield self._doubled
         if not 1 < len(self._own) <= _MOST_FREED:
             return
         for symbol in sorted(self._own, key=lambda unknown: unknown.serial):
             # With the others fixed, the ranges tell which values of this one are left.
-            fixed = (Constraint(other, modest[other], modest[other]) for other in self._own - {symbol})
+            fixed = (Constraint(other, defaults[other], defaults[other]) for other in self._own - {symbol})
             if ranges := self._ranges.given(*sorted(fixed, key=lambda fact: fact.term.serial)):
-                yield from (modest | {symbol: end} for end in ranges.of(symbol))
+                yield from (defaults | {symbol: end} for end in ranges.of(symbol))
 
     @cached_property
     def _doubled(self) -> Assignment | None:
@@ -128,19 +128,19 @@ class _Search:
         A product may be large enough only if several of its factors are.
         """
         low, high = self._ranges.of(self._value)
-        values, factors = dict(self._modest), sorted(self._own, key=lambda factor: factor.serial)
+        values, factors = dict(self._defaults), sorted(self._own, key=lambda factor: factor.serial)
         if not 1 < len(factors) <= _MOST_FACTORS or not (
             isinstance(self._value, Term) and is_short(self._value)
         ):
             return None
         for symbol in islice(cycle(factors), _MOST_DOUBLINGS):
             if (number := Evaluation(values)(self._value)) is None or number >= low:
-                return values if number is not None and number <= high and values != self._modest else None
+                return values if number is not None and number <= high and values != self._defaults else None
             values[symbol] = min(2 * values[symbol], self._ranges.of(symbol)[1])
         return None
 
     def checked(self, values: Assignment) -> Witness | None:
-        values = self._modest | values
+        values = self._defaults | values
         if any(values[first] != values[second] for first, second in self._twins):
             return None
         if any(values[symbol] not in own for symbol, own in self._enums.items()):

@@ -32,25 +32,27 @@ class Wrap(NamedTuple):
     """A witness just past `most` that makes the launch fail."""
 
 
-def wraps(smt: Smt, ranges: Ranges, value: Term, demand: SizeLimits) -> tuple[Wrap, ...]:
+def wraps(smt: Smt, ranges: Ranges, value: Term, limits: SizeLimits) -> tuple[Wrap, ...]:
     """Returns the casts that real inputs can overflow. `ranges` must assume counts, but nothing of casts."""
     exact = without_overflow(ranges, value)
     # A side of a grid or a block is an `unsigned`.
-    size = terms.unsigned(value, 32) if demand.floor > 0 else terms.signed(value, 64)
-    works = terms.all_of((terms.compare("le", demand.floor, size), terms.compare("le", size, demand.ceiling)))
+    size = terms.unsigned(value, 32) if limits.floor > 0 else terms.signed(value, 64)
+    works = terms.all_of((terms.compare("le", limits.floor, size), terms.compare("le", size, limits.ceiling)))
     found: list[Wrap] = []
     covered: dict[Term, Wrap] = {}
     for cast in islice(_casts_in_doubt(ranges, value), _MOST_CASTS):
         number, most = _unwrapped(cast), window_of(cast)[1]
-        follows = isinstance(number, Term) and growth.dependence(exact, number)
-        if not (follows and isinstance(works, Term) and isinstance(number, Term)):
+        dependence = isinstance(number, Term) and growth.dependence(exact, number)
+        if not (dependence and isinstance(works, Term) and isinstance(number, Term)):
             continue
-        if (outer := covered.get(number)) and outer.most <= most and outer.slope.name != follows.name:
+        if (outer := covered.get(number)) and outer.most <= most and outer.slope.name != dependence.name:
             continue
         just_past = Constraint(number, most + 1, most + _NEAR, is_guard=False)
         past = ranges.given(just_past, Constraint(works, 0, 0, is_guard=False))
         if past and isinstance(witness := find_witness(smt, past, number, *just_past[1:3]), Witness):
-            found.append(Wrap(Slope(follows.name, (1, 1 << 62), follows.stages), most, Sighting.of(witness)))
+            found.append(
+                Wrap(Slope(dependence.name, (1, 1 << 62), dependence.stages), most, Sighting.of(witness))
+            )
             covered |= dict.fromkeys(_no_larger(number), found[-1])
     return tuple(found)
 

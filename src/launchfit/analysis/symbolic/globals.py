@@ -70,7 +70,7 @@ class Globals:
         self._writes = cache(self._collect_writes)
         self.flags: dict[Symbol, MemoryObject] = {}
         """The variable behind each unknown that says what earlier calls did."""
-        self.contested: set[MemoryObject] = set()
+        self.multiply_written: set[MemoryObject] = set()
         """The variables that more than one function may write."""
         self.types: dict[MemoryObject, str] = {}
         """Maps each variable to the name of its struct type."""
@@ -124,7 +124,7 @@ class Globals:
             return
         uses = self._program.uses(module, name)
         if len(uses.writers) > 1 or uses.escapes:
-            self.contested.add(made)
+            self.multiply_written.add(made)
         made.fill = partial(self._content, made, module, name, uses)
 
     def _first_content(self, module: IrModule, name: str) -> Cells:
@@ -194,7 +194,7 @@ class Globals:
         ):
             _freeze(summary.memory)
         renamed = self.renaming(*(value for _, value in summary.final.values()))
-        final = {at: (size, _kept(value, renamed)) for at, (size, value) in summary.final.items()}
+        final = {at: (size, _carried_over(value, renamed)) for at, (size, value) in summary.final.items()}
         [function] = initialisers
         under_guard = mentioned("\n".join(split_by_guard(function, guard_of(name))[1]))
         return Initialised(final, not under_guard.isdisjoint(self._program.graph(module).launching))
@@ -206,7 +206,7 @@ class Globals:
         constructors = {
             initialiser for initialiser in initialisers if _STATIC_CONSTRUCTOR in initialiser.name
         }
-        return is_static and not (uses.escapes or uses.writers - constructors or uses.openers - constructors)
+        return is_static and not (uses.escapes or uses.writers - constructors or uses.loaders - constructors)
 
     def _summary(
         self, function: IrFunction, target: MemoryObject, before: Cells, guard: MemoryObject | None
@@ -220,8 +220,8 @@ class Globals:
     def _guard_content(self, guard: MemoryObject, module: IrModule, name: str, epoch: Epoch) -> Cells:
         """Returns the content of a static's guard variable.
 
-        The static counts as initialised, unless its initialiser launches, cannot be followed, or depends on a
-        caller's arguments in a run from `main`.
+        The static counts as initialised, unless its address escapes, or its initialiser launches, cannot be
+        followed, or depends on a caller's arguments in a run from `main`.
         """
         target, uses = self.object(module, name), self._program.uses(module, name)
         if target not in self._in_progress and uses.initialisers and not uses.escapes:
@@ -255,7 +255,7 @@ class Globals:
             # The tests before a write limit its value, but say nothing of a constant.
             tested = terms.substituted(condition, renamed) if terms.symbols_of(value) else 1
             happened = terms.all_of((terms.truth(self._flag(target, within=(0, 1))), terms.truth(tested)))
-            after = cells.written(content, offset, size, _kept(value, renamed))
+            after = cells.written(content, offset, size, _carried_over(value, renamed))
             content = after if offset in facts else cells.blend(happened, after, content)
         return content
 
@@ -300,7 +300,7 @@ def _anything(epoch: Epoch) -> Cells:
     return cells.filled(content)
 
 
-def _kept(value: Value, renamed: dict[Term, Value]) -> Value:
+def _carried_over(value: Value, renamed: dict[Term, Value]) -> Value:
     """Carries over a value from another run. Of its addresses, only those of globals and constants hold."""
 
     def is_foreign(term: Term) -> bool:

@@ -14,11 +14,11 @@ from launchfit.analysis.symbolic.objects import MemoryObject
 from launchfit.analysis.symbolic.paths import PathCondition, State, join
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
-_MOST_TURNS = 66
-_MOST_COUNTED_TURNS, _MOST_COUNTED_STEPS = 512, 16_000
-_MOST_SCALING_TURNS = 34
-_MOST_LAUNCHING_TURNS = 12
-_MOST_SEARCHING_TURNS = 16
+_MOST_ITERATIONS = 66
+_MOST_COUNTED_ITERATIONS, _MOST_COUNTED_STEPS = 512, 16_000
+_MOST_SCALING_ITERATIONS = 34
+_MOST_LAUNCHING_ITERATIONS = 12
+_MOST_SEARCHING_ITERATIONS = 16
 _MOST_STEPS = 5_000
 _MOST_SHORT_LOOP_STEPS = 80_000
 _MOST_LAUNCHING_STEPS = 20_000
@@ -129,8 +129,8 @@ class _Summary:
 class Nest:
     """The loops that are being run, one inside the other.
 
-    A first turn and then a summary would double the work with each level. So a loop deep inside summaries
-    is at last only summarised, starting from what it was found to change before.
+    Unrolling and then summarising would double the work with each level. So a loop inside a summary, once it
+    has been summarised a few times, is no longer unrolled, and starts from the changes found before.
     """
 
     depth: int = 0
@@ -179,12 +179,12 @@ def _unroll(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> tup
     first_step, first_event = machine.steps, len(machine.events)
     distances: list[int | None] = []
     gaps: list[int | None] = []
-    turn = 0
+    iteration = 0
     while True:
-        turn += 1
+        iteration += 1
         before, first_serial = state.fork(), terms.serial()
         frame.decided -= tests
-        if (after := _turn(machine, frame, loop, state)) is None:
+        if (after := _run_iteration(machine, frame, loop, state)) is None:
             return None
         state = after
         launches = len(machine.events) > first_event
@@ -193,24 +193,24 @@ def _unroll(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> tup
         gaps.append(_gap(left, right))
         most_steps = _MOST_LAUNCHING_STEPS if launches else _MOST_STEPS
         if not launches and _ends_soon(distances):
-            most, most_steps = _MOST_SEARCHING_TURNS + 1, _MOST_SHORT_LOOP_STEPS
-        elif not launches and _is_affordable(distances, gaps, (machine.steps - first_step) // turn):
-            most, most_steps = _MOST_COUNTED_TURNS + 1, _MOST_COUNTED_STEPS
+            most, most_steps = _MOST_SEARCHING_ITERATIONS + 1, _MOST_SHORT_LOOP_STEPS
+        elif not launches and _is_affordable(distances, gaps, (machine.steps - first_step) // iteration):
+            most, most_steps = _MOST_COUNTED_ITERATIONS + 1, _MOST_COUNTED_STEPS
         elif not launches and _walks_a_long_array(gaps):
-            most = turn
+            most = iteration
         elif frame.decided & tests:
-            most = _MOST_TURNS
+            most = _MOST_ITERATIONS
             # The end is not seen, as in a loop over a container.
             if not launches and distances[0] is gaps[0] is None:
-                most, most_steps = _MOST_COUNTED_TURNS, _MOST_COUNTED_STEPS
+                most, most_steps = _MOST_COUNTED_ITERATIONS, _MOST_COUNTED_STEPS
         elif not launches and _is_one_of_few(left) and _is_one_of_few(right):
             # The loop chooses among constants, as a bisection does.
-            most = _MOST_SEARCHING_TURNS
+            most = _MOST_SEARCHING_ITERATIONS
         elif loop.scales:
-            most = _MOST_LAUNCHING_TURNS if launches else _MOST_SCALING_TURNS
+            most = _MOST_LAUNCHING_ITERATIONS if launches else _MOST_SCALING_ITERATIONS
         else:
             most = 1
-        if turn >= most or machine.steps - first_step > most_steps or machine.over_budget:
+        if iteration >= most or machine.steps - first_step > most_steps or machine.over_budget:
             changes = _Changes()
             changes.widen(before, state, first_serial)
             return state, changes
@@ -242,12 +242,15 @@ def _gap(left: object, right: object) -> int | None:
     return _distance(left.args[1], right.args[1]) if left.args[0] is right.args[0] else None
 
 
-def _is_affordable(distances: list[int | None], gaps: list[int | None], steps_a_turn: int) -> bool:
+def _is_affordable(distances: list[int | None], gaps: list[int | None], steps_per_iteration: int) -> bool:
     """Says whether a loop counts toward an end within the budget, as over an array of a hundred structs."""
     for left in (distances, gaps):
         if len(left) >= 2 and left[0] is not None and left[1] is not None and left[-1] is not None:
-            turns = left[0] // (left[0] - left[1]) if left[0] > left[1] else _LONGEST_RUN
-            return turns <= _MOST_COUNTED_TURNS and turns * steps_a_turn <= _MOST_COUNTED_STEPS
+            iterations = left[0] // (left[0] - left[1]) if left[0] > left[1] else _LONGEST_RUN
+            return (
+                iterations <= _MOST_COUNTED_ITERATIONS
+                and iterations * steps_per_iteration <= _MOST_COUNTED_STEPS
+            )
     return False
 
 
@@ -257,7 +260,7 @@ def _walks_a_long_array(gaps: list[int | None]) -> bool:
     Unrolling would stop before the loop ends, and tell little more.
     """
     first, second = gaps if len(gaps) == 2 else (None, None)
-    return first is not None and second is not None and first > _MOST_TURNS * (first - second) > 0
+    return first is not None and second is not None and first > _MOST_ITERATIONS * (first - second) > 0
 
 
 def _ends_soon(distances: list[int | None]) -> bool:
@@ -267,10 +270,10 @@ def _ends_soon(distances: list[int | None]) -> bool:
     """
     if (first := distances[0]) is None or None in distances:
         return False
-    return len(distances) == 1 or first <= _MOST_SEARCHING_TURNS * (first - (distances[1] or 0))
+    return len(distances) == 1 or first <= _MOST_SEARCHING_ITERATIONS * (first - (distances[1] or 0))
 
 
-def _turn(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> State | None:
+def _run_iteration(machine: Interpreter, frame: Frame, loop: Loop, state: State) -> State | None:
     frame.waiting[loop.header].append(state)
     machine.run_blocks(frame, loop.order)
     again = frame.waiting.pop(loop.header, None)
@@ -283,13 +286,13 @@ def _summarise(machine: Interpreter, frame: Frame, loop: Loop, state: State, cha
     events, thrown = len(machine.events), len(frame.thrown)
     location = Location(frame.function.module, frame.flow.blocks[loop.header][-1][1])
     for _ in range(_MOST_TRIALS):
-        turn = _AnyTurn(machine.memory, state, changes, location)
+        iteration = _ArbitraryIteration(machine.memory, state, changes, location)
         exposures = machine.memory.exposures
-        before, first_serial = turn.state.fork(), terms.serial()
-        after = _turn(machine, frame, loop, turn.state)
+        before, first_serial = iteration.state.fork(), terms.serial()
+        after = _run_iteration(machine, frame, loop, iteration.state)
         if after:
             # A pointer that is carried around the loop is no longer tracked.
-            machine.memory.expose(after, [*after.carried, *turn.lost_values(after)])
+            machine.memory.expose(after, [*after.carried, *iteration.lost_values(after)])
         grew = bool(after and changes.widen(before, after, first_serial))
         if not grew and not machine.memory.exposed_since(exposures, older_than=first_serial):
             exits = [
@@ -297,7 +300,7 @@ def _summarise(machine: Interpreter, frame: Frame, loop: Loop, state: State, cha
                 for label, states in frame.waiting.items()
                 for arrival in states[waiting.get(label, 0) :]
             ]
-            turn.close([*exits, *frame.thrown[thrown:]], before.path, after.path if after else None)
+            iteration.close([*exits, *frame.thrown[thrown:]], before.path, after.path if after else None)
             return
         del machine.events[events:], frame.thrown[thrown:]
         for label, states in list(frame.waiting.items()):
@@ -320,7 +323,7 @@ def _stride(old: Value, new: Value) -> int:
     return new.args[1] if start is old and abs(new.args[1]) <= _LONGEST_STRIDE else 0
 
 
-class _AnyTurn:
+class _ArbitraryIteration:
     """The state at the start of any later iteration.
 
     A counter is its first value plus some number of strides.
@@ -328,7 +331,7 @@ class _AnyTurn:
 
     def __init__(self, memory: Memory, entry: State, changes: _Changes, location: Location) -> None:
         self._location, self._share, self._first_serial = location, entry.path.share, terms.serial()
-        self._turns = Symbol(Origin.OPAQUE, (0, _LONGEST_RUN), cause=_CHANGED, location=location)
+        self._iterations = Symbol(Origin.OPAQUE, (0, _LONGEST_RUN), cause=_CHANGED, location=location)
         self._counters: dict[Symbol, tuple[Integer, int]] = {}
         self._lost = [cell for cell, stride in changes.strides.items() if not stride]
         self.state = state = entry.fork()
@@ -377,12 +380,12 @@ class _AnyTurn:
 
         No loop is taken to run until its counter overflows.
         """
-        travelled = terms.arithmetic("add", start, terms.arithmetic("mul", self._turns, stride))
+        travelled = terms.arithmetic("add", start, terms.arithmetic("mul", self._iterations, stride))
         (low, high), (least, most) = terms.bounds(travelled), intervals.window(8 * size, signed=True)
-        counter = self._turns.sibling((max(low, least), min(high, most)))
+        counter = self._iterations.sibling((max(low, least), min(high, most)))
         self._counters[counter] = start, stride
         is_travelled = terms.compare("eq", counter, travelled)
-        self.state.path = self.state.path.checked(is_travelled, None, frozenset((self._turns, counter)))
+        self.state.path = self.state.path.checked(is_travelled, None, frozenset((self._iterations, counter)))
         return counter
 
     def close(self, exits: list[State], entry: PathCondition, again: PathCondition | None) -> None:
@@ -390,7 +393,9 @@ class _AnyTurn:
 
         The paths that went round again end in these exits too, so the exits take over their share.
         """
-        earlier = self._earlier_turns(entry, again) if again else terms.compare("eq", self._turns, 0)
+        earlier = (
+            self._earlier_iterations(entry, again) if again else terms.compare("eq", self._iterations, 0)
+        )
         total = sum((state.path.share for state in exits), Fraction(0))
         # A loop that may abort in some iteration does limit its inputs.
         may_abort = again and any(not fact.defines for fact in again.checks[len(entry.checks) :])
@@ -399,7 +404,7 @@ class _AnyTurn:
             made = frozenset(
                 symbol for symbol in terms.symbols_of(fact) if symbol.serial > self._first_serial
             )
-            return made | {self._turns, *self._counters} if made and not may_abort else frozenset()
+            return made | {self._iterations, *self._counters} if made and not may_abort else frozenset()
 
         for state in exits:
             path = state.path.checked(earlier, None, defined_by(earlier))
@@ -407,7 +412,7 @@ class _AnyTurn:
                 path = path.checked(fact.condition, fact.location, defined_by(fact.condition))
             state.path = PathCondition(path.guards, path.checks, path.share * self._share / total)
 
-    def _earlier_turns(self, entry: PathCondition, again: PathCondition) -> Integer:
+    def _earlier_iterations(self, entry: PathCondition, again: PathCondition) -> Integer:
         """Returns what the loop's tests in the earlier iterations imply for the counters."""
         facts = (*again.guards[len(entry.guards) :], *again.checks[len(entry.checks) :])
         tests = [fact.condition for fact in facts if fact.condition.origin > Origin.STATUS]
@@ -420,7 +425,7 @@ class _AnyTurn:
         ]
         if len(tests) == len(on_counters) <= 1 and all(map(self._is_monotone, tests)):
             # Every iteration up to the last is run, so a witness may choose any of them.
-            for symbol in (self._turns, *self._counters):
+            for symbol in (self._iterations, *self._counters):
                 symbol.origin = Origin.TURN
         previous: dict[Term, Value] = {
             counter: terms.arithmetic("sub", counter, stride)
@@ -429,7 +434,7 @@ class _AnyTurn:
         first: dict[Term, Value] = {counter: start for counter, (start, _) in self._counters.items()}
         held = [terms.truth(terms.substituted(test, at)) for at in (previous, first) for test in on_counters]
         held += map(self._never_passes, on_counters)
-        return terms.any_of((terms.compare("eq", self._turns, 0), terms.all_of(held)))
+        return terms.any_of((terms.compare("eq", self._iterations, 0), terms.all_of(held)))
 
     def _never_passes(self, test: Term) -> Integer:
         """Returns the fact that a counter with a stride of 1 or -1 has not passed its `!=` bound."""

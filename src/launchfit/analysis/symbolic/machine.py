@@ -85,12 +85,12 @@ class Machine:
         """The functions with a body that were called, but not run."""
         self.leads_to_launch: Callable[[IrFunction], bool] = lambda _: False
         """Picks the calls that the run is about. Other functions are helpers, and get fewer steps."""
-        self.minds_gpu = False
+        self.branched_on_target = False
         """True if the run has branched on a fact about the target."""
         self.namer, self.aliasing = Namer(), AliasWatch()
         self.most_steps, self._most_helper_steps = most_steps, most_helper_steps
         self._nulls, self.nest = NullWatch(), loops.Nest()
-        self._costly: set[IrFunction] = set()
+        self._too_costly: set[IrFunction] = set()
         self._helper_ends: int | None = None
         self._throws_unless: tuple[Integer, str] | None = None
         self.models = models(self)
@@ -102,7 +102,7 @@ class Machine:
 
     def start(self, function: IrFunction, arguments: list[Value], state: State) -> State | None:
         self.frames, self.events, self._helper_ends = [], [], None
-        self.aliasing, self.minds_gpu = AliasWatch(), False
+        self.aliasing, self.branched_on_target = AliasWatch(), False
         self.entered, self.skipped, self._terms_made = set(), set(), terms.serial()
         return self._run_function(function, arguments, state, unwinds=False)[0]
 
@@ -278,7 +278,7 @@ class Machine:
 
     def _load(self, instruction: Instruction, address: Value, state: State) -> Value:
         kind = instruction.type
-        if place := objects.private_place(address):
+        if place := objects.private_slot(address):
             value = cells.read(state.cells(place[0]), place[1], kind.size)
         else:
             value = self.memory.load(state, address, kind.size)
@@ -289,7 +289,7 @@ class Machine:
         return self.models.loaded(address, value, kind.size) if isinstance(value, Term) else value
 
     def _store(self, instruction: Instruction, address: Value, value: Value, state: State) -> None:
-        if place := objects.private_place(address):
+        if place := objects.private_slot(address):
             target, offset = place
             state.memory[target] = cells.written(state.cells(target), offset, instruction.type.size, value)
         else:
@@ -307,7 +307,7 @@ class Machine:
                 address = objects.index(address, position, numbers[2 * at - 1], numbers[2 * at])
             self.namer.note_address(frame, instruction, operands, address)
             return address
-        if op == "trunc" and instruction.type.bits == 32 and instruction.result in frame.flow.sides:
+        if op == "trunc" and instruction.type.bits == 32 and instruction.result in frame.flow.dim3_arguments:
             # The members of `dim3` are unsigned, so this is no cast to `int`.
             return terms.integer(operands[0])
         if op in CASTS:
@@ -333,7 +333,7 @@ class Machine:
             return cells.pack(cells.written(cells.unpack(operands[0], whole), at, size, operands[1]), whole)
         if op in ("atomicrmw", "cmpxchg"):
             size = instruction.type.size
-            if instruction.type.bits and objects.private_place(operands[0]):
+            if instruction.type.bits and objects.private_slot(operands[0]):
                 return self._exchange(instruction, operands, state)
             self.memory.expose(state, [self.memory.load(state, operands[0], size), *operands[1:]])
             self.memory.store(state, operands[0], size, terms.opaque("it is changed atomically", 8 * size))
@@ -460,7 +460,7 @@ class Machine:
             return None
         is_launcher = self.leads_to_launch(function)
         if (
-            function in self._costly
+            function in self._too_costly
             or len(self.frames) >= _DEEPEST_CALL
             or [frame.function for frame in self.frames].count(function) >= 2
             or (is_launcher and self.over_budget)
@@ -481,7 +481,7 @@ class Machine:
             return self._run_function(function, call.arguments, call.state.fork(), unwinds=unwinds)
         except (_TooLong, IrError) as error:
             del self.frames[depth:], self.events[events:]
-            self._costly.add(function)
+            self._too_costly.add(function)
             self.skipped.add(function)
             raise _TooLong from error
         finally:
@@ -492,10 +492,10 @@ class Machine:
     ) -> None:
         path = state.path
         if len(exits) > 1:
-            self.minds_gpu |= any(isinstance(test, Term) and test.asks for test in exits.values())
+            self.branched_on_target |= any(isinstance(test, Term) and test.asks for test in exits.values())
             if not terms.symbols_of(*exits.values()):
                 frame.decided.add(label)
-            exits = {target: path.decide(self._on_all_targets(test)) for target, test in exits.items()}
+            exits = {target: path.decide(self._settled_for_targets(test)) for target, test in exits.items()}
             if 1 in exits.values():
                 exits = {target: 1 for target, condition in exits.items() if condition == 1}
         live = {target: when for target, when in exits.items() if when != 0 and target in frame.flow.live}
@@ -512,7 +512,7 @@ class Machine:
         if target in frame.flow.live:
             self._enter(frame, source, target, state)
 
-    def _on_all_targets(self, condition: Integer) -> Integer:
+    def _settled_for_targets(self, condition: Integer) -> Integer:
         """Decides a test on which all targets agree, so that code for other targets is not run."""
         return self._settle(condition) if terms.is_device_fact(condition) else condition
 

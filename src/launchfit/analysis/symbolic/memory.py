@@ -6,7 +6,14 @@ from launchfit.analysis.ir.module import IrFunction, Location
 from launchfit.analysis.ir.syntax import IrError
 from launchfit.analysis.symbolic import cells, terms
 from launchfit.analysis.symbolic.cells import ENDLESS, Cells
-from launchfit.analysis.symbolic.objects import ENTRY, Epoch, MemoryObject, Spot, spot, spots
+from launchfit.analysis.symbolic.objects import (
+    ENTRY,
+    Epoch,
+    MemoryObject,
+    PointerTarget,
+    dereference,
+    dereference_arms,
+)
 from launchfit.analysis.symbolic.paths import State
 from launchfit.analysis.symbolic.terms import Integer, Origin, Symbol, Term, Value
 
@@ -40,13 +47,13 @@ class Memory:
     def load(self, state: State, address: Value, size: int) -> Value:
         if terms.is_op(address, "if"):
             return terms.on_arms(address, lambda arm: None if arm == 0 else self.load(state, arm, size))
-        place = spot(address)
+        place = dereference(address)
         content = state.cells(place.target)
         if isinstance(place.offset, int):
             return cells.read(content, place.offset, size)
         if offsets := _few_offsets(place, size):
             values = [cells.read(content, offset, size) for offset in offsets]
-            if place.target.is_global and (fact := _of_every_device(values)):
+            if place.target.is_global and (fact := _per_device_fact(values)):
                 return fact
             if len(content) > 1 or not place.target.is_exposed:
                 chosen = None
@@ -55,7 +62,7 @@ class Memory:
                 return chosen
         return self._element(state, place, content, size)
 
-    def _element(self, state: State, place: Spot, content: Cells, size: int) -> Value:
+    def _element(self, state: State, place: PointerTarget, content: Cells, size: int) -> Value:
         """Returns an unknown for the element at an unknown index.
 
         It is the same unknown for as long as the object's content and the index stay the same.
@@ -76,7 +83,7 @@ class Memory:
         return self._elements[key][1]
 
     def store(self, state: State, address: Value, size: int, value: Value) -> None:
-        places = spots(address) if terms.is_op(address, "if") else [(1, spot(address))]
+        places = dereference_arms(address) if terms.is_op(address, "if") else [(1, dereference(address))]
         if places is None or (not isinstance(address, Symbol) and _is_computed(address)):
             self.expose(state, [address, value])
             self.havoc(state, _ALIASED)
@@ -159,7 +166,7 @@ class Memory:
             del state.memory[target]
 
     def havoc_wild(self, state: State, cause: str) -> None:
-        """Forgets the content of the wild objects, as `MemoryObject.is_wild` defines them."""
+        """Forgets the content of the wild objects, which `MemoryObject.is_wild` marks."""
         state.wild_epoch = Epoch("later", cause, self.location)
         for target in [target for target in state.memory if target.is_wild]:
             del state.memory[target]
@@ -184,14 +191,14 @@ def _is_computed(address: Value) -> bool:
     return isinstance(address, Term) and address.points and address.op not in ("pointer", "if")
 
 
-def _few_offsets(place: Spot, size: int) -> range | None:
+def _few_offsets(place: PointerTarget, size: int) -> range | None:
     target, _, first, last, stride = place
     if target.size < ENDLESS:
         first, last = max(first, first % stride), min(last, target.size - size)
     return range(first, last + 1, stride) if 0 <= last - first < _LONGEST_TABLE * stride else None
 
 
-def _of_every_device(elements: list[Value]) -> Value:
+def _per_device_fact(elements: list[Value]) -> Value:
     """Returns the one device fact that every filled element of a global array holds, if there is one.
 
     Such an array is a cache with an entry for each device.

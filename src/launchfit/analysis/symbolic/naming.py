@@ -38,7 +38,7 @@ class Namer:
         self._plain_fields: dict[tuple[str, int], str] = {}
         self._fields: dict[tuple[IrFunction, str], str] = {}
 
-    def thing_at(self, address: Value) -> str:
+    def name_at(self, address: Value) -> str:
         """Returns the source's name for the object that a pointer or a reference leads to."""
         if isinstance(address, Symbol):
             return address.pointee.name if address.pointee else address.name and f"(*{address.name})"
@@ -47,16 +47,16 @@ class Namer:
         target: MemoryObject = address.args[0]
         return target.name if address.args[1] == 0 else self._outermost.get(address, "")
 
-    def member_at(self, address: Value) -> str:
-        """Returns the same as `thing_at`, except that a struct's first member goes by its own name."""
+    def member_name_at(self, address: Value) -> str:
+        """Returns the same as `name_at`, except that a struct's first member goes by its own name."""
         name = self._innermost.get(address) if isinstance(address, Term) else None
-        return self.thing_at(address) if name is None else name
+        return self.name_at(address) if name is None else name
 
     def note_address(self, frame: Frame, step: Instruction, operands: list[Value], address: Value) -> None:
         """Records the name of what a getelementptr's result points to."""
         if not (isinstance(address, Term) and step.result and _has_name(address)):
             return
-        whole = frame.spellings.get(str(step.operands[0])) or self.thing_at(operands[0])
+        whole = frame.spellings.get(str(step.operands[0])) or self.name_at(operands[0])
         if not whole or len(whole) > _LONGEST_NAME:
             name = ""
         elif step.result.startswith("%arrayidx"):
@@ -103,17 +103,17 @@ class Namer:
         """Names a temporary copy of a struct after the original."""
         for target in pointees(destination):
             if not (target.name or target.is_exposed) and destination is target.at():
-                target.name = self.thing_at(source)
+                target.name = self.name_at(source)
 
     def note_copy(self, original: Value, copy: MemoryObject) -> None:
-        copy.name = self.thing_at(original).removeprefix("(*").removesuffix(")")
+        copy.name = self.name_at(original).removeprefix("(*").removesuffix(")")
 
     def note_load(self, address: Value, value: Symbol) -> None:
         # A local number that unread code has set is no input: a limit on it would only repeat the GPU's.
         is_local = any(not target.is_global and target.size <= 8 for target in pointees(address))
         is_input = value.role or value.origin <= (Origin.INPUT if is_local else Origin.HISTORY)
         if is_input and not value.name:
-            name = self.member_at(address)
+            name = self.member_name_at(address)
             value.name = name[1:-1] if name.startswith("(*") and name.endswith(")") else name
 
 

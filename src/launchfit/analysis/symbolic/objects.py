@@ -81,12 +81,12 @@ class MemoryObject:
         source = self.pointer if self.pointer and self.pointer.cause else epoch
         is_changed = epoch.kind == "later" and self.is_touched
         origin = max(self.origin, Origin.UNREAD) if is_changed else self.origin
-        content = Symbol(origin, cause=source.cause or self._doubt, location=source.location)
+        content = Symbol(origin, cause=source.cause or self._default_cause, location=source.location)
         content.settled = epoch.kind != "later" and not self.is_wild
         return cells.filled(content)
 
     @property
-    def _doubt(self) -> str:
+    def _default_cause(self) -> str:
         return "a file that was not read sets it" if self.is_global else ""
 
     def at(self, offset: int = 0) -> Term:
@@ -95,7 +95,7 @@ class MemoryObject:
         return address
 
 
-class Spot(NamedTuple):
+class PointerTarget(NamedTuple):
     """An object and an offset. An unknown offset is one of `first`, `first + stride` ... `last`."""
 
     target: MemoryObject
@@ -105,10 +105,10 @@ class Spot(NamedTuple):
     stride: int = 0
 
 
-def spot(address: Value) -> Spot:
+def dereference(address: Value) -> PointerTarget:
     """Returns where an address points, making an object for an unknown pointer. It must not be a choice."""
     if isinstance(address, Term) and address.op == "pointer":
-        return Spot(*address.args)
+        return PointerTarget(*address.args)
     if not isinstance(address, Symbol):
         address = terms.opaque("it is read through a pointer that was computed as a number")
     if address.pointee is None:
@@ -119,10 +119,10 @@ def spot(address: Value) -> Spot:
             origin=max(address.origin, Origin.INPUT),
             pointer=address,
         )
-    return Spot(address.pointee, 0)
+    return PointerTarget(address.pointee, 0)
 
 
-def private_place(address: Value) -> tuple[MemoryObject, int] | None:
+def private_slot(address: Value) -> tuple[MemoryObject, int] | None:
     """Returns the object and offset of an address in a local that no other code can reach.
 
     Most accesses are to such locals.
@@ -134,14 +134,16 @@ def private_place(address: Value) -> tuple[MemoryObject, int] | None:
     return None
 
 
-def spots(address: Value) -> list[tuple[Integer, Spot]] | None:
+def dereference_arms(address: Value) -> list[tuple[Integer, PointerTarget]] | None:
     """Returns every place that an address may point to, with its condition, or None if they are too many."""
     choices = terms.arms(address)
-    return None if choices is None else [(condition, spot(arm)) for condition, arm in choices if arm != 0]
+    return (
+        None if choices is None else [(condition, dereference(arm)) for condition, arm in choices if arm != 0]
+    )
 
 
 def targets_of(address: Value) -> list[MemoryObject]:
-    return [place.target for _, place in spots(address) or ()]
+    return [place.target for _, place in dereference_arms(address) or ()]
 
 
 def function_at(address: Value) -> IrFunction | None:
@@ -159,7 +161,7 @@ def advance(address: Value, distance: int) -> Value:
     def moved(arm: Value) -> Value:
         if arm == 0:
             return None
-        target, offset, first, last, stride = spot(arm)
+        target, offset, first, last, stride = dereference(arm)
         if isinstance(offset, int):
             return target.at(offset + distance)
         # One past an array's end is no place to read, but a step back from there is.
@@ -179,7 +181,7 @@ def index(address: Value, position: Integer, size: int, length: int) -> Value:
         low, high = max(low, 0), min(high, length - 1)
 
     def element(arm: Value) -> Value:
-        target, offset, first, last, stride = spot(arm)
+        target, offset, first, last, stride = dereference(arm)
         if isinstance(offset, int):
             first = last = offset
         total = terms.arithmetic("add", terms.arithmetic("mul", position, size), offset)

@@ -179,7 +179,7 @@ class LinkedProgram:
                 if other and other is not source:
                     more = self._address_uses(other).of(symbol)
                     uses.writers |= more.writers
-                    uses.openers |= more.openers
+                    uses.loaders |= more.loaders
                     uses.escapes |= more.escapes
                     queue += [(getter, other) for getter in sorted(more.returned_by - uses.returned_by)]
                     uses.returned_by |= more.returned_by

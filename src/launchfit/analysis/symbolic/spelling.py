@@ -30,7 +30,7 @@ _TYPES = {8: "char", 16: "short", 32: "int", 64: "long"}
 _ATOM, _LOGIC = 10, 1
 
 
-class _Unspeakable(Exception):
+class _Unspellable(Exception):
     pass
 
 
@@ -43,7 +43,7 @@ def spelt(
     """
     try:
         return _Speller(iter(range(1, most + 1)), resolve, vague).at(value, 0)
-    except _Unspeakable:
+    except _Unspellable:
         return None
 
 
@@ -67,7 +67,7 @@ class _Speller:
 
     def _gap(self, mark: str) -> tuple[str, int]:
         if not self._vague:
-            raise _Unspeakable
+            raise _Unspellable
         return mark, _ATOM
 
     def _spelt(self, value: Value) -> tuple[str, int]:

@@ -22,9 +22,9 @@ class Origin(IntEnum):
 
     STATUS = 0  # whether a call fails or throws: a witness takes it not to
     INPUT = 1  # an argument, the caller's data, the command line: a witness chooses it
-    TURN = 2  # which turn of a counting loop this is: a witness chooses that too
+    TURN = 2  # which iteration of a counting loop this is: a witness chooses that too
     UNREAD = 3  # what code that was not read returned or wrote
-    HISTORY = 4  # what earlier calls left in a static variable, or earlier turns of a loop in a local
+    HISTORY = 4  # what earlier calls left in a static variable, or earlier iterations of a loop in a local
     DEVICE = 5  # a fact about the GPU that the target's data does not give
     OPAQUE = 6  # a value that the analysis does not model
 

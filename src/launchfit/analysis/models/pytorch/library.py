@@ -83,7 +83,7 @@ class PyTorch:
         symbol = callee.name
         if (holder := _HOLDER.match(symbol)) and callee.text and not callee.linkage.endswith("void "):
             return partial(self._methods.inside, "(*{})" if holder["optional"] else "{}[{}]")
-        if not _OWN_SYMBOL.match(symbol) or not self._is_pytorchs(callee):
+        if not _OWN_SYMBOL.match(symbol) or not self._belongs_to_pytorch(callee):
             return None
         if _COUNTS_REFERENCES.match(symbol):
             return lambda call: None
@@ -113,7 +113,7 @@ class PyTorch:
             return partial(self._operators.apply, name, types)
         return self._device_functions.get(f"{scope}::{name}")
 
-    def _is_pytorchs(self, callee: IrFunction) -> bool:
+    def _belongs_to_pytorch(self, callee: IrFunction) -> bool:
         """Says whether a function is PyTorch's own. A program may add functions to these namespaces."""
         program = self._machine.program
         if not callee.text:
@@ -139,7 +139,7 @@ class PyTorch:
             and callee.text
             and 'sret(%"class.at::Tensor' + '"' not in callee.signature
         ):
-            return methods.after_naming
+            return methods.name_and_run
         if _LEFT_ALONE.fullmatch(name) or not _writes_only_tensors(name, types):
             return None
         if name.startswith(("is_", "has_")) or name in ("layout", "requires_grad", "storage_offset"):

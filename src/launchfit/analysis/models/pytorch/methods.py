@@ -78,7 +78,7 @@ class TensorMethods:
     def inside(self, form: str, call: Call) -> Value:
         """Models taking a tensor out of an optional or a list. `form` is the template for its name."""
         machine = self._machine
-        whole = machine.namer.member_at(call.arguments[0])
+        whole = machine.namer.member_name_at(call.arguments[0])
         index = spelt(call.arguments[1], most=8) if call.arguments[1:] else ""
         address = machine.run_body(call)
         if whole and index is not None:
@@ -86,7 +86,7 @@ class TensorMethods:
             self._tensors.name(handle, form.format(whole, index), in_place_of=whole)
         return address
 
-    def after_naming(self, call: Call) -> Value:
+    def name_and_run(self, call: Call) -> Value:
         """Names the tensor and runs the body, for a method that is made of others, such as `accessor`."""
         self._tensors.handle(call, call.arguments[has_result_slot(call)])
         return self._machine.run_body(call)
@@ -158,7 +158,7 @@ class TensorMethods:
         for arm in terms.leaves(address):
             if isinstance(arm, Symbol):
                 # The GPU may write a tensor's data.
-                objects.spot(arm).target.is_wild = True
+                objects.dereference(arm).target.is_wild = True
         return address
 
     def _element_size(self, call: Call, handle: Value) -> Value:

@@ -55,7 +55,7 @@ class TensorOperators:
                 known |= self._tensors.fields(call, handle, ["scalar_type()"])
             result = self._tensors.new(cause, known)
             if handle is not None and (_MAY_RETURN_ITSELF.fullmatch(name) or not known.keys() >= {*SHAPE}):
-                self._tensors.may_be_one(call, handle, result)
+                self._tensors.link_aliases(call, handle, result)
             self._machine.memory.store(call.state, call.arguments[0], WORD, result)
             self._tensors.handle(call, call.arguments[0])
         elif has_result_slot(call):

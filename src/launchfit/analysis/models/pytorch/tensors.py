@@ -1,4 +1,4 @@
-"""What is known of a tensor, kept as fields of the object that its handle points to.
+"""The known facts about a tensor, kept as fields of the object that its handle points to.
 
 The fields lie past the end of the real `TensorImpl`. As memory, they are joined where paths meet, and are
 forgotten where unread code may have reshaped the tensor.
@@ -78,7 +78,7 @@ class Record:
         self._unknowns.append((unknown, field))
         unknown.name = self.name and member(self.name, field)
 
-    def call_it(self, name: str) -> None:
+    def rename(self, name: str) -> None:
         self.name = name
         for unknown, field in self._unknowns:
             unknown.name = member(name, field)
@@ -116,14 +116,14 @@ def shape_of(sizes: Sequence[Integer]) -> dict[str, Value]:
 class Tensors:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._loose: dict[MemoryObject, None] = {}
+        self._may_alias_any: dict[MemoryObject, None] = {}
 
     def objects_of(self, handle: Value) -> Iterator[MemoryObject]:
         for arm in terms.leaves(handle):
             if isinstance(arm, Symbol) or terms.is_op(arm, "pointer"):
-                target = objects.spot(arm).target
+                target = objects.dereference(arm).target
                 if record_of(target).may_be_any:
-                    self._loose[target] = None
+                    self._may_alias_any[target] = None
                 yield target
 
     def handle(self, call: Call, address: Value) -> Value:
@@ -132,13 +132,13 @@ class Tensors:
         A tensor keeps the first name that it is given.
         """
         handle = self._machine.memory.load(call.state, address, WORD)
-        self.name(handle, self._machine.namer.member_at(address))
+        self.name(handle, self._machine.namer.member_name_at(address))
         return handle
 
     def name(self, handle: Value, name: str, in_place_of: str = "") -> None:
         for record in map(record_of, self.objects_of(handle)):
             if name and "agg." not in name and record.name in ("", in_place_of):
-                record.call_it(name)
+                record.rename(name)
 
     def read(self, call: Call, handle: Value, field: str) -> Value:
         for target in self.objects_of(handle):
@@ -158,7 +158,7 @@ class Tensors:
         content = record_of(target)(Epoch("later", cause, self._machine.memory.location))
         return content | {OFFSETS[field]: (WORD, value) for field, value in known.items()}
 
-    def may_be_one(self, call: Call, first: Value, second: Value) -> None:
+    def link_aliases(self, call: Call, first: Value, second: Value) -> None:
         """Links two tensors that may be the same, so that reshaping either reshapes both.
 
         `contiguous` and similar operators may return their argument.
@@ -182,7 +182,7 @@ class Tensors:
         for target in affected:
             links = (value for at, (_, value) in state.cells(target).items() if at > _FIRST_LINK)
             others = [linked for value in links for linked in pointees(value)]
-            others += self._loose if target.is_exposed else ()
+            others += self._may_alias_any if target.is_exposed else ()
             affected += (other for other in dict.fromkeys(others) if other not in affected)
         for target in affected:
             # From here on its sizes are the program's doing, and no longer a witness's to choose.
