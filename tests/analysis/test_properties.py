@@ -69,7 +69,7 @@ def test_spans_hold_every_value_and_a_proved_value_is_really_reached(size, small
     solver, term = Solver(frozenset()), symbolic(size, symbols)
     pieces = solver.size(term, facts, SizeLimits(1, 0, 1024)).pieces
     assert all(any(each.low <= value <= each.high for each in pieces) for value in taken)
-    if (ways := solver.ways(facts, term)) is not None and not any(way.guess for way in ways):
+    if (ways := solver.solve_independent(facts, term)) is not None and not any(way.guess for way in ways):
         seen = {one.value for each in pieces for one in (each.top, each.bottom) if one and not one.guess}
         assert seen <= taken or undefined
 

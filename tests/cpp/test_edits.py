@@ -8,7 +8,7 @@ from launchfit.cpp.edits import applied
 from launchfit.cpp.heads import find_head
 from launchfit.cpp.launches import before_launch, find_launch, threads_expressions
 from launchfit.cpp.records import Declaration
-from launchfit.cpp.source import Unmendable
+from launchfit.cpp.source import NoSafeEdit
 from launchfit.place import Place
 
 
@@ -101,7 +101,7 @@ def test_a_statement_before_a_launch_keeps_the_flow(source, expected):
 
 def test_a_launch_in_a_condition_is_left_alone():
     launch = launch_in("{ if (a) b(); else if (/*@*/cudaLaunchKernel(k, g, t, 0, s, 0)) { c(); } d(); }")
-    with pytest.raises(Unmendable, match="part of a condition"):
+    with pytest.raises(NoSafeEdit, match="part of a condition"):
         before_launch(launch, ["S;"])
 
 
@@ -123,6 +123,6 @@ def test_any_text_is_read_or_refused(data):
     ):
         try:
             splices = attempt()
-        except Unmendable:
+        except NoSafeEdit:
             continue
         assert all(each.start == each.end <= len(document.text) for each in splices)

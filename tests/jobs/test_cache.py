@@ -83,7 +83,7 @@ def test_threads_that_want_the_same_step_run_it_once(store):
 
     runner, source = Runner(store, 2, 60, perform), store.store(b"text")
     with runner.running():
-        made = runner.each(make, range(2))
+        made = runner.map_jobs(make, range(2))
     assert [store.load(each.output) for each in made] == [b"TEXT", b"TEXT"]
     assert runs == [b"text"]
 

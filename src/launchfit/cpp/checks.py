@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from launchfit.cpp.source import SourceFile
 
-PYTORCHS = {
+PYTORCH_CHECKS = {
     "c10/util/Exception.h": "TORCH_CHECK({holds});",
     "torch/headeronly/util/Exception.h": "STD_TORCH_CHECK({holds});",
 }

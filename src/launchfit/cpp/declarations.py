@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from launchfit.cpp.lexer import KEYWORDS, PARENTHESES, split_arguments
 from launchfit.cpp.outline import Outline, TopLevel, undecorated
-from launchfit.cpp.records import Declaration, Spelling, Written
+from launchfit.cpp.records import BoundAttribute, Declaration, Spelling
 
 HIP_MARK = "launchfit_bounds"
 """The word that HIP's `__launch_bounds__` is made to expand to, to tell it from the attributes it uses."""
@@ -48,7 +48,7 @@ def _declaration(outline: Outline, piece: TopLevel, name: re.Match[str], hip: bo
     for found in _BOUND.finditer(head):
         arguments = tuple(split_arguments(found[2][1:], ")"))
         expanded = tuple(_expanded(argument, outline, numbered) for argument in arguments)
-        written.append(Written(spellings.get(found[1], found[1]), arguments, expanded))  # type: ignore[arg-type]
+        written.append(BoundAttribute(spellings.get(found[1], found[1]), arguments, expanded))  # type: ignore[arg-type]
     specialised = "".join(head[name.end(2) : name.start(3)].split())
     types = [parameter_type(parameter, numbered) for parameter in split_arguments(head[name.start(3) + 1 :])]
     named_at = outline.place(piece.start + name.start(2))

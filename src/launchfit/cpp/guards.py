@@ -174,7 +174,7 @@ class Guards:
         return self._depends[name]
 
 
-def minds_the_gpu(file: SourceFile) -> bool:
+def mentions_gpu_macro(file: SourceFile) -> bool:
     """Says whether it names an architecture or a vendor at all."""
     return bool(_NVIDIA.search(file.code) or _AMD.search(file.code))
 

@@ -10,7 +10,7 @@ from launchfit.cpp.edits import Splice
 from launchfit.cpp.lexer import PARENTHESES, Extent
 from launchfit.cpp.records import Declaration
 from launchfit.cpp.scope import BOUND_WORDS, Scope
-from launchfit.cpp.source import SourceFile, SourceFiles, Unmendable, shown
+from launchfit.cpp.source import NoSafeEdit, SourceFile, SourceFiles, shown
 
 Arm = tuple[str, str]
 """A condition for `#if`, and the bound that holds under it."""
@@ -149,7 +149,7 @@ def chosen_by(spot: BoundSpot, arms: Sequence[Arm], otherwise: str, scope: Scope
     """Returns the edit that replaces a bound with an `#if` that gives some targets another."""
     if not only_a_bound(spot.name, scope):
         where = spot.document.where(spot.span.start)
-        raise Unmendable(f"the macro {spot.name} at {where} gives more than the bound")
+        raise NoSafeEdit(f"the macro {spot.name} at {where} gives more than the bound")
     lines = [*guarded(arms)[:-1], "#else", otherwise, "#endif"]
     return on_own_lines(spot.document, spot.span, lines)
 
@@ -175,15 +175,15 @@ def on_own_lines(document: SourceFile, span: Extent, lines: Sequence[str]) -> Sp
     return Splice(document, first.start + len(before), last.end - len(after), written)
 
 
-def _not_written_out(document: SourceFile, declaration: Declaration, scope: Scope) -> Unmendable:
+def _not_written_out(document: SourceFile, declaration: Declaration, scope: Scope) -> NoSafeEdit:
     first = document.line(min(declaration.place.line, declaration.name_line))
     lines = document.plain[first.start : document.line(declaration.name_line).end]
     for found in _WORD.finditer(lines):
         if macros := scope.macros(found[1]):
             where = macros[0].document.where(macros[0].body.start)
-            return Unmendable(
+            return NoSafeEdit(
                 f"the macro {found[1]} declares the kernel, and may declare others",
                 f"in that macro, at {where}",
             )
     where = f"{shown(document.path)}:{declaration.name_line}"
-    return Unmendable(f"the kernel's name is not written out at {where}", "where it is declared")
+    return NoSafeEdit(f"the kernel's name is not written out at {where}", "where it is declared")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from launchfit.cpp.edits import Splice
 from launchfit.cpp.lexer import BRACES, PARENTHESES, Extent, blanked, split_arguments
 from launchfit.cpp.scope import FIRST_NAME, Scope, operand, substituted
-from launchfit.cpp.source import SourceFile, SourceFiles, Unmendable
+from launchfit.cpp.source import NoSafeEdit, SourceFile, SourceFiles
 from launchfit.place import Place
 
 # These are the positions of the block and the shared memory in a call. The kernel comes first.
@@ -112,13 +112,13 @@ def before_launch(launch: WrittenLaunch, lines: list[str]) -> list[Splice]:
     start, bare = _statement_start(document, launch.at)
     end = _statement_end(document, launch.at)
     if "#" in document.code[start:end]:
-        raise Unmendable(f"a directive cuts the launch at {document.where(launch.at)}")
+        raise NoSafeEdit(f"a directive cuts the launch at {document.where(launch.at)}")
     if bare and re.compile(r"(?:if|for|while|switch)\b").match(plain, start):
-        raise Unmendable(f"the launch at {document.where(launch.at)} is part of a condition")
+        raise NoSafeEdit(f"the launch at {document.where(launch.at)} is part of a condition")
     indent, line = document.indent(start), document.line_around(start)
     alone = not plain[line.start : start].strip()
     if not alone and any(added_line.startswith("#") for added_line in lines):
-        raise Unmendable(f"the launch at {document.where(launch.at)} does not start its line")
+        raise NoSafeEdit(f"the launch at {document.where(launch.at)} does not start its line")
     if alone:
         text = "".join(
             f"{added_line}\n" if added_line.startswith("#") else f"{indent}{added_line}\n"
@@ -133,7 +133,7 @@ def before_launch(launch: WrittenLaunch, lines: list[str]) -> list[Splice]:
         return [added, Splice(document, end, end, " }")]
     control = len(plain[:start].rstrip())
     if "#" in document.code[control:start]:
-        raise Unmendable(f"a directive cuts the launch at {document.where(launch.at)}")
+        raise NoSafeEdit(f"a directive cuts the launch at {document.where(launch.at)}")
     opening, last = Splice(document, control, control, " {"), document.line_around(end - 1)
     if plain[end : last.end].strip():
         return [opening, added, Splice(document, end, end, " }")]

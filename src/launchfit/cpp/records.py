@@ -12,7 +12,7 @@ from launchfit.place import Place
 Spelling = Literal["launch_bounds", "raw", "amdgpu_flat_work_group_size", "amdgpu_waves_per_eu"]
 
 
-class Written(Struct, frozen=True):
+class BoundAttribute(Struct, frozen=True):
     """One attribute that sets a bound. `raw` is `launch_bounds` without HIP's macro."""
 
     spelling: Spelling
@@ -46,10 +46,10 @@ class Declaration(Struct, frozen=True, kw_only=True):
     is_kernel: bool
     is_definition: bool
     template_parameters: tuple[str, ...] = ()
-    written: tuple[Written, ...] = ()
+    written: tuple[BoundAttribute, ...] = ()
 
     @property
-    def bounds(self) -> Written | None:
+    def bounds(self) -> BoundAttribute | None:
         return next((bound for bound in self.written if bound.spelling == "launch_bounds"), None)
 
 

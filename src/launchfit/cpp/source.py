@@ -16,7 +16,7 @@ _FUNCTION_BODY = re.compile(r"\)\s*(?:(?:const|noexcept|override)\s*)*\{")
 _LONGEST_LIST = 20_000
 
 
-class Unmendable(Exception):
+class NoSafeEdit(Exception):
     """The error for a fault that has no safe edit. `help` says what to do by hand."""
 
     def __init__(self, reason: str, help: str | None = None) -> None:
@@ -129,7 +129,7 @@ class SourceFile:
         closer = ">>>" if self.code.endswith("<<<", 0, start) else ")"
         items, end = list_items(self.code[start : start + _LONGEST_LIST], closer)
         if end is None:
-            raise Unmendable(f"a bracket at {self.where(start)} is closed only by the preprocessor")
+            raise NoSafeEdit(f"a bracket at {self.where(start)} is closed only by the preprocessor")
         return tuple(Extent(start + first, start + last) for first, last in items), start + end
 
     def after_last_statement(self, offset: int) -> int:

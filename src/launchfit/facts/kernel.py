@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from launchfit.cpp.records import Declaration, Guard, Written
+from launchfit.cpp.records import BoundAttribute, Declaration, Guard
 from launchfit.facts.build import Body, Bound, DeviceCode, Refused, Usage
 from launchfit.facts.listing import Listing
 from launchfit.facts.site import Detour, KernelSetting, LaunchSite, Sizes
@@ -98,7 +98,7 @@ class Build:
         return self.usage.kernel.static_smem if self.usage else self.code.smem_at_most
 
     @property
-    def written(self) -> Written | None:
+    def written(self) -> BoundAttribute | None:
         """The `__launch_bounds__` that should hold: the last."""
         return next((each.bounds for each in reversed(self.declarations) if each.bounds), None)
 

@@ -82,7 +82,7 @@ class Cache:
         self._verified: set[str] = set()
         """The entries that this run has written, or has found whole."""
 
-    def turn(self, key: str) -> Lock:
+    def lock_for(self, key: str) -> Lock:
         """Returns the lock to hold while an entry is looked up and made, so that other threads wait."""
         return self._locks.setdefault(key, Lock())
 
@@ -99,7 +99,7 @@ class Cache:
         self._verified.add(key)
 
     def remember(self, key: str, kind: type[T], compute: Callable[[], T]) -> T:
-        with self.turn(key):
+        with self.lock_for(key):
             if (value := self.get(key, kind)) is None:
                 self.put(key, value := compute())
         return value

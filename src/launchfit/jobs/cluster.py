@@ -13,7 +13,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from launchfit import errors
+from launchfit import debug, errors
 from launchfit.errors import LaunchfitError
 from launchfit.jobs import cluster_job, process
 from launchfit.jobs.cache import Cache, own_code
@@ -55,12 +55,12 @@ class ClusterRunner(Runner):
         finally:
             self._cluster.close()
 
-    def each(self, job: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map_jobs(self, job: Callable[[T], R], items: Iterable[T]) -> list[R]:
         def on_a_core(item: T) -> R:
             with self._cores:
                 return job(item)
 
-        return super().each(on_a_core, items)
+        return super().map_jobs(on_a_core, items)
 
     def run_module(self, module: str, request: bytes, texts: Sequence[str]) -> Done:
         with self._off_the_core():
@@ -243,7 +243,7 @@ def _packed(job: Callable[..., object]) -> bytes:
     """Pickles a job with its code, so that a worker needs no launchfit, let alone this version of it."""
     import cloudpickle
 
-    modules = (cluster_job, process, errors)
+    modules = (cluster_job, process, debug, errors)
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:

@@ -16,6 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, NamedTuple
 
+from launchfit.debug import logged
 from launchfit.errors import LaunchfitError
 
 DEFAULT_TIME_LIMIT = 1800
@@ -61,7 +62,7 @@ class Children:
     ) -> Done:
         name = Path(command[0]).name
         # Files, not pipes, so that a runaway preprocessor cannot fill this process's memory.
-        with TemporaryFile() as output, TemporaryFile() as errors:
+        with logged(command, folder), TemporaryFile() as output, TemporaryFile() as errors:
             with self._lock:
                 if self._stopped:
                     raise Stopped

@@ -31,7 +31,7 @@ class Resources:
     """Reports what concerns the run and not the code, and so stays out of the report."""
 
 
-class Made(Struct, frozen=True):
+class StepResult(Struct, frozen=True):
     """The cached result of a step."""
 
     output: str | None
@@ -62,11 +62,11 @@ class Runner:
         """Ends every compiler. No job can be run after this."""
         self._children.stop()
 
-    def each(self, job: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map_jobs(self, job: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Maps a job that keeps a core busy over the items, on the shared pool. Jobs may not call this."""
         return list(self._pool.map(job, items))
 
-    def each_file(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map_files(self, task: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Maps a task that mostly waits for its jobs over the items, on a pool of its own."""
         pool = self._new_pool()
         try:
@@ -77,21 +77,21 @@ class Runner:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def make(self, step: Step, source: str, folder: str) -> Made:
+    def make(self, step: Step, source: str, folder: str) -> StepResult:
         """Runs a step on a cached text, unless this checkout or another has done so."""
         paths = Relocation(self._checkout, folder)
 
-        def anywhere(text: bytes) -> Made:
+        def anywhere(text: bytes) -> StepResult:
             output = self._perform(step, text, folder)
             stored = None if output.data is None else self.store.store(paths.hidden(output.data))
-            return Made(stored, paths.hidden(output.messages.encode()).decode())
+            return StepResult(stored, paths.hidden(output.messages.encode()).decode())
 
-        def here() -> Made:
+        def here() -> StepResult:
             text = paths.hidden(self.store.load(source))
             words = [paths.hidden(os.fsencode(word)) for word in (*step.command, folder)]
             made = self.once(key_of("anywhere", words, _compiler(step), digest(text)), lambda: anywhere(text))
             output = made.output and self.store.store(paths.restored(self.store.load(made.output)))
-            return Made(output, paths.restored(made.messages.encode()).decode())
+            return StepResult(output, paths.restored(made.messages.encode()).decode())
 
         return self.once(_key_of_step(step, source, folder), here)
 
@@ -102,14 +102,16 @@ class Runner:
     def rewrite(self, work: Callable[..., bytes], source: str, *arguments: object) -> str:
         """Returns the key of `work(text, *arguments)`. If that is as before, no later step runs again."""
         key = key_of(own_code(), work.__qualname__, source, arguments)
-        made = self.once(key, lambda: Made(self.store.store(work(self.store.load(source), *arguments)), ""))
+        made = self.once(
+            key, lambda: StepResult(self.store.store(work(self.store.load(source), *arguments)), "")
+        )
         assert made.output
         return made.output
 
-    def once(self, key: str, produce: Callable[[], Made]) -> Made:
+    def once(self, key: str, produce: Callable[[], StepResult]) -> StepResult:
         """Returns what was made under this key, and produces it if it or its output is not in the cache."""
-        with self.store.turn(key):
-            made = self.store.get(key, Made)
+        with self.store.lock_for(key):
+            made = self.store.get(key, StepResult)
             if made is None or (made.output and not self.store.holds(made.output)):
                 self.store.put(key, made := produce())
         return made

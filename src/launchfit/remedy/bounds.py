@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from launchfit.cpp.lexer import words
-from launchfit.cpp.source import Unmendable, shown
+from launchfit.cpp.source import NoSafeEdit, shown
 from launchfit.facts.kernel import Build
 from launchfit.model.judge import max_threads, register_cap
 from launchfit.model.vendors import vendor_of
-from launchfit.remedy import seconds
+from launchfit.remedy import min_blocks
 from launchfit.remedy.draft import Draft, FaultyBuilds
+from launchfit.remedy.min_blocks import Override
 from launchfit.remedy.proposal import Proposal
-from launchfit.remedy.seconds import Override
 from launchfit.remedy.subjects import Subject
 from launchfit.remedy.threads import BlockSize, evidence, spellings
 from launchfit.rules.catalog.bound_redeclared import conflict
@@ -19,7 +19,7 @@ from launchfit.rules.rule import Objection
 _SIZE_RULES = ("registers", "exceeds-bound", "spills")
 
 
-class NoEvidence(Unmendable):
+class NoEvidence(NoSafeEdit):
     """Nothing says how large the kernel's blocks are."""
 
 
@@ -29,7 +29,7 @@ def is_mendable(fault: Objection) -> bool:
     if build is None or build.code.required_block or not all(each.is_kernel for each in build.declarations):
         return False
     if fault.rule == "bound-ignored":
-        return fault.severity != "note" and (seconds.is_discarded(build) or _is_too_wide(build))
+        return fault.severity != "note" and (min_blocks.is_discarded(build) or _is_too_wide(build))
     rules = (*_SIZE_RULES, "bound-dropped", "bound-redeclared", "bound-hip-meaning")
     return fault.rule == "registers" or (fault.rule in rules and fault.severity != "note")
 
@@ -39,14 +39,14 @@ def proposals(subject: Subject, faults: Sequence[Objection], unread: Sequence[st
     broken, failure, seen = _sorted(faults), None, set()
     try:
         heads = subject.heads
-    except Unmendable as error:
+    except NoSafeEdit as error:
         raise _by_hand(error, subject, broken) from None
     for threads, looser in _choices(subject, broken, unread):
         for overrides, cautious in _overrides(subject, broken, threads):
             try:
                 draft = Draft(subject, broken, threads, overrides)
                 splices = tuple(dict.fromkeys(each for head in heads for each in draft.splices(head)))
-            except Unmendable as error:
+            except NoSafeEdit as error:
                 failure = failure or error
                 continue
             if splices and (splices, cautious or looser) not in seen:
@@ -60,7 +60,7 @@ def proposals(subject: Subject, faults: Sequence[Objection], unread: Sequence[st
                     must_not_spill=cautious or looser,
                 )
     if not seen:
-        nothing = Unmendable("no single bound suits all of its instantiations and targets better than it has")
+        nothing = NoSafeEdit("no single bound suits all of its instantiations and targets better than it has")
         raise _by_hand(failure or nothing, subject, broken)
 
 
@@ -116,7 +116,7 @@ def _needs(subject: Subject, unread: Sequence[str]) -> dict[str, int]:
     if need.most >= max(today):
         return dict.fromkeys(subject.names, need.most)
     if need.is_known:
-        raise Unmendable(f"{shown(doubts[0])} could not be read, and may launch it with a larger block")
+        raise NoSafeEdit(f"{shown(doubts[0])} could not be read, and may launch it with a larger block")
     site = need.open[0][1] if need.open else None
     where = (
         f"nothing limits the block at {shown(site.place.file)}:{site.place.line}"
@@ -133,10 +133,10 @@ def _require_no_rival(subject: Subject, build: Build) -> None:
     if build.code.register_limit:
         most = subject.need.most if subject.need.is_known else 0
         cap = f"{register_cap(most, build.target)} registers" if most else "what its largest block leaves"
-        raise Unmendable("it has __maxnreg__, which rules out a bound", f"lower __maxnreg__ to {cap}")
+        raise NoSafeEdit("it has __maxnreg__, which rules out a bound", f"lower __maxnreg__ to {cap}")
     for written in (each for declaration in build.declarations for each in declaration.written):
         if written.spelling == "amdgpu_flat_work_group_size":
-            raise Unmendable(f"its size comes from {written}", "raise that attribute to its largest block")
+            raise NoSafeEdit(f"its size comes from {written}", "raise that attribute to its largest block")
 
 
 def _overrides(
@@ -144,13 +144,15 @@ def _overrides(
 ) -> Iterator[tuple[list[Override], bool]]:
     """Each with whether a later one may spill less."""
     every = [build for _, build in subject.builds()]
-    amd = [seconds.as_waves(broken.misread, every)] if broken.misread else []
+    amd = [min_blocks.as_waves(broken.misread, every)] if broken.misread else []
     if broken.missized and threads:
         most = max(threads.values.values())
-        blocks = seconds.rescaled((build, threads.values.get(name, most)) for name, build in subject.builds())
+        blocks = min_blocks.rescaled(
+            (build, threads.values.get(name, most)) for name, build in subject.builds()
+        )
         yield [*amd, Override(None, str(blocks), ())] if blocks else amd, False
     elif broken.discarded:
-        capped = seconds.capped(broken.discarded, every)
+        capped = min_blocks.capped(broken.discarded, every)
         yield [*amd, *capped], True
         # With no second argument, those targets get the code that they have today.
         yield [*amd, *(each._replace(formula="") for each in capped)], False
@@ -168,11 +170,11 @@ def _assumptions(subject: Subject, broken: FaultyBuilds) -> Iterator[str]:
                 yield f"its body uses {used[0]} of the old bound; if it needs that block, mend the launch"
 
 
-def _by_hand(error: Unmendable, subject: Subject, broken: FaultyBuilds) -> Unmendable:
+def _by_hand(error: NoSafeEdit, subject: Subject, broken: FaultyBuilds) -> NoSafeEdit:
     """Completes advice that only says where."""
     if not (error.help and error.help.startswith(("in ", "where "))):
         return error
     if not (broken.unbounded or broken.missized):
-        return Unmendable(error.reason)
+        return NoSafeEdit(error.reason)
     threads = subject.need.most if subject.need.is_known else "N"
-    return Unmendable(error.reason, f"write __launch_bounds__({threads}) {error.help}")
+    return NoSafeEdit(error.reason, f"write __launch_bounds__({threads}) {error.help}")

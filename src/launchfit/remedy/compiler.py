@@ -53,7 +53,7 @@ class CompiledFile:
 
 def compile_each(inputs: Inputs, runner: Runner, wanted: Callable[[str], bool]) -> list[CompiledFile]:
     work = [(unit, target) for unit in plan(inputs, runner, Remarks()) for target in unit.variant.judged]
-    return runner.each(lambda each: compile_one(*each, wanted), work)
+    return runner.map_jobs(lambda each: compile_one(*each, wanted), work)
 
 
 def compile_one(

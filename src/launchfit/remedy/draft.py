@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from launchfit.cpp.edits import Splice
 from launchfit.cpp.heads import BoundSpot, Head, chosen_by, inner_spots, only_a_bound
 from launchfit.cpp.scope import FIRST_NAME, substituted
-from launchfit.cpp.source import Unmendable
+from launchfit.cpp.source import NoSafeEdit
 from launchfit.facts.kernel import Build
 from launchfit.model.vendors import vendor_of
 from launchfit.remedy.guards import fill_gaps
-from launchfit.remedy.seconds import Override
+from launchfit.remedy.min_blocks import Override
 from launchfit.remedy.subjects import Subject
 from launchfit.remedy.threads import BlockSize
 
@@ -62,7 +62,7 @@ class Draft:
         """The bound that holds today, the last, on every declaration."""
         bounded = [each for each in self._subject.heads if each.spots]
         if not bounded or any(len(each.spots) > 1 for each in bounded):
-            raise Unmendable("a guard chooses among its bounds")
+            raise NoSafeEdit("a guard chooses among its bounds")
         last, written = bounded[-1], self._broken.redeclared[0].written
         [model] = last.spots
         pairs = zip(last.declaration.template_parameters, head.declaration.template_parameters, strict=False)
@@ -114,7 +114,7 @@ class Draft:
                 yield from (each.replaced(each.text(changed)) for each in chosen)
                 return
             elif len(self._scope.macros(spot.name)) > 1:
-                raise Unmendable(f"other kernels use the macro {spot.name} too", f"in place of {spot.name}")
+                raise NoSafeEdit(f"other kernels use the macro {spot.name} too", f"in place of {spot.name}")
             else:
                 text = self._in_place_of(spot, bound(everywhere)).text
         if arms:
@@ -124,7 +124,7 @@ class Draft:
 
     def _in_place_of(self, spot: BoundSpot, text: str) -> Splice:
         if not only_a_bound(spot.name, self._scope):
-            raise Unmendable(f"the macro {spot.name} gives more than the bound", f"in place of {spot.name}")
+            raise NoSafeEdit(f"the macro {spot.name} gives more than the bound", f"in place of {spot.name}")
         return spot.replaced(text)
 
     def _is_positional(self, spot: BoundSpot) -> bool:

@@ -12,7 +12,7 @@ from launchfit.commands.check.plan import Inputs
 from launchfit.commands.check.request import CheckRequest, Progress
 from launchfit.commands.check.run import Checked, run_check
 from launchfit.cpp.edits import applied
-from launchfit.cpp.source import SourceFiles, Unmendable
+from launchfit.cpp.source import NoSafeEdit, SourceFiles
 from launchfit.facts.kernel import KernelFacts
 from launchfit.jobs.session import open_runner
 from launchfit.remedy import bounds, input_guard, opt_in, outcome, tight_guard, wider_test
@@ -98,7 +98,7 @@ class _Patch:
         self._prover, self._progress, self._total = prover, progress, total
         self._current: dict[Task, Proposal] = {}
         self.accepted: dict[Task, Proposal] = {}
-        self.refused: dict[Task, Unmendable] = {}
+        self.refused: dict[Task, NoSafeEdit] = {}
         self.proof: Proof | None = None
 
     def settle(self, tasks: Sequence[Task]) -> None:
@@ -130,8 +130,8 @@ class _Patch:
         try:
             self._current[task] = next(task.proposals)
         except StopIteration:
-            self.refused[task] = Unmendable(reason)
-        except Unmendable as error:
+            self.refused[task] = NoSafeEdit(reason)
+        except NoSafeEdit as error:
             self.refused[task] = error
 
 

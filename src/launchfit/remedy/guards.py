@@ -8,7 +8,7 @@ from launchfit.cpp.edits import Splice
 from launchfit.cpp.heads import BoundSpot, Head, inner_spots, spots_in
 from launchfit.cpp.lexer import Extent
 from launchfit.cpp.scope import Scope, substituted
-from launchfit.cpp.source import Macro, SourceFile, Unmendable
+from launchfit.cpp.source import Macro, NoSafeEdit, SourceFile
 
 
 def fill_gaps(head: Head, threads: str | None, scope: Scope, *, may_unguard: bool) -> Iterator[Splice]:
@@ -45,7 +45,7 @@ def _fill_macro(spot: BoundSpot, threads: str | None, scope: Scope, seen: frozen
     held = {macro: list(spots_in(macro.document, macro.document.code, macro.body, scope)) for macro in macros}
     for macro in (macro for macro, spots in held.items() if not spots):
         if threads and scope.uses(spot.name) > 1:
-            raise Unmendable(f"other kernels use the macro {spot.name} too", f"in place of {spot.name}")
+            raise NoSafeEdit(f"other kernels use the macro {spot.name} too", f"in place of {spot.name}")
         sibling, spots = next(each for each in held.items() if each[1])
         text = threads or _renamed(_first_argument(spots, scope), sibling, macro)
         yield Splice(macro.document, macro.body.end, macro.body.end, f" __launch_bounds__({text})")
@@ -57,7 +57,7 @@ def _first_argument(spots: list[BoundSpot], scope: Scope) -> str:
     """The largest, where the arms differ and their values are plain."""
     texts = [text for spot in spots if spot.name != "__maxnreg__" and (text := spot.argument(0))]
     if not texts:
-        raise Unmendable("the other arms of its guard give no block size")
+        raise NoSafeEdit("the other arms of its guard give no block size")
     return max(texts, key=lambda text: scope.value(text) or 0)
 
 
@@ -68,7 +68,7 @@ def _renamed(text: str, source: Macro, macro: Macro) -> str:
         return text
     if len(theirs) != len(ours) or "..." in (*theirs, *ours):
         where = macro.document.where(macro.body.start)
-        raise Unmendable(f"the definitions of the macro at {where} differ in their parameters")
+        raise NoSafeEdit(f"the definitions of the macro at {where} differ in their parameters")
     return substituted(text, dict(zip(theirs, ours, strict=True)))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from launchfit.cpp.checks import guard
 from launchfit.cpp.launches import WrittenLaunch, before_launch, find_launch, names_in_scope, written_size
-from launchfit.cpp.source import Unmendable
+from launchfit.cpp.source import NoSafeEdit
 from launchfit.place import Place
 from launchfit.remedy.proposal import Proposal
 from launchfit.remedy.subjects import Subject
@@ -53,7 +53,7 @@ def _guards(
     site, targets = fault.site, {each.target.name for each, _ in group}
     subject.require_own(site.place.file)
     if any(name not in targets for each in fault.kernel.targets if (name := each.name) in site.sizes):
-        raise Unmendable(
+        raise NoSafeEdit(
             f"only some GPUs have the limit on {limit.input}", "compare it with the device's own limit"
         )
     launch = find_launch(site.place, subject.name, subject.documents, subject.scope)
@@ -78,5 +78,5 @@ def _guards(
                 why = (
                     "differs between GPUs or instantiations" if len(ends) > 1 else "has no name at the launch"
                 )
-                raise Unmendable(f"the limit on {limit.input} {why}", f"write {on_input} where that is right")
+                raise NoSafeEdit(f"the limit on {limit.input} {why}", f"write {on_input} where that is right")
             yield launch, guard(site.idiom, written, ends.pop())

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from launchfit.cpp.edits import Splice
 from launchfit.cpp.launches import WrittenLaunch, before_launch, find_launch
 from launchfit.cpp.names import short_name
-from launchfit.cpp.source import Unmendable, shown
+from launchfit.cpp.source import NoSafeEdit, shown
 from launchfit.facts.site import Span, highest, only_value
 from launchfit.model.vendors import vendor_of
 from launchfit.place import Place
+from launchfit.remedy.min_blocks import ON_AMD
 from launchfit.remedy.proposal import Proposal
-from launchfit.remedy.seconds import ON_AMD
 from launchfit.remedy.subjects import Subject
 from launchfit.rules.rule import Objection
 
@@ -89,7 +89,7 @@ def _bytes(launch: WrittenLaunch, faults: Sequence[Objection]) -> str:
     if always_large and launch.smem and not _SIDE_EFFECT.search(launch.smem):
         return launch.smem
     if (most := highest(tuple(spans))) is None:
-        raise Unmendable("nothing limits the shared memory that the launch asks for")
+        raise NoSafeEdit("nothing limits the shared memory that the launch asks for")
     return str(most)
 
 

@@ -102,7 +102,7 @@ def costs(
 
     sizes = [threads for threads in _CANDIDATES if threads >= subject.need.most]
     return tuple(
-        each for found in runner.each(cost, [(n, t) for n in sizes for t in targets]) for each in found
+        each for found in runner.map_jobs(cost, [(n, t) for n in sizes for t in targets]) for each in found
     )
 
 
@@ -114,7 +114,7 @@ def _spills(subject: Subject, proof: Proof, runner: Runner) -> Iterator[str]:
             spilling.setdefault(id(new), (new, []))[1].append(name)
     # A kernel in a header is compiled in several files, and each target gets the worst of them.
     worst: dict[str, tuple[int, int]] = {}
-    blocks = runner.each(_block_without_spills, spilling.values())
+    blocks = runner.map_jobs(_block_without_spills, spilling.values())
     for block, (compiled, names) in zip(blocks, spilling.values(), strict=True):
         least, most = worst.get(compiled.target.name, (block, 0))
         spills = (compiled.usage[name].spill_bytes for name in names)

@@ -10,7 +10,7 @@ from pathlib import Path
 from launchfit.cpp.heads import Head, find_head
 from launchfit.cpp.names import template_name
 from launchfit.cpp.scope import Scope
-from launchfit.cpp.source import SourceFiles, Unmendable, shown
+from launchfit.cpp.source import NoSafeEdit, SourceFiles, shown
 from launchfit.evidence.source.kernel_facts import Compilation
 from launchfit.facts.kernel import Build, KernelFacts
 from launchfit.facts.site import LaunchSite, Span
@@ -77,11 +77,11 @@ class Subject:
                 self.require_own(declaration.place.file)
                 head = find_head(declaration, self.documents, self.scope)
                 found.setdefault((head.document.path, head.name), head)
-            except Unmendable:
+            except NoSafeEdit:
                 if declaration.is_definition or declaration.written:
                     raise
         if not any(head.declaration.is_definition for head in found.values()):
-            raise Unmendable("its definition could not be found in the source")
+            raise NoSafeEdit("its definition could not be found in the source")
         return list(found.values())
 
     @cached_property
@@ -117,9 +117,9 @@ class Subject:
     def require_own(self, file: str) -> None:
         folders = tuple(folder for each in self.compilations for folder in each.unit.toolchain.system)
         if file not in self.files and (file.startswith(folders) or any(part in file for part in _INSTALLED)):
-            raise Unmendable(f"{file} is a system header", "in a copy of that header, or ask its authors to")
+            raise NoSafeEdit(f"{file} is a system header", "in a copy of that header, or ask its authors to")
         if not Path(file).is_file():
-            raise Unmendable(f"a #line directive names {shown(file)}, which is not here", "in that file")
+            raise NoSafeEdit(f"a #line directive names {shown(file)}, which is not here", "in that file")
 
 
 def subjects(compilations: Sequence[Compilation], documents: SourceFiles) -> dict[KernelFacts, Subject]:

@@ -9,7 +9,7 @@ from launchfit.cpp.heads import Head
 from launchfit.cpp.launches import WrittenLaunch, find_launch, is_local, threads_expressions
 from launchfit.cpp.lexer import KEYWORDS
 from launchfit.cpp.scope import FIRST_NAME, operand, substituted
-from launchfit.cpp.source import Unmendable, shown
+from launchfit.cpp.source import NoSafeEdit, shown
 from launchfit.place import Place
 from launchfit.remedy.subjects import Subject
 
@@ -29,7 +29,7 @@ class BlockSize(NamedTuple):
     def at(self, head: Head) -> str:
         def named(found: re.Match[str]) -> str:
             if not (name := "".join(head.declaration.template_parameters[int(found[1]) :][:1])):
-                raise Unmendable(f"a template parameter has no name at {head.document.where(head.name)}")
+                raise NoSafeEdit(f"a template parameter has no name at {head.document.where(head.name)}")
             return name
 
         return _PARAMETER.sub(named, self.expression)
@@ -85,7 +85,7 @@ def _by_text(subject: Subject, place: Place) -> Iterator[str]:
         subject.require_own(place.file)
         launch = find_launch(place, subject.name, subject.documents, subject.scope)
         expressions = threads_expressions(launch)
-    except Unmendable:
+    except NoSafeEdit:
         return
     definition = next(head for head in subject.heads if head.declaration.is_definition)
     names = definition.declaration.template_parameters

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from launchfit.cpp.edits import Splice
-from launchfit.cpp.source import Unmendable, shown
+from launchfit.cpp.source import NoSafeEdit, shown
 from launchfit.facts.site import Span
 from launchfit.place import Place
 from launchfit.remedy.proposal import Proposal
@@ -36,11 +36,11 @@ def proposals(subject: Subject, faults: Sequence[Objection]) -> Iterator[Proposa
         assert fault.excess and fault.site
         span, limit = fault.excess
         if {each.target.name for each in faults if each.site is fault.site} != fault.site.sizes.keys():
-            raise Unmendable("a tighter test would refuse what launches on other GPUs")
+            raise NoSafeEdit("a tighter test would refuse what launches on other GPUs")
         assert span.checked_at
         splices.setdefault(span.checked_at, set()).add(_tightened(subject, span.checked_at, span, limit))
     if any(len(each) > 1 for each in splices.values()):
-        raise Unmendable("its launches need different limits")
+        raise NoSafeEdit("its launches need different limits")
     lines = ", ".join(f"{shown(place.file)}:{place.line}" for place in splices)
     yield Proposal(
         splices=tuple(splice for each in splices.values() for splice in each),
@@ -62,4 +62,4 @@ def _tightened(subject: Subject, place: Place, span: Span, limit: int) -> Splice
         group = 1 if found[1] else 2
         if new := tight.get(int(found[group].replace("'", ""))):
             return Splice(document, *found.span(group), str(new))
-    raise Unmendable(f"the test at {shown(place.file)}:{place.line} does not spell its limit as a number")
+    raise NoSafeEdit(f"the test at {shown(place.file)}:{place.line} does not spell its limit as a number")

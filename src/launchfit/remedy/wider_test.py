@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from launchfit.cpp.edits import Splice
-from launchfit.cpp.source import SourceFile, Unmendable, shown
+from launchfit.cpp.source import NoSafeEdit, SourceFile, shown
 from launchfit.evidence.compilers.cuda import arch_number
 from launchfit.model.vendors import vendor_of
 from launchfit.place import Place
@@ -45,7 +45,7 @@ def proposals(subject: Subject, faults: Sequence[Objection]) -> Iterator[Proposa
             for splice in _in_a_guard(subject, guard.place, widening.like, targets)
         )
         if not splices:
-            raise Unmendable(f"no guard names {widening.like.name} in a form that can be widened")
+            raise NoSafeEdit(f"no guard names {widening.like.name} in a form that can be widened")
         yield Proposal(
             splices=splices,
             action=f"let the guard for {widening.like.name} cover {names}",
@@ -70,7 +70,7 @@ def _in_host_code(subject: Subject, place: Place, named: int, values: Sequence[i
         ends = [match.end() for match in cases if subject.scope.value(match[1]) == named][:1]
         found = [Splice(document, end, end, "".join(f" case {value}:" for value in values)) for end in ends]
     if len(found) != 1:
-        raise Unmendable(f"the line has no single comparison with {named}")
+        raise NoSafeEdit(f"the line has no single comparison with {named}")
     return found[0]
 
 

@@ -87,7 +87,7 @@ def _self_contained(machine: Machine, call: Call) -> Value:
         if function.name in machine.program.graph(function.module).kernels
     }
     memory.escaped -= kernels
-    memory.shelved |= kernels
+    memory.held_in_containers |= kernels
     if written:
         memory.havoc_wild(call.state, "a container has changed")
     if _RETURNS_ITS_STREAM.match(call.name):

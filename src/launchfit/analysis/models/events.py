@@ -18,7 +18,7 @@ NOT_SET = -1
 """The value of a setting that this run has not made. An earlier run may have made it."""
 UNCERTAIN = -2
 """The value of a setting that may have been made by unread code, or for another device."""
-ALL_THERE_IS = -3
+MAX_OPT_IN = -3
 """The value of an opt-in to as much shared memory as the GPU has."""
 
 
@@ -73,7 +73,7 @@ class LaunchEvent:
     shape: LaunchShape
     no_alias: bool
     """True if the run has relied on the assumption `no-alias`."""
-    minds_gpu: bool
+    branched_on_target: bool
     """True if the run has branched on a fact about the target, so that opaque values may depend on it."""
 
 

@@ -38,7 +38,7 @@ class EntryRun:
     events: list[object] = field(default_factory=list)
     entered: set[IrFunction] = field(default_factory=set)
     skipped: set[IrFunction] = field(default_factory=set)
-    tells_of: set[str] = field(default_factory=set)
+    kernels_with_exposed_limit: set[str] = field(default_factory=set)
     """The kernels whose largest block it returns, or leaves where other code can read it."""
     steps: int = 0
     failure: str | None = None
@@ -104,7 +104,7 @@ class Executor:
         try:
             if end := machine.start(function, arguments, State(epoch, epoch)):
                 machine.memory.expose(end, end.carried)
-                run.tells_of = _kernels_with_exposed_limit(end)
+                run.kernels_with_exposed_limit = _kernels_with_exposed_limit(end)
         except (IrError, RecursionError) as error:
             run.failure = f"{short_name(demangle(function.name))} could not be followed: {error}"
         else:
@@ -172,7 +172,7 @@ class Executor:
 
 def _kernels_with_exposed_limit(end: State) -> set[str]:
     kept = (value for target, held in end.memory.items() if target.is_exposed for _, value in held.values())
-    answers = (value for value in (*end.carried, *kept) if isinstance(value, Term) and value.asks)
+    answers = (value for value in (*end.carried, *kept) if isinstance(value, Term) and value.has_question)
     asks = (term.args for term in terms.subterms(*answers) if term.op == "ask")
     return {kernel for question, kernel, *_ in asks if kernel and question in _OF_THE_LARGEST_BLOCK}
 

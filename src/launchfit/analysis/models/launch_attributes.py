@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from launchfit.analysis.models.events import ALL_THERE_IS, NOT_SET, UNCERTAIN, Attribute, Dims, LaunchShape
+from launchfit.analysis.models.events import MAX_OPT_IN, NOT_SET, UNCERTAIN, Attribute, Dims, LaunchShape
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.terms import Integer, Value
 
@@ -66,7 +66,7 @@ class LaunchAttributes(NamedTuple):
             cluster=None if cluster[0] == 0 else cluster,
             preferred_cluster=None if self.preferred_cluster[0] == 0 else self.preferred_cluster,
             cooperative=terms.any_of((shape.cooperative, terms.truth(self.cooperative))),
-            opt_in=terms.integer(terms.choose(terms.compare("le", 2, mode), ALL_THERE_IS, by_mode)),
+            opt_in=terms.integer(terms.choose(terms.compare("le", 2, mode), MAX_OPT_IN, by_mode)),
             large_clusters=terms.choose_integer(
                 terms.truth(self.cluster_mode), by_launch, setting("large-clusters")
             ),

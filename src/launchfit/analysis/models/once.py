@@ -53,7 +53,9 @@ def _test_of(event: FlagEvent, variables: Globals) -> Term | None:
 
 def _last_guard(path: PathCondition) -> Term | None:
     real = (fact.condition for fact in reversed(path.guards))
-    return next((condition for condition in real if condition.origin > Origin.STATUS or condition.asks), None)
+    return next(
+        (condition for condition in real if condition.origin > Origin.STATUS or condition.has_question), None
+    )
 
 
 def _any_of(made: list[SettingEvent]) -> Value:

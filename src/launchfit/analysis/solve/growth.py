@@ -34,7 +34,7 @@ def dependence(ranges: Ranges, value: Term) -> Dependence | None:
     if not (name and isinstance(driver, Term)):
         return None
     symbols = active_symbols(ranges, driver)
-    if not symbols or any(symbol.origin in (Origin.STATUS, Origin.TURN) for symbol in symbols):
+    if not symbols or any(symbol.origin in (Origin.STATUS, Origin.ITERATION) for symbol in symbols):
         return None
     return Dependence(driver, name, tuple(stages))
 

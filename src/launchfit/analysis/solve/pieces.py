@@ -45,7 +45,7 @@ class Unknown(NamedTuple):
         return Unknown(symbol.origin, symbol.name, symbol.cause, symbol.place)
 
 
-class Sighting(NamedTuple):
+class WitnessSummary(NamedTuple):
     """A witness as it is reported: a size's value, the inputs as text, and the unknowns that it rests on."""
 
     value: int
@@ -54,7 +54,7 @@ class Sighting(NamedTuple):
     veto: Unknown | None
 
     @staticmethod
-    def of(witness: Witness) -> "Sighting":
+    def of(witness: Witness) -> "WitnessSummary":
         named = {
             f"an earlier {symbol.name}" if symbol.origin == Origin.HISTORY else symbol.name: "null"
             if symbol.pointee
@@ -66,7 +66,7 @@ class Sighting(NamedTuple):
         behind = tuple(form.format(name) for name in nulls for form in ("*{}", "(*{})", "{}->", "{}["))
         shown = [f"{name} = {value}" for name, value in named.items() if not name.startswith(behind)]
         inputs = ", ".join(shown[:_MOST_SHOWN_INPUTS])
-        return Sighting(witness.value, inputs, Unknown.of(witness.guess), Unknown.of(witness.veto))
+        return WitnessSummary(witness.value, inputs, Unknown.of(witness.guess), Unknown.of(witness.veto))
 
 
 class Slope(NamedTuple):
@@ -83,9 +83,9 @@ class Piece(NamedTuple):
     low: int
     high: int
     kind: PieceKind
-    top: Sighting | None = None
+    top: WitnessSummary | None = None
     """A witness of the highest value that was found, or of one just above the ceiling."""
-    bottom: Sighting | None = None
+    bottom: WitnessSummary | None = None
     """A witness of a value below the floor."""
     checked_at: Place | None = None
     slope: Slope | None = None
@@ -150,7 +150,7 @@ class Measurer:
         ):
             for number in takewhile(lambda candidate: candidate not in told, candidates[:_MOST_EXTREMES]):
                 if witness := self._constant_witness(cases, number):
-                    shown = Sighting.of(witness)
+                    shown = WitnessSummary.of(witness)
                     yield Piece(number, number, "constant", shown, shown if number < floor else None)
                     break
 
@@ -209,8 +209,8 @@ class Measurer:
             low,
             high,
             kind,
-            top=Sighting.of(top) if isinstance(top, Witness) else None,
-            bottom=Sighting.of(bottom) if isinstance(bottom, Witness) else None,
+            top=WitnessSummary.of(top) if isinstance(top, Witness) else None,
+            bottom=WitnessSummary.of(bottom) if isinstance(bottom, Witness) else None,
             checked_at=next(filter(None, places), None),
             slope=_slope(ranges, dependence),
             gap=Unknown.of(_blamed(unknowns, case)),
@@ -318,12 +318,12 @@ def _blamed(unknowns: list[Symbol], case: SizeCase) -> Symbol | None:
     return next((symbol for symbol in (*unknowns, *chosen_by) if symbol.origin > Origin.STATUS), None)
 
 
-def path_witness(smt: Smt, ranges: Ranges) -> Sighting | Literal["impossible"]:
+def path_witness(smt: Smt, ranges: Ranges) -> WitnessSummary | Literal["impossible"]:
     """Returns a witness that meets the constraints. If none is found, the result rests on a guess."""
     found = find_witness(smt, ranges, 0, 0, 0)
     if found == "undecided":
         place = next((fact.place for fact in ranges.constraints if fact.is_guard), None)
-        return Sighting(
+        return WitnessSummary(
             0, "", Unknown(Origin.OPAQUE, "", "no input was found that passes a test", place), None
         )
-    return Sighting.of(found) if isinstance(found, Witness) else found
+    return WitnessSummary.of(found) if isinstance(found, Witness) else found

@@ -75,7 +75,7 @@ def _checks_on_counters(checks: list[Constraint], used: frozenset[Symbol]) -> li
     A witness chooses a loop's iteration, so it must meet all that is known of its counters.
     """
     counters = {
-        fact: {symbol for symbol in fact.term.symbols if symbol.origin == Origin.TURN} for fact in checks
+        fact: {symbol for symbol in fact.term.symbols if symbol.origin == Origin.ITERATION} for fact in checks
     }
     counters = {fact: own for fact, own in counters.items() if own}
     tied = reachable(

@@ -18,9 +18,9 @@ from launchfit.analysis.solve.cases import SizeCase, Splitter
 from launchfit.analysis.solve.pieces import (
     Measurer,
     Piece,
-    Sighting,
     SizeLimits,
     Unknown,
+    WitnessSummary,
     harmless_piece,
     path_witness,
 )
@@ -83,25 +83,29 @@ class Solver:
         self._interval_proof = lru_cache(8 * _KEPT_PATHS)(self._harmless_by_intervals)
         self._solution = lru_cache(8 * _KEPT_PATHS)(self._solution_of)
 
-    def ways(self, facts: tuple[Constraint, ...], apart_from: Integer = 0) -> list[Sighting] | None:
+    def solve_independent(
+        self, facts: tuple[Constraint, ...], apart_from: Integer = 0
+    ) -> list[WitnessSummary] | None:
         """Returns a witness for each independent group of facts that shares no unknown with `apart_from`.
 
         Returns None if one of those groups is proved impossible.
         """
         if self.budget.is_spent:
-            return [Sighting(0, "", _TOO_HARD, None)] if facts else []
+            return [WitnessSummary(0, "", _TOO_HARD, None)] if facts else []
         own = terms.symbols_of(apart_from)
         found = [
             self._group_witness(group.facts) for group in self.groups(facts) if own.isdisjoint(group.symbols)
         ]
         return (
-            None if "impossible" in found else [summary for summary in found if isinstance(summary, Sighting)]
+            None
+            if "impossible" in found
+            else [summary for summary in found if isinstance(summary, WitnessSummary)]
         )
 
-    def _solve_group(self, facts: tuple[Constraint, ...]) -> Sighting | Literal["impossible"]:
+    def _solve_group(self, facts: tuple[Constraint, ...]) -> WitnessSummary | Literal["impossible"]:
         if next(islice(terms.subterms(*(fact.term for fact in facts)), _MOST_TERMS_IN_A_GROUP, None), None):
-            return Sighting(0, "", _TOO_HARD, None)
-        return self._answer(Sighting | Literal["impossible"], _find_path_witness, 0, facts)
+            return WitnessSummary(0, "", _TOO_HARD, None)
+        return self._answer(WitnessSummary | Literal["impossible"], _find_path_witness, 0, facts)
 
     def _answer(
         self,
@@ -148,7 +152,7 @@ class Solver:
     def size(self, value: Integer, facts: tuple[Constraint, ...], limits: SizeLimits) -> Solution:
         """Returns the values that a size can take under the facts, and the assumptions behind that."""
         if isinstance(value, int):
-            seen = Sighting(value, "", None, None)
+            seen = WitnessSummary(value, "", None, None)
             return Solution((Piece(value, value, "constant", seen, seen if value < limits.floor else None),))
         if self.budget.is_spent:
             return _unsolved(value)
@@ -280,13 +284,13 @@ def _start_from(facts: tuple[Constraint, ...]) -> tuple[Start, int]:
         return "too hard", blank.work_done
 
 
-def _find_path_witness(start: Start, smt: Smt) -> Sighting | Literal["impossible"]:
+def _find_path_witness(start: Start, smt: Smt) -> WitnessSummary | Literal["impossible"]:
     with suppress(TooHard):
         if isinstance(start, Ranges):
             # A run that fails a check ends there, so checks alone keep no launch from being reached.
             is_guarded = any(fact.is_guard for fact in start.constraints)
-            return path_witness(smt, start) if is_guarded else Sighting(0, "", None, None)
-    return "impossible" if start == "impossible" else Sighting(0, "", _TOO_HARD, None)
+            return path_witness(smt, start) if is_guarded else WitnessSummary(0, "", None, None)
+    return "impossible" if start == "impossible" else WitnessSummary(0, "", _TOO_HARD, None)
 
 
 def _cases(

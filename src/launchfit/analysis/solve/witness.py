@@ -48,7 +48,7 @@ def find_witness(
         if isinstance(first := search.solve([]), str):
             return first
         best = first
-    for origin in (Origin.TURN, Origin.HISTORY):
+    for origin in (Origin.ITERATION, Origin.HISTORY):
         is_settled = best and (origin == Origin.HISTORY or not (best.guess or best.veto))
         if not is_settled and (certain := search.certainty(origin)) is not None:
             best = better if isinstance(better := search.solve(certain), Witness) else best
@@ -148,7 +148,9 @@ class _Search:
         if any(number for symbol, number in values.items() if symbol.origin == Origin.STATUS):
             return None
         inputs = {
-            symbol: values[symbol] for symbol in values.keys() - self._handled if symbol.origin <= Origin.TURN
+            symbol: values[symbol]
+            for symbol in values.keys() - self._handled
+            if symbol.origin <= Origin.ITERATION
         }
         guessed = {symbol: number for symbol, number in values.items() if symbol.origin <= Origin.HISTORY}
         at_all = Evaluation(values)
@@ -181,7 +183,7 @@ class _Search:
         """
         known = _Known(origin)
         tests = (fact for fact in self._slice if fact.is_guard or self._own & fact.term.symbols)
-        conditions = [known(self._value), *(known(test.term) for test in tests if origin == Origin.TURN)]
+        conditions = [known(self._value), *(known(test.term) for test in tests if origin == Origin.ITERATION)]
         conditions += self._same
         conditions += (
             terms.compare("eq", symbol, 0) for symbol in self._symbols if symbol.origin == Origin.STATUS

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from launchfit.analysis.solve import growth
 from launchfit.analysis.solve.assumptions import LARGEST_COUNT, counts_in, without_overflow
-from launchfit.analysis.solve.pieces import Sighting, SizeLimits, Slope
+from launchfit.analysis.solve.pieces import SizeLimits, Slope, WitnessSummary
 from launchfit.analysis.solve.ranges import Constraint, Ranges, window_of
 from launchfit.analysis.solve.smt import Smt
 from launchfit.analysis.solve.witness import Witness, find_witness
@@ -28,7 +28,7 @@ class Wrap(NamedTuple):
     slope: Slope
     """The way that the cast's operand grows with an input."""
     most: int
-    beyond: Sighting
+    beyond: WitnessSummary
     """A witness just past `most` that makes the launch fail."""
 
 
@@ -51,7 +51,9 @@ def wraps(smt: Smt, ranges: Ranges, value: Term, limits: SizeLimits) -> tuple[Wr
         past = ranges.given(just_past, Constraint(works, 0, 0, is_guard=False))
         if past and isinstance(witness := find_witness(smt, past, number, *just_past[1:3]), Witness):
             found.append(
-                Wrap(Slope(dependence.name, (1, 1 << 62), dependence.stages), most, Sighting.of(witness))
+                Wrap(
+                    Slope(dependence.name, (1, 1 << 62), dependence.stages), most, WitnessSummary.of(witness)
+                )
             )
             covered |= dict.fromkeys(_no_larger(number), found[-1])
     return tuple(found)

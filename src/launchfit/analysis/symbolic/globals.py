@@ -324,7 +324,7 @@ def _only_device_facts(first: Cells, writes: Sequence[Write]) -> set[int]:
             if write.offset < offset + size and offset < write.offset + write.size
         }
         is_fact = terms.is_device_fact(value) or (
-            isinstance(value, Term) and value.op == "pack" and value.asks
+            isinstance(value, Term) and value.op == "pack" and value.has_question
         )
         if is_fact and rivals == {value} and cells.read(first, offset, size) in (0, -1):
             found.add(offset)

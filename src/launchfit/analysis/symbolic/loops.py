@@ -426,7 +426,7 @@ class _ArbitraryIteration:
         if len(tests) == len(on_counters) <= 1 and all(map(self._is_monotone, tests)):
             # Every iteration up to the last is run, so a witness may choose any of them.
             for symbol in (self._iterations, *self._counters):
-                symbol.origin = Origin.TURN
+                symbol.origin = Origin.ITERATION
         previous: dict[Term, Value] = {
             counter: terms.arithmetic("sub", counter, stride)
             for counter, (_, stride) in self._counters.items()

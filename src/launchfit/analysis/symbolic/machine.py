@@ -110,8 +110,10 @@ class Machine:
     def paused(self) -> Iterator[None]:
         """Leaves the terms that another machine builds meanwhile out of this one's count of steps."""
         before = terms.serial()
-        yield
-        self._terms_made += terms.serial() - before
+        try:
+            yield
+        finally:
+            self._terms_made += terms.serial() - before
 
     def call_pointer(self, call: Call, address: Value) -> None:
         """Calls a function pointer with no arguments, for a model of a function that calls back."""
@@ -253,7 +255,7 @@ class Machine:
                 raise IrError("assembly code jumps")
             else:
                 result = self._compute(frame, instruction, list(map(get, operands)), state)
-                if op == "icmp" and isinstance(result, Term) and result.asks:
+                if op == "icmp" and isinstance(result, Term) and result.has_question:
                     self._note_test(result, Location(module, debug), state)
             if instruction.result:
                 values[instruction.result] = result
@@ -264,7 +266,7 @@ class Machine:
 
     def _note_test(self, condition: Integer, location: Location, state: State) -> None:
         if isinstance(condition, Term) and terms.is_device_fact(condition) and condition.op != "le":
-            guards = tuple(guard.condition for guard in state.path.guards if guard.condition.asks)
+            guards = tuple(guard.condition for guard in state.path.guards if guard.condition.has_question)
             self.tests.setdefault(
                 (condition, location, guards), EqualityTest(condition, location, state.path)
             )
@@ -492,7 +494,9 @@ class Machine:
     ) -> None:
         path = state.path
         if len(exits) > 1:
-            self.branched_on_target |= any(isinstance(test, Term) and test.asks for test in exits.values())
+            self.branched_on_target |= any(
+                isinstance(test, Term) and test.has_question for test in exits.values()
+            )
             if not terms.symbols_of(*exits.values()):
                 frame.decided.add(label)
             exits = {target: path.decide(self._settled_for_targets(test)) for target, test in exits.items()}

@@ -27,7 +27,7 @@ class Memory:
         self.no_alias = no_alias
         self.escaped: set[IrFunction] = set()
         """The functions and kernels whose address unread code may have."""
-        self.shelved: set[IrFunction] = set()
+        self.held_in_containers: set[IrFunction] = set()
         """The kernels that a container of the standard library holds."""
         self._exposed: list[int] = []
         """The serials of the objects that became exposed, in order."""

@@ -57,7 +57,9 @@ class PathCondition:
     def checked(
         self, condition: Integer, location: Location | None, defines: frozenset[Symbol] = frozenset()
     ) -> "PathCondition":
-        if not isinstance(condition, Term) or (condition.origin == Origin.STATUS and not condition.asks):
+        if not isinstance(condition, Term) or (
+            condition.origin == Origin.STATUS and not condition.has_question
+        ):
             return self
         fact = PathFact(condition, location, defines=defines)
         return PathCondition(self.guards, (*self.checks, fact), self.share)
@@ -146,7 +148,7 @@ def _after_loops(
     if is_whole and not (isinstance(some_side, Term) and some_side.weight > _HEAVIEST_IMPLICATION):
         return path.checked(some_side, None, defined)
     for symbol in sorted(defined, key=lambda unknown: unknown.serial):
-        if symbol.origin == Origin.TURN:
+        if symbol.origin == Origin.ITERATION:
             doubt = Symbol(Origin.OPAQUE, ANYTHING, cause=symbol.cause, location=symbol.location)
             path = path.checked(terms.compare("le", doubt, symbol), None, defined)
     return path

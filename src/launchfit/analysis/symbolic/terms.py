@@ -22,7 +22,7 @@ class Origin(IntEnum):
 
     STATUS = 0  # whether a call fails or throws: a witness takes it not to
     INPUT = 1  # an argument, the caller's data, the command line: a witness chooses it
-    TURN = 2  # which iteration of a counting loop this is: a witness chooses that too
+    ITERATION = 2  # which iteration of a counting loop this is: a witness chooses that too
     UNREAD = 3  # what code that was not read returned or wrote
     HISTORY = 4  # what earlier calls left in a static variable, or earlier iterations of a loop in a local
     DEVICE = 5  # a fact about the GPU that the target's data does not give
@@ -59,15 +59,26 @@ class Placed(Protocol):
 
 
 class Term:
-    """An operation and its operands. `asks` is true if it contains a question made by `ask`."""
+    """An operation and its operands. `has_question` is true if it contains a question made by `ask`."""
 
-    __slots__ = ("_symbols", "args", "asks", "bounds", "op", "origin", "points", "serial", "users", "weight")
+    __slots__ = (
+        "_symbols",
+        "args",
+        "bounds",
+        "has_question",
+        "op",
+        "origin",
+        "points",
+        "serial",
+        "users",
+        "weight",
+    )
 
     def __init__(self, op: str, args: tuple[Any, ...]) -> None:
         self.op, self.args, self.serial = op, args, next(_serials)
         self.origin = _OPAQUE if op in NOT_INTEGERS else _STATUS
         """The origin of its least certain unknown, at the time that the term was made."""
-        self.asks: bool = op == "ask"
+        self.has_question: bool = op == "ask"
         self.points: bool = op == "pointer"
         """True if an address may be derived from it."""
         self.bounds: Range = ANYTHING if op in _UNBOUNDED else combined(op, args, bounds)
@@ -82,8 +93,8 @@ class Term:
                 self.weight += arg.weight
                 if arg.origin > self.origin:
                     self.origin = arg.origin
-                if arg.asks:
-                    self.asks = True
+                if arg.has_question:
+                    self.has_question = True
                 if arg.points and op not in CONDITIONS:
                     self.points = True
         if self.weight > _HEAVIEST:
@@ -486,7 +497,7 @@ def ask(question: str, kernel: str | None = None, *arguments: Integer) -> Term:
 
 def is_device_fact(value: Value) -> bool:
     """Says whether a value will be a constant once a target answers the questions in it."""
-    return isinstance(value, Term) and value.asks and not value.symbols
+    return isinstance(value, Term) and value.has_question and not value.symbols
 
 
 def deferred(work: Callable[..., Value], *operands: Value) -> Term:
@@ -496,7 +507,7 @@ def deferred(work: Callable[..., Value], *operands: Value) -> Term:
 
 def answered(value: Value, answer: Callable[[Term], Value], done: dict[Term, Value]) -> Value:
     """Returns a value with each question replaced by its answer. `done` is the memo for one target."""
-    if not isinstance(value, Term) or not value.asks:
+    if not isinstance(value, Term) or not value.has_question:
         return value
     if value not in done:
         if value.op == "if" and isinstance(test := answered(value.args[0], answer, done), int):

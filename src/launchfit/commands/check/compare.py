@@ -22,7 +22,7 @@ def compared(compilations: Sequence[Compilation], owned: str, runner: Runner) ->
     old = sides.pop(owned, {})
     for name, new in sides.items():
         pairs = [(side, old[file]) for file, side in new.items() if file in old]
-        for guards in runner.each(
+        for guards in runner.map_jobs(
             lambda pair: flipped_guards(*((each.unit, gpu) for each, gpu in pair)), pairs
         ):
             yield from (differences.of_guard(guard, name, owned) for guard in guards)

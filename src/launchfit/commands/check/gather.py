@@ -58,7 +58,7 @@ def gather(
     try:
         wanted, judge = _with_launches_read(units, inputs, given, depth, runner, listener, remarks)
         compiling = _counted("compiling", judge, len(wanted), listener)
-        runner.each_file(lambda unit: results.setdefault(unit, compiling(unit)), wanted)
+        runner.map_files(lambda unit: results.setdefault(unit, compiling(unit)), wanted)
     except KeyboardInterrupt:
         runner.stop()
     finished = [results[unit] for unit in wanted if unit in results]
@@ -88,7 +88,7 @@ def _with_launches_read(
         reading = _counted("reading the launches of", read, len(units), listener)
         hosts = {
             unit: HostCode(unread=host.message) if isinstance(host, Problem) else host
-            for unit, host in zip(units, runner.each(reading, units), strict=True)
+            for unit, host in zip(units, runner.map_jobs(reading, units), strict=True)
         }
     names = [kernel.name for host in hosts.values() for kernel in host.kernels]
     if any(host.unread for host in hosts.values()):
@@ -118,7 +118,7 @@ def _with_launches_read(
 
     wanted = [unit for unit in units if unit.variant.judged]
     if depth.changes:
-        runner.each(_read_every_text, units)
+        runner.map_jobs(_read_every_text, units)
         plain = [each.file for each in inputs.host_files]
         kept = set(affected(hosts, plain, inputs.described_by, depth.changes, remarks))
         wanted = [unit for unit in wanted if unit in kept]
@@ -165,7 +165,7 @@ def _linked(
                 raise
 
         files: list[Unit | HostFile] = [*units, *inputs.host_files]
-        parsed = runner.each(_counted("parsing", parse, len(files), listener), files)
+        parsed = runner.map_jobs(_counted("parsing", parse, len(files), listener), files)
         for file, key in zip(files, parsed, strict=True):
             if isinstance(key, Problem):
                 failed.append((file.module, file.file))

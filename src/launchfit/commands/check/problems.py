@@ -49,7 +49,7 @@ def with_all_headers(
         tell(problem)
         return problem
 
-    problems = runner.each(vet, units)
+    problems = runner.map_jobs(vet, units)
     remarks.problems += filter(None, problems)
     return [unit for unit, problem in zip(units, problems, strict=True) if not problem]
 

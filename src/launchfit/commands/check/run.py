@@ -134,7 +134,7 @@ def report_of(request: CheckRequest) -> Report:
         if remarks.problems or not units:
             return _checked(request, units, runner, remarks).report
         last = LastReport(request, units, remarks.notices)
-        [report] = runner.each(LastReport.get, [last])
+        [report] = runner.map_jobs(LastReport.get, [last])
         if report is None:
             last.put(report := _checked(request, units, runner, remarks).report)
         return report
@@ -170,7 +170,7 @@ def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: 
         Problem(file, "the run was interrupted before it was checked") for file in unfinished
     )
     if not unfinished:
-        runner.each_file(add_lines, wanting_lines(objections_in(judged, settings)))
+        runner.map_files(add_lines, wanting_lines(objections_in(judged, settings)))
     sound = [each.unit for each in judged if each.compiles_somewhere]
     judged = {each: own for each, own in judged.items() if is_reportable(each, sound, show, remarks)}
     names = {name for each in judged for name in each.kernels}

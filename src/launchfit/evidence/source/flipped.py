@@ -24,7 +24,7 @@ class _Flip(NamedTuple):
 
 def flipped_guards(own: tuple[Unit, Target], other: tuple[Unit, Target]) -> list[FlippedGuard]:
     """Each side is a unit of one file. A guard that follows from another's macros counts toward that one."""
-    if not own[0].minds_the_gpu or None in (sides := (_live(*own), _live(*other))):
+    if not own[0].mentions_gpu_macro or None in (sides := (_live(*own), _live(*other))):
         return []
     ours, theirs = (each or {} for each in sides)
     files = (own[0].tools.source_file(name) for name in ours if name in theirs)

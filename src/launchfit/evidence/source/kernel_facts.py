@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from launchfit.cpp.guards import minds_the_gpu
+from launchfit.cpp.guards import mentions_gpu_macro
 from launchfit.cpp.records import Declaration
 from launchfit.evidence.source.compile import diagnostics
 from launchfit.evidence.source.compile.link import Linker
@@ -61,7 +61,7 @@ def compile_file(unit: Unit, host: HostCode, launches: Launches, linker: Linker,
     code = {target: _linked(unit, target, own, linker) for target, own in code.items()}
     figures = _figures(host, code)
     if any(figures.values()):
-        [host] = unit.runner.each(lambda each: launches.programs.read(each, figures), [unit])
+        [host] = unit.runner.map_jobs(lambda each: launches.programs.read(each, figures), [unit])
     texts = {target: own.text for target, own in code.items() if own.text}
     host = with_arch_macro(launches.programs, unit, host, texts, figures)
     kernels = _Kernels(unit, host, launches, code)
@@ -77,7 +77,7 @@ def _device_code(unit: Unit, host: HostCode, launches: Launches, needs: Needs) -
     """The one place where a short cut is held against what the rules need."""
 
     def sketches(targets: Sequence[Target]) -> FileCode | None:
-        made = unit.runner.each(lambda target: sketch.sketch(unit, target), targets)
+        made = unit.runner.map_jobs(lambda target: sketch.sketch(unit, target), targets)
         code = {target: own for target, own in zip(targets, made, strict=True) if own}
         if len(code) < len(targets):
             return None
@@ -88,7 +88,7 @@ def _device_code(unit: Unit, host: HostCode, launches: Launches, needs: Needs) -
         return code
 
     if _is_host_code_alone(unit, host):
-        texts = zip(unit.targets, unit.runner.each(unit.text, unit.targets), strict=True)
+        texts = zip(unit.targets, unit.runner.map_jobs(unit.text, unit.targets), strict=True)
         return {
             target: TargetCode(Exact.ALL, failure=text)
             if isinstance(text, Failure)
@@ -98,7 +98,7 @@ def _device_code(unit: Unit, host: HostCode, launches: Launches, needs: Needs) -
     # One target mostly tells whether the others are worth sketching.
     if needs.exact in sketch.EXACT_FOR and sketches(unit.targets[:1]) and (code := sketches(unit.targets)):
         return code
-    compiled = unit.runner.each(lambda target: compile_for(unit, target), unit.targets)
+    compiled = unit.runner.map_jobs(lambda target: compile_for(unit, target), unit.targets)
     return dict(zip(unit.targets, compiled, strict=True))
 
 
@@ -107,7 +107,7 @@ def _is_host_code_alone(unit: Unit, host: HostCode) -> bool:
     if host.unread or host.kernels or host.sites or unit.is_relocatable:
         return False
     files = map(unit.tools.source_file, unit.own_files)
-    return not any(minds_the_gpu(file) or _DEVICE_CODE.search(file.code) for file in files)
+    return not any(mentions_gpu_macro(file) or _DEVICE_CODE.search(file.code) for file in files)
 
 
 def _answers_matter(kernel: KernelFacts, build: Build) -> bool:
@@ -241,7 +241,7 @@ class _Kernels:
         for target, failure in self.failures.items():
             own = self._code[target]
             if own.emitted and unit.vendor == "nvidia" and not any(e.static_smem for e in failure.errors):
-                failure = unit.runner.each(lambda on: _with_lines(unit, on), [target])[0] or failure
+                failure = unit.runner.map_jobs(lambda on: _with_lines(unit, on), [target])[0] or failure
             seen = [own] if own.text else self._code.values()
             declarations: list[Declaration] = [each for code in seen for each in code.declarations]
             is_unnamed = any(not error.symbols for error in failure.errors)
@@ -297,4 +297,4 @@ def _add_trials(unit: Unit, code: FileCode, kernels: Iterable[KernelFacts], need
                 build = kernel.builds.get(target.name)
                 if build and not unit.awaits_linking(build.code) and (bound := trial(kernel, build)):
                     wishes[target].append((build, bound))
-        unit.runner.each(lambda pair: attempt(*pair), wishes.items())
+        unit.runner.map_jobs(lambda pair: attempt(*pair), wishes.items())

@@ -43,7 +43,7 @@ class SourceFacts(LazyFacts):
 
     def machine_code(self, kernel: KernelFacts, build: Build) -> Listing:
         unit, on = self._unit, self._as_asked(build.target)
-        return unit.runner.each(lambda each: machine_code(unit, on, kernel.name, each), [build])[0]
+        return unit.runner.map_jobs(lambda each: machine_code(unit, on, kernel.name, each), [build])[0]
 
     def read_ir(self, build: Build, kind: type[R], read: Callable[[Listing, DeviceCode], list[R]]) -> list[R]:
         if (key := (build.target.name, read)) not in self._readings:
@@ -78,13 +78,13 @@ class SourceFacts(LazyFacts):
             (major, minor), (own_major, own_minor) = other.compute_capability, target.compute_capability
             return other.suffix != target.suffix, abs(10 * (major - own_major) + minor - own_minor)
 
-        for other in sorted(named, key=distance)[:_MOST_TRIED] if unit.minds_the_gpu else ():
+        for other in sorted(named, key=distance)[:_MOST_TRIED] if unit.mentions_gpu_macro else ():
             emitted = self._emitted_as_if(target, other)
             if emitted and (code := emitted.named.get(kernel.name)):
                 own = kernel.builds[target.name].code.body.uses
                 if {use.feature for use in code.body.uses} > {use.feature for use in own}:
                     assemble = partial(unit.assemble, emitted, target)
-                    if isinstance(usage := unit.runner.each(assemble, [[code.symbol]])[0], dict):
+                    if isinstance(usage := unit.runner.map_jobs(assemble, [[code.symbol]])[0], dict):
                         yield other, Build(target=target, code=code, usage=usage.get(code.symbol))
 
     def _emit_as_if(self, target: Target, other: Target) -> Emitted | None:
@@ -96,13 +96,13 @@ class SourceFacts(LazyFacts):
             renamed = (f"-U__{target.name}__", f"-D__{other.name}__") if unit.recipe(target).gather else ()
             return text if isinstance(text, Failure) else unit.emit(target, text, *renamed)
 
-        [emitted] = unit.runner.each(emit, [None])
+        [emitted] = unit.runner.map_jobs(emit, [None])
         return None if isinstance(emitted, Failure) else emitted
 
     def elsewhere(self, kernel: KernelFacts) -> list[Build]:
         # The toolkits' headers may trap on some targets, but make no kernel empty.
         is_empty = all(build.code.body.kind == "empty" for build in kernel.builds.values())
-        if is_empty and not self._unit.minds_the_gpu:
+        if is_empty and not self._unit.mentions_gpu_macro:
             return []
         for other in self.reference_targets():
             build = _build(kernel, other, self.compiled(other))
@@ -162,15 +162,15 @@ class SourceFacts(LazyFacts):
         return [each for each in others if each.vendor == unit.vendor and unit.toolchain.builds_for(each)]
 
     def _compile(self, other: Target) -> TargetCode:
-        return self._unit.runner.each(lambda each: compile_for(self._unit, each), [other])[0]
+        return self._unit.runner.map_jobs(lambda each: compile_for(self._unit, each), [other])[0]
 
     def _sketch(self, other: Target) -> TargetCode:
-        return self._unit.runner.each(lambda each: sketch(self._unit, each), [other])[0] or self.compiled(
+        return self._unit.runner.map_jobs(lambda each: sketch(self._unit, each), [other])[0] or self.compiled(
             other
         )
 
     def _compile_with_lines(self, on: Target) -> dict[str, DeviceCode]:
-        [emitted] = self._unit.runner.each(self._unit.emit_with_lines, [on])
+        [emitted] = self._unit.runner.map_jobs(self._unit.emit_with_lines, [on])
         return {} if isinstance(emitted, Failure) else emitted.named
 
 

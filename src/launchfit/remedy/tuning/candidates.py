@@ -17,8 +17,8 @@ from launchfit.jobs.runner import Resources
 from launchfit.jobs.session import open_runner
 from launchfit.model.judge import blocks_per_sm, max_threads, most_resident, register_cap
 from launchfit.remedy.compiler import CompiledFile, compile_one
+from launchfit.remedy.min_blocks import on_architectures
 from launchfit.remedy.mirror import mirrored
-from launchfit.remedy.seconds import on_architectures
 from launchfit.remedy.subjects import Subject
 from launchfit.remedy.threads import spellings
 from launchfit.remedy.tuning.search import BoundSearch
@@ -197,7 +197,7 @@ def compile_candidates(
                 ]
                 work += [(unit, dict(filter(None, row))) for row in zip_longest(*queues)]
             progress("compiling candidates", 0, 0)
-            for found in runner.each(attempt, work):
+            for found in runner.map_jobs(attempt, work):
                 for tunable, bound, compiled in found:
                     tunable.outcomes.setdefault(bound, {}).update(outcome_in(compiled, tunable.subject))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from launchfit.commands.check.plan import Inputs, plan
 from launchfit.commands.check.run import Checked
 from launchfit.cpp.names import matches
-from launchfit.cpp.source import SourceFiles, Unmendable
+from launchfit.cpp.source import NoSafeEdit, SourceFiles
 from launchfit.evidence.run.timing import Timing
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.jobs.runner import Resources
@@ -66,23 +66,23 @@ def tunable_kernels(
     files = {file for each in chosen for file in each.files}
     with open_runner(resources) as runner:
         units = plan(inputs.only(files), runner, Remarks())
-        today = runner.each(lambda unit: compile_one(unit, gpu, names.__contains__, digests=True), units)
+        today = runner.map_jobs(lambda unit: compile_one(unit, gpu, names.__contains__, digests=True), units)
     found = []
     for subject in chosen:
         try:
             if refused := next((each for each in first.failed if each.kernel.name in subject.names), None):
-                raise Unmendable(
+                raise NoSafeEdit(
                     f"a launch of it fails as it is ({refused.error}); run `launchfit fix` first"
                 )
             tunable = Tunable(subject, gpu, first)
             for compiled in (each for each in today if each.unit.file in subject.files):
                 tunable.today |= outcome_in(compiled, subject)
             if not tunable.seen.keys() <= tunable.today.keys():
-                raise Unmendable("its registers are assigned only when the program is linked")
+                raise NoSafeEdit("its registers are assigned only when the program is linked")
             if any(build.code.required_block for build in tunable.builds):
-                raise Unmendable("it requires one block shape, which rules out a bound")
+                raise NoSafeEdit("it requires one block shape, which rules out a bound")
             require_writable(splice.document for splice in tunable.splices(""))
-        except Unmendable as error:
+        except NoSafeEdit as error:
             notes.notices.append(f"{subject.name} is not tuned: {error.reason}")
             continue
         found.append(tunable)

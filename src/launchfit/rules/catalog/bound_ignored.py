@@ -40,7 +40,7 @@ Ask for no more than the GPU holds.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from launchfit.cpp.records import Written
+from launchfit.cpp.records import BoundAttribute
 from launchfit.facts.build import Bound
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
 from launchfit.model.amd import max_waves_per_simd
@@ -157,11 +157,13 @@ def _in_hip(build: Build) -> Iterator[Discard]:
         )
 
 
-def _loses(raw: Written, emitted: int | None, default: int) -> bool:
+def _loses(raw: BoundAttribute, emitted: int | None, default: int) -> bool:
     return emitted != raw.values[0] if raw.values[0] else emitted == default
 
 
-def _contest(build: Build, macro: Written, explicit: Written, explicit_first: bool) -> Iterator[Discard]:
+def _contest(
+    build: Build, macro: BoundAttribute, explicit: BoundAttribute, explicit_first: bool
+) -> Iterator[Discard]:
     is_size = explicit.spelling == "amdgpu_flat_work_group_size"
     ours, theirs, emitted = (0, 1, build.code.launch_bound) if is_size else (1, 0, build.code.second)
     if ours >= len(macro.values) or theirs >= len(explicit.values):

@@ -25,7 +25,7 @@ Write the same bounds on every declaration.
 
 from collections.abc import Iterator
 
-from launchfit.cpp.records import Written
+from launchfit.cpp.records import BoundAttribute
 from launchfit.facts.kernel import Build, Evidence, KernelFacts
 from launchfit.model.vendors import vendor_of
 from launchfit.results.finding import Related, Severity
@@ -76,7 +76,7 @@ def conflict(build: Build) -> tuple[Severity, str] | None:
     return None
 
 
-def _same(one: Written, other: Written) -> bool:
+def _same(one: BoundAttribute, other: BoundAttribute) -> bool:
     return one.expanded == other.expanded or (one.values == other.values and None not in one.values)
 
 

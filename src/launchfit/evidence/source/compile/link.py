@@ -12,7 +12,7 @@ from launchfit.evidence.source.compile.unit import Emitted, Failure, Unit, usage
 from launchfit.facts.build import Usage
 from launchfit.jobs.cache import key_of, own_code
 from launchfit.jobs.process import run, scratch_folder
-from launchfit.jobs.runner import Made
+from launchfit.jobs.runner import StepResult
 from launchfit.targets import Target
 
 _SYMBOL = re.compile(
@@ -38,24 +38,24 @@ class Linker:
         """Empty where a function is in none of the files, or in several. A kernel's limits may fail it."""
         runner = unit.runner
         members = self._members(unit, target)
-        objects = runner.each(lambda each: each[0].relocatable_object(each[1], target), members)
+        objects = runner.map_jobs(lambda each: each[0].relocatable_object(each[1], target), members)
         step = unit.recipe(target).assemble
         if not (members and all(objects) and (ptxas := step.program())):
             return {}
 
         machine = loaded.machine if (loaded := unit.variant.loaded.get(target)) else target
 
-        def link(_: object) -> Made:
+        def link(_: object) -> StepResult:
             with scratch_folder() as scratch:
                 for at, key in enumerate(objects):
                     (scratch / f"{at}.cubin").write_bytes(runner.store.load(key or ""))
                 inputs = [f"{at}.cubin" for at in range(len(objects))]
                 done = run([*_command(ptxas, machine), *inputs, "-o", "linked"], scratch, step.env)
                 linked = None if done.status else runner.store.store((scratch / "linked").read_bytes())
-                return Made(linked, done.errors)
+                return StepResult(linked, done.errors)
 
         key = key_of(own_code(), "link", step.version, machine.name, objects)
-        made = runner.once(key, lambda: runner.each(link, [None])[0])
+        made = runner.once(key, lambda: runner.map_jobs(link, [None])[0])
         if made.output:
             return runner.derive(dict[str, Usage], usage_in, made.output, "", False)
         own = members[0][1].kernels
@@ -77,7 +77,7 @@ class Linker:
             if each.module == unit.module and target in each.targets and each.is_relocatable
         ]
         code = {
-            each: found for each, found in zip(peers, unit.runner.each(read, peers), strict=True) if found
+            each: found for each, found in zip(peers, unit.runner.map_jobs(read, peers), strict=True) if found
         }
         strong: dict[str, list[Unit]] = defaultdict(list)
         weak: dict[str, list[Unit]] = {}

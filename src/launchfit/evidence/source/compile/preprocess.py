@@ -50,7 +50,7 @@ class Preprocessor:
 
         program = step.program()
         key = key_of(own_code(), "preprocess", step.command, step.version, program, file, folder)
-        with self._store.turn(key):
+        with self._store.lock_for(key):
             if key not in self._done:
                 self._done[key], paths = self._lookups.run(key, program, preprocess)
                 self.expansions.append(Expansion(step, file, folder, self._outcome(self._done[key])))

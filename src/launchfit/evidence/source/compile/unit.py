@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from launchfit.cpp.checks import idioms
 from launchfit.cpp.declarations import declarations
-from launchfit.cpp.guards import Guards, minds_the_gpu
+from launchfit.cpp.guards import Guards, mentions_gpu_macro
 from launchfit.cpp.names import demangle
 from launchfit.cpp.outline import Outline
 from launchfit.cpp.records import Declaration
@@ -135,12 +135,12 @@ class Unit:
             return any(file.endswith(f"/{header}") for file in self._files)
 
     @cached_property
-    def minds_the_gpu(self) -> bool:
+    def mentions_gpu_macro(self) -> bool:
         """Whether any file but the toolkit's and the system's names an architecture or a vendor."""
         theirs = tuple({*self.system} - {*libraries(self.flags.kept, self.folder)})
         with self._lock:
             files = [file for file in self._files if not file.startswith(theirs)]
-        return any(minds_the_gpu(self.tools.source_file(file)) for file in files)
+        return any(mentions_gpu_macro(self.tools.source_file(file)) for file in files)
 
     @cached_property
     def guards(self) -> Guards:

@@ -34,8 +34,8 @@ def with_arch_macro(
     def signature(text: str | None) -> str | None:
         return text and unit.runner.derive(str, _host_signature, text, unit.folder, unit.system)
 
-    [expanded] = unit.runner.each(unit.preprocess, [unit.toolchain.host_text(unit.variant.architectures)])
-    own, *theirs = unit.runner.each(signature, [expanded.text, *texts.values()])
+    [expanded] = unit.runner.map_jobs(unit.preprocess, [unit.toolchain.host_text(unit.variant.architectures)])
+    own, *theirs = unit.runner.map_jobs(signature, [expanded.text, *texts.values()])
     differing: dict[str | None, list[Target]] = defaultdict(list)
     for target, its_own in zip(texts, theirs, strict=True):
         if own and its_own != own and target in unit.variant.judged:
@@ -47,7 +47,7 @@ def with_arch_macro(
         macros = vendor_of(built_for).device_macros(built_for)
         return HostCode() if _changes_nothing(unit, macros) else programs.read(unit, figures, targets, macros)
 
-    codes = unit.runner.each(as_on, differing.values())
+    codes = unit.runner.map_jobs(as_on, differing.values())
     others = [site for code in codes for site in code.sites]
     sites = tuple(replace(site, with_arch_macro=_differences(site, others)) for site in host.sites)
     skipped = [f"host-arch-macro was not checked: {code.unread}" for code in codes if code.unread][:1]

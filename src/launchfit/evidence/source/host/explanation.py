@@ -29,7 +29,7 @@ def explain(
         lines += dict.fromkeys(
             f"  `{gap.name or '?'}` is not known: {gap.cause}{_at(gap.place)}"
             for gap in gaps
-            if gap and gap.origin > Origin.TURN
+            if gap and gap.origin > Origin.ITERATION
         )
     conditions = (fact.condition for fact in (*event.path.guards, *event.path.checks))
     for ask in terms.subterms(*event.shape.values(), *conditions):

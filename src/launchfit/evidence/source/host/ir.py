@@ -16,7 +16,7 @@ from launchfit.evidence.source.compile.unit import Unit
 from launchfit.evidence.source.host import macro_lines
 from launchfit.evidence.source.host.enums import with_enumerators
 from launchfit.facts.provenance import Compiler
-from launchfit.jobs.runner import Made
+from launchfit.jobs.runner import StepResult
 from launchfit.place import Place
 
 Macros = Mapping[str, str | None]
@@ -112,7 +112,7 @@ def _for_clang(plain: bytes, runtime_header: bytes) -> bytes:
     return with_enumerators(cudafe.self_contained(plain, runtime_header))
 
 
-def _output(made: Made) -> str:
+def _output(made: StepResult) -> str:
     if made.output is None:
         raise _Unparsed(made.messages)
     return made.output

@@ -55,7 +55,7 @@ class HostPrograms:
         self._keys = {self._names[unit]: key for unit, key in units.items() if key} | dict(plain)
         runner, keys = next(iter(units)).runner, self._keys.values()
         indexes = (
-            runner.each(lambda key: runner.derive(ModuleIndex, index_of_text, key), keys)
+            runner.map_jobs(lambda key: runner.derive(ModuleIndex, index_of_text, key), keys)
             if len(keys) > 1
             else []
         )
@@ -139,7 +139,7 @@ def _idiom(unit: Unit, file: str) -> str | None:
     def of(files: Iterable[str]) -> Iterator[str]:
         return (form for each in files for form in unit.tools.idioms(each) if form != checks.ASSERT)
 
-    pytorchs = (form for header, form in checks.PYTORCHS.items() if unit.includes(header))
+    pytorchs = (form for header, form in checks.PYTORCH_CHECKS.items() if unit.includes(header))
     asserts = checks.ASSERT in unit.tools.idioms(file) and "NDEBUG" not in " ".join(unit.flags.kept)
     return next(chain(of([file]), pytorchs, of(unit.own_files)), checks.ASSERT if asserts else None)
 

@@ -82,7 +82,7 @@ class _SiteReader:
         by_libraries: dict[str, Place] = {}
         settings = []
         paths = (each.event.path for each in traced.written if isinstance(each.event, LaunchEvent))
-        guards = (fact.condition for path in paths for fact in path.guards if fact.condition.asks)
+        guards = (fact.condition for path in paths for fact in path.guards if fact.condition.has_question)
         probed = {term.args[1] for term in terms.subterms(*guards) if term.args[:1] == ("sharedSizeBytes",)}
         for context in traced.contexts:
             event, place = context.event, self.locate(context.event).place
@@ -205,7 +205,7 @@ class _SiteReader:
             whereabouts.callers,
             context.entry.name != "main",
             context.has_unread_callers or is_the_programs,
-            event.minds_gpu,
+            event.branched_on_target,
             failed,
             self._question.system,
         )
@@ -230,7 +230,7 @@ class _SiteReader:
 def _fork(contexts: list[Context], answers: TargetAnswers) -> Place | None:
     """Returns the first branch that keeps a target from a launch."""
     paths = (context.event.path for context in contexts if isinstance(context.event, LaunchEvent))
-    facts = (fact for path in paths for fact in (*path.guards, *path.checks) if fact.condition.asks)
+    facts = (fact for path in paths for fact in (*path.guards, *path.checks) if fact.condition.has_question)
     return next(
         (fact.location.place for fact in facts if fact.location and answers(fact.condition) == 0), None
     )

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from launchfit.analysis.models.events import ALL_THERE_IS, NOT_SET, UNCERTAIN, Dims, LaunchEvent, LaunchShape
+from launchfit.analysis.models.events import MAX_OPT_IN, NOT_SET, UNCERTAIN, Dims, LaunchEvent, LaunchShape
 from launchfit.analysis.models.pytorch.shapes import shape_facts
 from launchfit.analysis.models.settings import OPT_IN_LIMIT
 from launchfit.analysis.solve.assumptions import counts_in
-from launchfit.analysis.solve.pieces import NO_REAL_LIMIT, Piece, Sighting, SizeLimits, Unknown
+from launchfit.analysis.solve.pieces import NO_REAL_LIMIT, Piece, SizeLimits, Unknown, WitnessSummary
 from launchfit.analysis.solve.ranges import Constraint
 from launchfit.analysis.solve.relevance import relevant
 from launchfit.analysis.solve.simplification import Simplification
@@ -58,7 +58,7 @@ class Approach(NamedTuple):
     callers: tuple[Place, ...] = ()
     exported: bool = False
     has_unread_callers: bool = False
-    minds_gpu: bool = False
+    branched_on_target: bool = False
     failed: str = ""
     """The files of the program that do not compile, whose code may be what is not known."""
     system: tuple[str, ...] = ()
@@ -70,7 +70,7 @@ def path_facts(path: PathCondition, values: Sequence[Value]) -> Facts:
     checks = (
         each
         for each in path.checks_in_use(values)
-        if not (each.condition.asks and OPT_IN_LIMIT in terms.subterms(each.condition))
+        if not (each.condition.has_question and OPT_IN_LIMIT in terms.subterms(each.condition))
     )
     tests = tuple(
         Constraint(fact.condition, 1, 1, fact.location and fact.location.place, is_guard)
@@ -85,7 +85,7 @@ def answered_facts(facts: Facts, answers: TargetAnswers) -> Facts | None:
     """None where the target never takes the path."""
     kept = []
     for fact in facts:
-        if not fact.term.asks:
+        if not fact.term.has_question:
             kept.append(fact)
         elif isinstance(condition := answers(fact.term), Term):
             kept.append(fact._replace(term=condition))
@@ -147,7 +147,7 @@ class SizeReader:
     ) -> Sizes | None:
         """None where the launch is proved not to be reached."""
         problem = self._problem(shape, facts)
-        if problem is None or (ways := self._solver.ways(problem.facts)) is None:
+        if problem is None or (ways := self._solver.solve_independent(problem.facts)) is None:
             return None
         measure = _Measure(self._solver, problem.facts, approach, problem.given)
         if (sizes := measure.all_of(problem.shape, answers.target)) is None:
@@ -156,8 +156,8 @@ class SizeReader:
             sizes = replace(sizes, grid_per_sm=blocks_for_each_sm(shape.grid, answers.sms, facts))
         used: set[Assumption] = set(measure.assumptions)
         path = (fact.condition for fact in (*event.path.guards, *event.path.checks))
-        asks = any(isinstance(each, Term) and each.asks for each in (*event.shape.values(), *path))
-        if (asks or event.minds_gpu) and answers.is_known:
+        asks = any(isinstance(each, Term) and each.has_question for each in (*event.shape.values(), *path))
+        if (asks or event.branched_on_target) and answers.is_known:
             used.add("one-gpu")
         if event.no_alias:
             used.add("no-alias")
@@ -220,7 +220,7 @@ class _Measure:
         bytes_ = SizeLimits(0, 0, target.max_smem_per_block)
         opt_in = shape.opt_in
         unset = _on_each(opt_in, lambda arm: int(arm in (NOT_SET, UNCERTAIN)))
-        is_number = _on_each(opt_in, lambda arm: int(arm not in (NOT_SET, UNCERTAIN, ALL_THERE_IS)))
+        is_number = _on_each(opt_in, lambda arm: int(arm not in (NOT_SET, UNCERTAIN, MAX_OPT_IN)))
         short = _on_each(opt_in, lambda arm: _exceeds(shape.smem, arm))
         plain = self.size(shape.smem, bytes_, unset)
         if UNCERTAIN in terms.leaves(opt_in):
@@ -276,7 +276,9 @@ class _Measure:
         is_harmless = all(
             demand.floor <= each.low and each.high <= demand.harmless for each in solution.pieces
         )
-        if (ways := [] if is_harmless and not conditions else self._solver.ways(facts, value)) is None:
+        if (
+            ways := [] if is_harmless and not conditions else self._solver.solve_independent(facts, value)
+        ) is None:
             return ()
         self.assumptions |= solution.assumptions
         counts = counts_in(value)
@@ -287,7 +289,13 @@ class _Measure:
         return coalesced(spans)
 
     def _span(
-        self, piece: Piece, ways: list[Sighting], demand: SizeLimits, doubt: Cause | None, *, is_given: bool
+        self,
+        piece: Piece,
+        ways: list[WitnessSummary],
+        demand: SizeLimits,
+        doubt: Cause | None,
+        *,
+        is_given: bool,
     ) -> Span:
         kind, top, bottom, approach = piece.kind, piece.top, piece.bottom, self._approach
         if is_given and kind == "run-time":
@@ -317,7 +325,7 @@ class _Measure:
             dispatch=_for_want_of_a_file(approach, dispatch) if gaps or doubt else dispatch,
             unproved=_cause(gaps[0]) if gaps else doubt if top or bottom else _NO_WITNESS,
             unknown=_cause(piece.gap) if piece.gap and kind != "constant" else None,
-            is_state=bool(piece.gap and piece.gap.origin > Origin.TURN),
+            is_state=bool(piece.gap and piece.gap.origin > Origin.ITERATION),
             callers=approach.callers,
             exported=approach.exported,
             given=is_given,
@@ -341,7 +349,7 @@ def lacks_witness(sizes: Sizes) -> bool:
     )
 
 
-def _inputs(sighting: Sighting | None, ways: list[Sighting]) -> str:
+def _inputs(sighting: WitnessSummary | None, ways: list[WitnessSummary]) -> str:
     return ", ".join(each.inputs for each in (sighting, *ways) if each.inputs) if sighting else ""
 
 
@@ -353,7 +361,7 @@ def _cause(gap: Unknown) -> Cause:
 
 def _dispatch(guess: Unknown, approach: Approach) -> Dispatch | None:
     """What is not modelled can pick by GPU only in code that has asked about it."""
-    if guess.origin in (Origin.OPAQUE, Origin.HISTORY) and not approach.minds_gpu:
+    if guess.origin in (Origin.OPAQUE, Origin.HISTORY) and not approach.branched_on_target:
         return None
     label = guess.name or f"a value that is not known ({guess.cause})"
     return Dispatch(label, guess.place, likely=guess.origin == Origin.DEVICE)
@@ -375,7 +383,7 @@ def _on_each(setting: Integer, test: Callable[[Integer], Integer]) -> Integer:
 
 def _exceeds(smem: Integer, opt_in: Integer) -> Integer:
     """An opt-in is an `int`, so the size may have been cast on its way there."""
-    if opt_in in (NOT_SET, UNCERTAIN, ALL_THERE_IS) or terms.uncast(smem) is terms.uncast(opt_in):
+    if opt_in in (NOT_SET, UNCERTAIN, MAX_OPT_IN) or terms.uncast(smem) is terms.uncast(opt_in):
         return 0
     return terms.less(opt_in, smem)
 

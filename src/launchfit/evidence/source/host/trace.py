@@ -80,7 +80,7 @@ class Tracer:
         result = Trace()
         lowest = self._run_lowest(result)
         self._run_callers(list(lowest))
-        result.told_of = {kernel for run in self._runs.values() for kernel in run.tells_of}
+        result.told_of = {kernel for run in self._runs.values() for kernel in run.kernels_with_exposed_limit}
         # A caller that was cut short has made its settings from values that it had lost.
         used = dict.fromkeys((*lowest, *(each for callers in self._callers.values() for each in callers)))
         apply_earlier_settings(
@@ -113,7 +113,7 @@ class Tracer:
             taken = {
                 self._graph.kernels[name] for name in self._graph.address_taken & self._graph.kernels.keys()
             }
-            shelved = (each.name for each in self._executor.machine.memory.shelved)
+            shelved = (each.name for each in self._executor.machine.memory.held_in_containers)
             result.escaped |= (taken - kernels.keys()) | {
                 self._graph.kernels.get(name, "") for name in shelved
             }

@@ -18,7 +18,7 @@ _VERSIONS = frozenset(("major", "minor", "ptxVersion", "binaryVersion"))
 
 @cache
 def _exact_tests(value: Value) -> tuple[Term, ...]:
-    if not (isinstance(value, Term) and value.asks):
+    if not (isinstance(value, Term) and value.has_question):
         return ()
     tests = (each for each in terms.subterms(value) if each.op == "eq" and terms.is_device_fact(each))
     return tuple(
@@ -61,7 +61,7 @@ class Twins:
         branches: dict[Term, Place | None] = {}
         named = set[Term]()
         for event in events:
-            facts = [each for each in (*event.path.guards, *event.path.checks) if each.condition.asks]
+            facts = [each for each in (*event.path.guards, *event.path.checks) if each.condition.has_question]
             sizes = [each for each in event.shape.values() if _exact_tests(each)]
             values = [*(each.condition for each in facts), *sizes]
             exact = [test for value in values for test in _exact_tests(value)]
@@ -99,6 +99,8 @@ class Twins:
             test
             for test in tests
             if wanted in _exact_tests(test.condition)
-            and all(self._own(each.condition) != 0 for each in test.path.guards if each.condition.asks)
+            and all(
+                self._own(each.condition) != 0 for each in test.path.guards if each.condition.has_question
+            )
         )
         return next((test.location.place for test in reached), None)

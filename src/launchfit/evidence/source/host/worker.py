@@ -86,7 +86,7 @@ class _Analysed(Struct, frozen=True):
 def analysed(runner: Runner, file: str, ir: str, table: SymbolTable, question: HostQuestion) -> HostCode:
     """It is done again only if something that it took from other files has changed."""
     store, key = runner.store, key_of(own_code(), "host", file, ir, question)
-    with store.turn(key):
+    with store.lock_for(key):
         result = store.get(key, _Analysed)
         if result is None or not result.consulted.still_holds(table):
             job = msgspec.msgpack.encode(HostJob(file, ir, table, question, own_code()))
