@@ -19,10 +19,11 @@ def run(*words, **options):
     return subprocess.run([sys.executable, *words], capture_output=True, text=True, **options)
 
 
-def test_each_tool_is_logged_with_its_time_and_the_report_stays_the_same(tmp_path):
+def test_each_tool_is_logged_with_its_time_and_the_report_stays_the_same(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAUNCHFIT_CACHE", str(tmp_path / "cache"))
     (tmp_path / "k.cu").write_text(TOO_WIDE)
     check = ("check", "k.cu", "-t", "sm_90")
-    logged = run("-m", "launchfit", "--debug", *check, "--no-cache", cwd=tmp_path)
+    logged = run("-m", "launchfit", "--debug", *check, cwd=tmp_path)
     assert re.search(r"debug: running \S*ptxas .*sm_90", logged.stderr)
     assert re.search(r"debug: ptxas took \d+\.\d\d s", logged.stderr)
     plain = run("-m", "launchfit", *check, cwd=tmp_path)

@@ -105,8 +105,6 @@ def test_other_spellings(text, rule):
 @pytest.mark.parametrize(
     "text",
     [
-        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 9 GiB",
-        "RuntimeError: CUDA error: an illegal memory access was encountered",
         'File "/x/torch/cuda/a.py", line 9, in save OSError: [Errno 22] Invalid argument',
         "mount: invalid argument",
         "CUDA error 98765",

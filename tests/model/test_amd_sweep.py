@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from targets.toolkit import run
+from targets.toolkit import NEWER_THAN_CLANG, run
 
 import launchfit as lf
 from launchfit.evidence.compilers.clang import find_clang
@@ -13,7 +13,8 @@ from launchfit.model.judge import register_cap
 from launchfit.targets import known_targets
 
 KERNELS_A_TARGET = 60
-BUILDS = [(gpu.name, lanes) for gpu in known_targets() if gpu.vendor == "amd" for lanes in gpu.wave_sizes]
+AMD = [gpu for gpu in known_targets() if gpu.vendor == "amd" and gpu.name not in NEWER_THAN_CLANG]
+BUILDS = [(gpu.name, lanes) for gpu in AMD for lanes in gpu.wave_sizes]
 
 
 def kernel_ir(index, threads, lds, clobbers):

@@ -79,6 +79,7 @@ def test_a_cancelled_run_leaves_no_compiler_and_resumes(here, check, compiled, m
     # Every file is preprocessed for the first target before any is compiled.
     hang = "[ -e pid ] || { echo $$ > new; mv new pid; exec sleep 600; }"
     flags = host_compiler(here, f'case "$*" in *__CUDA_ARCH__=800*) {hang};; esac')
+    write(here, {"odd.cu": "__global__ void odd(int* x) { *x = 1; }\n"})
     monkeypatch.setenv("LAUNCHFIT_CACHE", str(here / "cache"))
     words = ["good.cu", "odd.cu", "-t", "sm_90,sm_80", "-j1", "--compiler", nvcc(), *flags]
     with subprocess.Popen(

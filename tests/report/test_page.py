@@ -27,7 +27,7 @@ def test_check_shows_source_findings_and_the_launch(show, real):
 
 def test_inspect_shows_the_code_that_each_gpu_loads(show, real):
     page = show(real["inspect"])
-    assert page.locator("#head small").all_text_contents() == ["none", "native", "jit"]
+    assert page.locator("#head small").all_text_contents() == ["no", "runs", "runs"]
     assert table(page)[1] == ["fill(float*)", "\N{EN DASH}", "1024", "JIT"]
     page.click("#rows .row:nth-child(2) .name")
     assert "sm_86 from sm_80" in page.text_content("#detail table")
@@ -73,7 +73,7 @@ def test_odd_names_stay_text(show, tmp_path):
     for name in ODD_NAMES:
         page.keyboard.press("ArrowDown")
         assert page.text_content("#detail h2") == name
-    assert page.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 2]
+    assert page.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 4]
 
 
 def test_an_empty_report_is_a_page_too(show):
@@ -85,7 +85,7 @@ def test_only_the_rows_in_view_are_drawn(show):
         Report(targets=("sm_90",), kernels=tuple(kernel(f"k{at}", line=None) for at in range(144_640)))
     )
     page.evaluate("scroller.scrollTop = scroller.scrollHeight")
-    page.wait_for_selector("#rows .name:text-is('k144639')")
+    page.wait_for_selector("#rows .name b:text-is('k144639')")
     assert len(table(page)) < 40
     page.fill("#search", "k99999")
     assert table(page) == [["k99999", "1024"]]

@@ -136,17 +136,15 @@ def test_a_product_finds_its_column_and_its_driver(show, reports):
     for row, package in zip(
         page.locator("#tables table >> nth=0 >> tr").all()[1:], report.packages, strict=True
     ):
-        assert row.locator("td").all_text_contents()[:-1] == [package.name, "1.0", *package.coverage.values()]
+        assert row.locator("td").all_text_contents()[:-1] == [package.name, "1.0", *package.runs.values()]
     page.fill("#search", "GeForce RTX 5090")
-    assert page.text_content("#sentence") == (
-        "On sm_120 (RTX 5090), some of its code does not load. It needs driver 570 (CUDA 12.8) or later."
-    )
+    assert page.text_content("#sentence").startswith("On sm_120 (RTX 5090) it runs in part: install a build")
     assert page.text_content("#head .picked").startswith("sm_120")
     assert page.locator("#detail .finding").count() == sum(
         "sm_120" in each.targets for each in report.findings
     )
     page.fill("#search", "dgx spark")
-    assert page.text_content("#sentence").startswith("It does not run on sm_121 (DGX Spark)")
+    assert page.text_content("#sentence").startswith("On sm_121 (DGX Spark) it does not run")
     page.fill("#search", "mi300x")
     assert "gfx942 (MI300X) was not judged" in page.text_content("#sentence")
 
@@ -155,9 +153,9 @@ def test_each_library_has_its_own_row_and_only_code_that_loads(show, reports):
     report = reports["wheels"]
     rows = {name: dict(zip(report.targets, cells, strict=True)) for name, *cells in table(show(report))}
     assert {name: [cells[gpu] for gpu in ("sm_86", "sm_87", "sm_120")] for name, cells in rows.items()} == {
-        "libnew.so both()": ["384", "\N{EN DASH}", "384"],
-        "libold.so both()": ["384", "JIT", "JIT"],
-        "liborin.so both()": ["\N{EN DASH}", "1024", "\N{EN DASH}"],
+        "both()libnew.so": ["384", "\N{EN DASH}", "384"],
+        "both()libold.so": ["384", "JIT", "JIT"],
+        "both()liborin.so": ["\N{EN DASH}", "1024", "\N{EN DASH}"],
     }
 
 

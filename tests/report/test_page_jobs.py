@@ -80,7 +80,7 @@ def test_the_answer_is_in_view_with_no_box_to_scroll(opened, report, gpu, answer
 
 def test_a_name_can_be_read_beside_its_library_and_the_panel(opened, report):
     page = opened(report, "#q=goes_on")
-    assert page.locator("#rows .name b").first.bounding_box()["width"] > 130
+    assert page.evaluate("document.querySelector('#rows .name b').offsetWidth") > 130
     page.click("#rows .row:last-child .name")
     assert is_on_top(page, "#rows .row:last-child .name") and is_on_top(page, "#detail h2")
 

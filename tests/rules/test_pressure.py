@@ -10,7 +10,7 @@ from targets.toolkit import CUDA
 
 import launchfit
 from launchfit.evidence.compilers.nvcc import find_nvcc
-from launchfit.evidence.source.compile import pressure
+from launchfit.evidence.source.compile import machine_code
 from launchfit.evidence.source.device import amd_assembly, sass
 
 SOURCE = Path(__file__).with_name("crowded.cu")
@@ -58,7 +58,7 @@ def test_the_peak_is_near_the_register_count_and_a_local_array_is_no_spill(cuda)
 
 
 def test_without_nvdisasm_only_the_lines_are_lost(cuda, monkeypatch):
-    monkeypatch.setattr(pressure, "find_nvdisasm", lambda ptxas: None)
+    monkeypatch.setattr(machine_code, "find_nvdisasm", lambda ptxas: None)
     report = launchfit.check(SOURCE, "sm_90", jobs=1)
     assert not report.problems
     assert {each.message for each in report.findings} == {each.message for each in cuda.values()}

@@ -3,12 +3,12 @@
 import re
 
 import pytest
-from targets.toolkit import name_of, run
+from targets.toolkit import NEWER_THAN_CLANG, name_of, run
 
 from launchfit.evidence.compilers.clang import find_clang
 from launchfit.targets import known_features, known_targets
 
-AMD = [gpu for gpu in known_targets() if gpu.vendor == "amd"]
+AMD = [gpu for gpu in known_targets() if gpu.vendor == "amd" and gpu.name not in NEWER_THAN_CLANG]
 MNEMONICS = {
     "dot4": "v_dot4_u32_u8",
     "mfma": "v_mfma_f32_16x16x4f32 v_mfma_f32_32x32x2f32 v_mfma_f32_16x16x16f16 v_mfma_f32_32x32x8f16",

@@ -13,6 +13,10 @@ CUDA = next(path for root in nvidia.__path__ if (path := Path(root, "cu13")).is_
 HEADER_LINES = 3
 
 
+# clang 22, the oracle of AMD's facts, does not know these yet.
+NEWER_THAN_CLANG = ("gfx1170", "gfx1171", "gfx1172", "gfx1310")
+
+
 def run(*command, stdin=None):
     return subprocess.run([*map(str, command)], input=stdin, capture_output=True, text=True, check=False)
 

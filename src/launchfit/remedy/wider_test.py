@@ -22,7 +22,7 @@ _LONGEST_SWITCH = 60
 
 
 def is_mendable(fault: Objection) -> bool:
-    return fault.severity == "warning" and bool(fault.widening or (fault.detour and fault.detour.compared))
+    return bool((fault.severity == "warning" and fault.widening) or (fault.detour and fault.detour.compared))
 
 
 def proposals(subject: Subject, faults: Sequence[Objection]) -> Iterator[Proposal]:
@@ -62,7 +62,8 @@ def _in_host_code(subject: Subject, place: Place, named: int, values: Sequence[i
             if subject.scope.value(constant) == named:
                 tests = [match[0], *(f"{tested} {sign} {value}" for value in values)]
                 text = (" || " if sign == "==" else " && ").join(tests)
-                found.append(Splice(document, *match.span(), f"({text})"))
+                around = document.plain[match.start() - 1] + document.plain[match.end() : match.end() + 1]
+                found.append(Splice(document, *match.span(), text if around == "()" else f"({text})"))
     if not found and "switch" in document.lines[place.line - 1]:
         cases = _CASE.finditer(
             document.plain, document.line(place.line).start, document.line(place.line + _LONGEST_SWITCH).end

@@ -22,7 +22,7 @@ def fold_objections(objections: Sequence[Objection], order: Sequence[str], show:
     """`order` is that of the targets."""
     for rule in all_rules().values():
         if rule.reconsider:
-            rule.reconsider([each for each in objections if each.rule == rule.name])
+            rule.reconsider(objections)
     found = [_finding(group, order, show) for group in faults(objections)]
     return sorted(
         found,

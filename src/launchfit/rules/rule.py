@@ -132,7 +132,7 @@ class Rule:
     trial: Callable[[KernelFacts, Build], Bound | None] | None = None
     """A bound that it wants the kernel compiled with as well."""
     reconsider: Callable[[Sequence[Objection]], None] | None = None
-    """May change the levels of its own objections, once those of all files are known."""
+    """May change the levels of its own objections. It is given those of all rules and files."""
 
     @property
     def page(self) -> str:

@@ -3,14 +3,14 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 import msgspec
 
 from launchfit.errors import LaunchfitError
 from launchfit.targets.facts import Target
 from launchfit.targets.names import find_row
-from launchfit.targets.rows import TARGETS_FORMAT, Row, complete, feature_rows, variant
+from launchfit.targets.rows import TARGETS_FORMAT, VENDORS, Row, complete, feature_rows, variant
 
 MAX_FILE_BYTES = 1 << 20
 
@@ -61,7 +61,7 @@ def read_target_file(path: str) -> list[Row]:
 
 def file_schema() -> dict[str, Any]:
     """The JSON Schema of a target file. `data/schema.json` is a copy, for editors."""
-    hints = get_type_hints(Target, include_extras=True) | {"like": str}
+    hints = get_type_hints(Target, include_extras=True) | {"vendor": Literal[VENDORS], "like": str}
     fields = [(name, hint, msgspec.UNSET) for name, hint in hints.items()]
     entry = msgspec.defstruct("Entry", fields, forbid_unknown_fields=True)
     [reference], definitions = msgspec.json.schema_components([entry])

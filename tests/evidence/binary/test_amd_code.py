@@ -112,6 +112,7 @@ def test_generic_targets_and_modes(save):
     ],
 )
 def test_what_loads_where(save, built, asked, coverage, severities):
-    path = save("a", writers.bundle({f"hipv4-amdgcn-amd-amdhsa--{built}": samples.code_object("gfx1201")}))
+    code = samples.code_object("gfx942" if built.startswith("gfx9") else "gfx1201")
+    path = save("a", writers.bundle({f"hipv4-amdgcn-amd-amdhsa--{built}": code}))
     report = lf.inspect(path, targets=asked, coverage=True)
     assert (report.coverage, [f.severity for f in report.findings]) == ({asked: coverage}, severities)

@@ -53,13 +53,16 @@ def test_an_environment_has_a_row_for_each_package_with_gpu_code(environment, pa
 def test_the_table_comes_first_and_says_what_to_do(environment, cli):
     result = cli("inspect", "my env", "-t", "rtx5090")
     assert result.status == 1
-    assert [line.split(None, 4) for line in result.out.splitlines()[:5]] == [
-        ["package", "version", "sm_120", "driver", "what to do"],
-        ["both", "2.0", "native", "570"],
-        ["mixed", "1", "partial", "570", "install a build with sm_120, for CUDA 12.8 or later"],
-        ["old-ops", "0.1", "none", "-", "install a build with sm_120, for CUDA 12.8 or later"],
-        ["portable", "3", "jit", "570", "expect a slow first start, while the driver compiles it"],
+    verdict, _, *rows = result.out.splitlines()
+    assert verdict.startswith("On sm_120 it runs in part: install a build of mixed, old-ops with sm_120")
+    assert [row.split() for row in rows[:5]] == [
+        ["package", "version", "sm_120", "driver"],
+        ["both", "2.0", "yes", "570"],
+        ["mixed", "1", "partly", "570"],
+        ["old-ops", "0.1", "no", "-"],
+        ["portable", "3", "yes", "570"],
     ]
+    assert "portable starts slowly on sm_120" in result.out
     assert "update to driver 570" in cli("inspect", "my env", "-t", "rtx5090", "--driver", "550").out
     assert "old-ops" in cli("inspect", "my env", "--format", "markdown").out
 

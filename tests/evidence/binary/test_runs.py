@@ -36,7 +36,7 @@ def test_code_that_is_meant_for_other_gpus_is_no_fault(stock, capsys):
     report = launchfit.inspect("env", targets="rtx3090,h100,rtx5090")
     assert set(report.runs.values()) == {"yes"} and not report.steps
     assert main(["inspect", "env", "-t", "rtx3090,h100,rtx5090"]) == 0
-    assert " it runs, with driver 570" in capsys.readouterr().out.splitlines()[0]
+    assert capsys.readouterr().out.startswith("On sm_86, sm_90 it runs, with driver 525")
 
 
 @pytest.mark.parametrize(

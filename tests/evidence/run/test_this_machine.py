@@ -34,7 +34,7 @@ def inspect(*words, **variables):
 def test_the_gpu_and_the_driver_are_judged(mock_toolkit):
     mock = {"LD_LIBRARY_PATH": str(mock_toolkit / "lib")}
     assert inspect(**mock).stdout.startswith(
-        "On this machine's Mock GPU (sm_90) with driver 580 (CUDA 13.0): jit"
+        "On this machine's Mock GPU (sm_90) with driver 580 (CUDA 13.0) it runs."
     )
     [gpu] = json.loads(inspect("--format", "json", MOCK_DRIVER="12020", **mock).stdout)["machine"]
     assert (gpu["coverage"], gpu["advice"]) == ("partial", "update to driver 550 (CUDA 12.4)")

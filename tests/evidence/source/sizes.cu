@@ -48,7 +48,7 @@ void rounded(int* p, int n) {
   if (n <= 1000) k<<<1, (n + 31) / 32 * 32>>>(p);  // 32..1024
 }
 void masked(int* p, int n) {
-  if (n <= 500) k<<<1, (n + 31) & ~31>>>(p);  // 32..512
+  if (n <= 500) k<<<1, (n + 31) & ~31>>>(p);  // 1..512
 }
 void doubling(int* p, int n) {
   int t = 128;

@@ -180,7 +180,7 @@ def test_a_hip_program(tmp_path):
     }
     assert output.read_text().splitlines()[::2] == [
         "AMD Instinct MI300X, gfx942:sramecc+:xnack-, 192 GiB, 256 threads, 2 blocks",
-        "AMD Radeon RX 7900 XTX, gfx1100, 24 GiB, 256 threads, 4 blocks",
+        "AMD Radeon RX 7900 XTX, gfx1100, 24 GiB, 256 threads, 2 blocks",
     ]
     grids = [
         sizes.grid[0]

@@ -6,6 +6,7 @@ from typing import Literal
 
 from launchfit.analysis.solve.ranges import Constraint, Ranges, window_of
 from launchfit.analysis.symbolic import terms
+from launchfit.analysis.symbolic.idioms import smeared_number
 from launchfit.analysis.symbolic.intervals import INFINITE, WRAPS, Range
 from launchfit.analysis.symbolic.terms import Integer, Origin, Role, Symbol, Term, Value
 
@@ -20,9 +21,13 @@ _LEAST_COUNT_RANGE = 1 << 15
 
 def counts_in(value: Integer) -> list[Symbol]:
     """Returns the numbers from outside that a size is computed from."""
+    parts = [*terms.subterms(value, through_conditions=False)]
+    # A smear is written as a choice among constants, so its number stands only in the conditions.
+    smeared = filter(None, map(smeared_number, parts))
+    parts += [part for number in smeared for part in terms.subterms(number, through_conditions=False)]
     return [
         term
-        for term in terms.subterms(value, through_conditions=False)
+        for term in dict.fromkeys(parts)
         if isinstance(term, Symbol)
         and term.origin in (Origin.INPUT, Origin.UNREAD, Origin.HISTORY)
         and term.bounds[1] + 1 >= _LEAST_COUNT_RANGE

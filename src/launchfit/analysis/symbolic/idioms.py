@@ -34,6 +34,18 @@ def recognised(result: Term, bits: int) -> Value:
     return ones
 
 
+def smeared_number(term: Term) -> Term | None:
+    """Returns the number whose smear `recognised` wrote with this choice, for one choice of each smear."""
+    if term.op != "if" or term.args[2] != 255 or not terms.is_op(wider := term.args[1], "if"):
+        return None
+    numbers = (operand for operand in term.args[0].args if isinstance(operand, Term))
+    number = next(numbers, None)
+    if number is None or wider.args[2] != 511:
+        return None
+    tests = terms.compare("le", 256, number), terms.compare("le", 512, number)
+    return number if (term.args[0], wider.args[0]) == tests else None
+
+
 def _negated_operand(conjunction: Term) -> Integer | None:
     """Returns the `n` of `n & -n`."""
     for operand, partner in (conjunction.args, conjunction.args[::-1]):

@@ -52,10 +52,17 @@ def _lack(codes: Signature, every: frozenset[Signature], target: Target, toolkit
     def loads(signature: Signature, on: Target) -> bool:
         return bool(choose(signature, Gpu(on.name, on), toolkit))
 
-    others = _built_for(every) - {target}
+    # A GPU whose machine code the target runs shares its lack, and is no evidence against it.
+    kin = {
+        other for other in _built_for(every) if loads((Code(other.name),), target) and not loads(codes, other)
+    }
+    others = _built_for(every) - {target} - kin
     if all(loads(codes, other) for other in others):
         # Where the library has machine code for only one other GPU, that may well be this module's purpose.
-        return "fault" if len(others) > 1 or not any(map(_is_specific, codes)) else "unsettled"
+        is_general = not any(map(_is_specific, codes)) and all(
+            loads(each, other) for each in every for other in others
+        )
+        return "fault" if len(others) > 1 or is_general else "unsettled"
     majors = {each.compute_capability[0] for each in _built_for([codes])}
     has_its_own = any(
         loads(each, target) and not all(loads(each, other) for other in others) for each in every

@@ -68,6 +68,22 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
         )
 
 
+def reconsider(objections: Sequence[Objection]) -> None:
+    """Makes a note of a test whose other path already has a finding, which then points at the test."""
+    failing = [found for found in objections if found.site and found.severity in ("warning", "error")]
+    for objection in objections:
+        if not (detour := objection.detour):
+            continue
+        lines = {(launch.place.file, launch.place.line) for launch in (*detour.taken, *detour.missed)}
+        for found in failing:
+            place = found.site and found.site.place
+            is_on_the_path = place and (place.file, place.line) in lines and found.target == objection.target
+            if is_on_the_path and found.rule != NAME and not found.is_only_a_limit:
+                objection.severity, objection.notes = "note", ()
+                cause = Related(detour.test.file, detour.test.line, f"this test parts it from {detour.twin}")
+                found.related = tuple(dict.fromkeys((*found.related, cause)))
+
+
 def _consequence(detour: Detour) -> tuple[str, ...]:
     if not detour.missed:
         return ()
@@ -82,4 +98,6 @@ def _lines(launches: Sequence[Launched], message: str) -> list[Related]:
     ]
 
 
-RULE = Rule(name=NAME, manual=__doc__, needs=Evidence.LAUNCHES, against_kernel=against_kernel)
+RULE = Rule(
+    name=NAME, manual=__doc__, needs=Evidence.LAUNCHES, against_kernel=against_kernel, reconsider=reconsider
+)

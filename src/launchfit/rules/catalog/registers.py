@@ -118,6 +118,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
 
 def reconsider(objections: Sequence[Objection]) -> None:
     """A drop is no news where other instantiations hold the same line to that size on every GPU."""
+    objections = [objection for objection in objections if objection.rule == NAME]
     lines: dict[Place, list[tuple[Objection, int]]] = defaultdict(list)
     for each in objections:
         if each.says_of_all == _LIMITED and each.site:
