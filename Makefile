@@ -28,3 +28,4 @@ lint:
 docs:
 	$(BIN)/python scripts/rule_pages.py
 	$(BIN)/python -m launchfit.report.schema
+	$(BIN)/python scripts/target_schema.py
