@@ -32,7 +32,7 @@ def test_unread_launches_are_a_problem_in_every_format(no_reader, tmp_path, caps
     assert "no findings" not in out
     assert out.splitlines()[-1] == f"launches were not read in {EXAMPLE}"
     for text in (err, *((tmp_path / name).read_text() for name in formats[:-1])):
-        assert text.count("mend LAUNCHFIT_CLANG") == 1
+        assert text.count("correct LAUNCHFIT_CLANG") == 1
     report = json.loads((tmp_path / "json").read_text())
     assert report["summary"]["safe"] == 0
     assert [kernel["max_threads"] for kernel in report["kernels"]] == [384]

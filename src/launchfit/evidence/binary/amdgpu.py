@@ -22,7 +22,7 @@ _FIRST_WITH_MODES = 2
 _STUBS_TO_GFX10: dict[bytes, Stub] = {b"\0\0\x81\xbf": "empty", b"\2\0\x92\xbf": "trap"}
 _STUBS_FROM_GFX11: dict[bytes, Stub] = {b"\0\0\xb0\xbf": "empty", b"\2\0\x90\xbf": "trap"}
 _GFX1250_PROLOGUE = b"\x41\x06\x80\xb9\1\0\0\0"
-"""An `s_setreg` that every kernel there starts with."""
+"""The `s_setreg` instruction that every gfx1250 kernel starts with."""
 _NO_SUCH_WAVES = {32: "gfx[6-9]", 64: "gfx12-?5"}
 
 # EF_AMDGPU_MACH from 0x20 up; a dash is a reserved value.
@@ -74,7 +74,7 @@ class _CodeObjectNote(msgspec.Struct, rename=lambda name: f"amdhsa.{name}"):
 
 
 def identify(window: Window) -> Code:
-    """The architecture of a bare code object. In a bundle, the index says it."""
+    """Returns the architecture of a bare code object. In a bundle, the index says it."""
     header = elf.read_header(window)
     name = _processor(header)
     if name is None:
@@ -88,7 +88,10 @@ def identify(window: Window) -> Code:
 
 
 def read(data: Buffer, size: int, architecture: str) -> Contents | None:
-    """None for what holds no such note: LLVM bitcode, and code objects before version 3."""
+    """Returns the kernels of an AMD code object.
+
+    The result is None if it has no metadata note, as with LLVM bitcode and code objects before version 3.
+    """
     if data[: min(4, size)] == b"BC\xc0\xde":
         return None
     window = Window.of_buffer(data, size)
@@ -157,14 +160,17 @@ def _processor(header: elf.Header) -> str | None:
 
 
 def _register_granule(processor: str, wave_size: int) -> int:
-    """How many VGPRs one unit of the descriptor's count stands for."""
+    """Returns how many VGPRs one unit of the descriptor's count stands for."""
     if processor.startswith(("gfx125", "gfx12-5")):
         return 16
     return 8 if wave_size == 32 or processor.startswith(("gfx90a", "gfx94", "gfx95", "gfx9-4")) else 4
 
 
 def _metadata(window: Window, sections: list[elf.Section], kind: type[_Note]) -> list[_Note]:
-    """Code objects that were linked from assembly have a note for each kernel."""
+    """Returns the decoded metadata notes.
+
+    Code objects that were linked from assembly have a note for each kernel.
+    """
     notes = [section for section in sections if section.type == elf.NOTE]
     check_size("notes", sum(section.size for section in notes), MAX_METADATA)
     found = []
@@ -190,7 +196,7 @@ def _descriptions(notes: bytes) -> Iterator[bytes]:
 
 
 def _descriptor_places(window: Window, sections: list[elf.Section]) -> dict[bytes, tuple[int, int]]:
-    """The file offset and the address of each kernel descriptor, by symbol."""
+    """Returns the file offset and the address of each kernel descriptor, by symbol."""
     table = next((section for section in sections if section.type in (elf.DYNSYM, elf.SYMTAB)), None)
     if table is None:
         return {}

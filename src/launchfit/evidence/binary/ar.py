@@ -14,7 +14,10 @@ _INDEXES = (b"/", b"/SYM64/", b"/<ECSYMBOLS>/")
 
 
 def members(window: Window) -> Iterator[Window]:
-    """Each member, named `archive(member)` as linkers do. A truncated one comes before its error."""
+    """Yields each member, named `archive(member)` as linkers name it.
+
+    A truncated one comes before its error.
+    """
     long_names = b""
     position = len(MAGIC)
     while position < window.size:

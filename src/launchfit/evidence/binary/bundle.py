@@ -23,7 +23,7 @@ _TARGET = re.compile(r"-(gfx[0-9a-f]{1,4}(?:-[0-9a-z]{1,9}){0,2}(?::[a-z]+[+-])*
 
 
 def looks_real(window: Window, offset: int) -> bool:
-    """Whether a bundle follows the magic string, which the HIP runtime also holds as a constant."""
+    """Returns whether a bundle follows the magic string, which the HIP runtime also holds as a constant."""
     start = window.peek(offset, 64)
     if len(start) < 64:
         return False
@@ -38,7 +38,7 @@ def looks_real(window: Window, offset: int) -> bool:
 
 
 def read(window: Window, offset: int, limit: int, module: Module, library: Library) -> int:
-    """Add the code objects of the bundle at `offset` to the module, and return where it ends."""
+    """Adds the code objects of the bundle at `offset` to the module, and returns where it ends."""
     payload = Payload(window, offset, limit - offset, "stored", limit - offset)
     return offset + _read_index(payload, module, library)
 
@@ -59,7 +59,10 @@ def read_compressed(window: Window, offset: int, limit: int, module: Module, lib
 
 
 def _next_bundle(window: Window, start: int, limit: int) -> int:
-    """Version 1 has no total size, but a section puts each bundle on a 4,096-byte boundary."""
+    """Returns the offset of the next bundle, or `limit`.
+
+    Version 1 has no total size, but a section puts each bundle on a 4,096-byte boundary.
+    """
     first = start - _SIZES[1].size + 4096
     return next((at for at in range(first, limit, 4096) if looks_real(window, at)), limit)
 

@@ -31,19 +31,23 @@ class _TritonMetadata(msgspec.Struct):
 
 
 def stem(path: str) -> str:
-    """What the files of one entry of a cache have in common."""
+    """Returns the path prefix that the files of one cache entry share."""
     return _WARP_ARCHITECTURE.sub("", posixpath.splitext(path)[0])
 
 
 def add_launches(libraries: Sequence[Library], entries: Sequence[InputFile]) -> list[Library]:
-    """Give cached kernels their launches, and drop the PTX that Triton keeps but never loads."""
+    """Gives cached kernels their launches, and drops the PTX that Triton keeps but never loads."""
     files = {entry.path: entry for entry in entries}
     for library in libraries:
         if library.loose and not library.cache:
             _add_triton_launch(library, files)
             _add_warp_launch(library, files)
-    compiled = {stem(each.file) for each in libraries if each.cache == "Triton" and not _is_portable(each)}
-    return [each for each in libraries if not (_is_portable(each) and stem(each.file) in compiled)]
+    compiled = {
+        stem(library.file) for library in libraries if library.cache == "Triton" and not _is_portable(library)
+    }
+    return [
+        library for library in libraries if not (_is_portable(library) and stem(library.file) in compiled)
+    ]
 
 
 def _is_portable(library: Library) -> bool:

@@ -32,7 +32,7 @@ _FAMILY_OPTION = re.compile(rb"-arch sm_\d+f")
 
 
 def identify(window: Window) -> Code:
-    """The architecture of a bare cubin. In a fatbin, the entry says it."""
+    """Returns the architecture of a bare cubin. In a fatbin, the entry says it."""
     header = elf.read_header(window)
     name = f"sm_{_number(header)}"
     if header.flags & (0x8 if header.abi_version >= 8 else 0x800):
@@ -51,7 +51,10 @@ def identify(window: Window) -> Code:
 
 
 def read(data: Buffer, size: int, *, ceilings_only: bool = False) -> Contents:
-    """The kernels of the cubin in the first `size` bytes. `ceilings_only` skips what decides none."""
+    """Returns the kernels of the cubin in the first `size` bytes.
+
+    With `ceilings_only`, it skips the figures that do not affect a kernel's largest block.
+    """
     window = Window.of_buffer(data, size)
     header = elf.read_header(window)
     if header.machine != elf.CUDA:
@@ -66,7 +69,7 @@ def _number(header: elf.Header) -> int:
 
 
 class _View(NamedTuple):
-    """Some fields of one kind of section. One byte of a header rules most sections out unread."""
+    """Selects one kind of section and some of its fields. One byte of a header rules most sections out."""
 
     byte: int
     mask: bytes
@@ -95,7 +98,10 @@ class _Layout:
         self._tables = list(map(elf.Section._make, self._select(_TABLES)[1]))
 
     def _select(self, view: _View) -> tuple[Iterator[int], Iterator[tuple[int, ...]]]:
-        """Their indexes and their fields. Sections of one kind usually lie together."""
+        """Returns the indexes and the fields of the sections that a view selects.
+
+        Sections of one kind usually lie together.
+        """
         step = elf.SECTION.size
         chosen = self._table[view.byte :: step].translate(view.mask)
         first, end = max(0, chosen.find(1)), chosen.rfind(1) + 1
@@ -115,7 +121,10 @@ class _Layout:
         return (int(release[1]), int(release[2])) if release else None
 
     def _attribute_spans(self, indexes: Sequence[int]) -> tuple[list[int], list[int]]:
-        """Where the attributes of these code sections start and end. The module's go by index 0."""
+        """Returns where the attributes of these code sections start and end.
+
+        Index 0 stands for the module.
+        """
         rows = {row[3]: row for row in self._select(_INFOS)[1] if row[0] == _INFO}
         _, starts, sizes, _ = zip(*map(rows.get, indexes, repeat((0, 0, 0, 0))), strict=True)
         ends = list(map(add, starts, sizes))
@@ -125,7 +134,10 @@ class _Layout:
         return list(starts), ends
 
     def _shared_sizes(self) -> dict[int, int]:
-        """A kernel's own bytes. Shared memory sections come in three types, so only the name tells."""
+        """Maps a code section's index to its kernel's bytes of static shared memory.
+
+        Shared memory sections come in three types, so only the name identifies one.
+        """
         data, names = self._data, self._section(self._header.names_index)
         self._window.require(names.offset, names.size, "the section names")
         first, last = names.offset, names.offset + len(_SHARED)
@@ -202,7 +214,10 @@ def _figures(
     stub: Stub | None,
     bulk: int,
 ) -> Figures:
-    """`flags` is the upper half of the code section's, where CUDA 12 keeps the barriers."""
+    """Returns a kernel's figures.
+
+    `flags` is the upper half of the code section's flags, where CUDA 12 keeps the barrier count.
+    """
     launch = attributes.launch_attributes(records)
     kernel = Kernel(
         registers=registers,

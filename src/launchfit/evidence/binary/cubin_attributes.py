@@ -35,7 +35,7 @@ class LaunchAttributes(NamedTuple):
 
 
 def records(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each record's id and value."""
+    """Yields each record's id and value."""
     position = 0
     while position < len(data):
         end = _record_end(data, position, len(data))
@@ -53,7 +53,7 @@ def _record_end(data: Buffer, position: int, limit: int) -> int:
 
 
 def symbol_records(data: bytes) -> bytes:
-    """Those of the module's records that are a symbol and a value. Usually that is all of them."""
+    """Returns the module's records that hold a symbol and a value. Usually that is all of them."""
     check_size("a table of attributes", len(data), MAX_MODULE_ATTRIBUTES)
     rows, rest = divmod(len(data), 12)
     if not rest and data[0::12] + data[2::12] + data[3::12] == b"\4" * rows + b"\x08" * rows + bytes(rows):
@@ -62,7 +62,7 @@ def symbol_records(data: bytes) -> bytes:
 
 
 def by_symbol(data: bytes, identifier: int) -> dict[int, int]:
-    """One attribute's values, from what `symbol_records` gives."""
+    """Maps each symbol to its value of one attribute. `data` comes from `symbol_records`."""
     ids = data[1::12]
     first, end = max(0, ids.find(identifier)), ids.rfind(identifier) + 1
     words, chosen = (
@@ -78,7 +78,10 @@ def _only(wanted: int) -> bytes:
 
 
 def launch_records(data: Buffer, starts: Iterable[int], ends: Sequence[int]) -> list[Found]:
-    """The records that limit each kernel's launch. Few kernels differ in them, so they key a cache."""
+    """Returns the records that limit each kernel's launch.
+
+    Few kernels differ in them, so they key a cache.
+    """
     matches = list(map(_match_kernel, repeat(data), starts, ends))
     found = list(map(re.Match.groups, matches))
     for index in compress(count(), map(ne, map(re.Match.end, matches), ends)):
@@ -87,7 +90,10 @@ def launch_records(data: Buffer, starts: Iterable[int], ends: Sequence[int]) -> 
 
 
 def _go_on(match: re.Match[bytes], data: Buffer, end: int) -> Found:
-    """After a very long record, or more launch records than the pattern has room for."""
+    """Finishes a scan that the pattern left incomplete.
+
+    The pattern stops at a very long record, or at more launch records than it has groups for.
+    """
     found = match.groups(b"")
     while (position := match.end()) < end:
         following = _record_end(data, position, end)
@@ -122,7 +128,10 @@ def _dimensions(value: bytes | None) -> Dim3 | None:
 
 
 def _kernel_pattern() -> re.Pattern[bytes]:
-    """A kernel has some twenty records, and the regex engine steps over them faster than Python can."""
+    """Returns a pattern that captures a kernel's launch records.
+
+    A kernel has some twenty records, and the regex engine steps over them faster than Python can.
+    """
     ids = re.escape(_LAUNCH_IDS)
     lengths = b"|".join(b"\\x%02x\\x00.{%d}" % (length, length) for length in (4, 8, *range(12, 132, 4)))
     parameter = rb"\x04\x17\x0c\x00............"

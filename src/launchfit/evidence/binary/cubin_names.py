@@ -1,4 +1,4 @@
-"""Kernel names from a cubin's string table. A module's cubins mostly have the same, in the same order."""
+"""Reads kernel names from a cubin's string table."""
 
 import threading
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from launchfit.evidence.binary.packing import Buffer
 
 class _Latest(threading.local):
     sizes: Sequence[int] = ()
-    """Each with its null."""
+    """The length of each name, including its null."""
     text = b""
     names: Sequence[str] = ()
 
@@ -20,7 +20,11 @@ _latest = _Latest()
 
 
 def read_names(data: Buffer, starts: Sequence[int], limit: int, most_bytes: int) -> Sequence[str]:
-    """Comparing them with the latest is cheaper than reading them, and sharing them saves most memory."""
+    """Returns the names at these offsets.
+
+    A module's cubins mostly have the same names in the same order. Comparing them with the last cubin's is
+    cheaper than reading them, and sharing the strings saves most of the memory.
+    """
     if len(starts) == len(_latest.sizes):
         ends = list(map(add, starts, _latest.sizes))
         if max(ends) <= limit and b"".join(map(data.__getitem__, map(slice, starts, ends))) == _latest.text:

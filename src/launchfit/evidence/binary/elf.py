@@ -36,7 +36,7 @@ class Header(NamedTuple):
 
     @property
     def end(self) -> int:
-        """Where a device ELF file ends: one of its two tables comes last."""
+        """Returns where a device ELF file ends: one of its two tables comes last."""
         sections_end = self.sections_at + self.section_count * SECTION.size
         return max(sections_end, self.segments_at + self.segment_count * self.segment_size)
 
@@ -53,7 +53,7 @@ class Section(NamedTuple):
 
 
 def read_header(window: Window, offset: int = 0) -> Header:
-    """The header, with the counts that do not fit in it fetched from section 0."""
+    """Returns the header, with the counts that do not fit in it fetched from section 0."""
     data = window.read(offset, HEADER.size, "the ELF header")
     if not data.startswith(MAGIC):
         raise Damaged("not a 64-bit little-endian ELF file", offset)
@@ -78,7 +78,7 @@ def read_sections(window: Window, header: Header) -> list[Section]:
 
 
 def read_table(window: Window, section: Section, what: str) -> bytes:
-    """A section of names, symbols or notes."""
+    """Returns the bytes of a section of names, symbols or notes."""
     check_size(what, section.size, MAX_METADATA, section.offset)
     return window.read(section.offset, section.size, what)
 

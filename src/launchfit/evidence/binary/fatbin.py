@@ -29,13 +29,13 @@ _FIGURE_OPTIONS = re.compile(
 
 
 def looks_real(window: Window, offset: int) -> bool:
-    """Whether an entry follows the magic number, which the CUDA runtime also holds as a constant."""
+    """Returns whether an entry follows the magic number, which the CUDA runtime also holds as a constant."""
     entry = window.peek(offset + _HEADER.size, _ENTRY.size)
     return len(entry) == _ENTRY.size and _ENTRY.unpack(entry)[1] == _ENTRY_VERSION
 
 
 def read(window: Window, offset: int, limit: int, module: Module, library: Library) -> int:
-    """Add the entries of the fatbin at `offset` to the module, and return where it ends."""
+    """Adds the entries of the fatbin at `offset` to the module, and returns where it ends."""
     position = offset + _HEADER.size
     end: int = position + window.unpack(_HEADER, offset, "a fatbin header")[0]
     while position < end:
@@ -70,7 +70,7 @@ def read(window: Window, offset: int, limit: int, module: Module, library: Libra
 def _identify(
     header: tuple[Any, ...], packing: Packing | None, module: Module, library: Library
 ) -> Code | None:
-    """None for what is neither a cubin nor PTX, which is only counted."""
+    """Returns what an entry is built for, or None if it is neither a cubin nor PTX and is only counted."""
     kind, minor, major, number, flags = header[0], header[6], header[7], header[8], header[11]
     if kind in (_PTX, _CUBIN):
         return _code(kind, number, flags, major, minor, packing)
@@ -80,7 +80,10 @@ def _identify(
 
 
 def _ptxas_options(window: Window, header_at: int, pair_at: int) -> tuple[str, ...]:
-    """The file may come from anyone, so only options known to be harmless are kept."""
+    """Returns an entry's recorded ptxas options.
+
+    The file may come from anyone, so only options known to be harmless are kept.
+    """
     if not pair_at:
         return ()
     offset, length = window.unpack(_PAIR, header_at + pair_at, "an entry's options")
@@ -97,7 +100,10 @@ def _code(kind: int, number: int, flags: int, major: int, minor: int, packing: P
 
 
 def _group_members(window: Window, offset: int, limit: int) -> list[tuple[int, tuple[Any, ...]]]:
-    """Where each header is, and its fields: an entry's, with a start and a size for the two sizes."""
+    """Returns the offset and the fields of each member's header.
+
+    The fields are those of an entry, except that its two sizes are replaced by a start and a size.
+    """
     count, table_size = window.unpack(_PAIR, offset, "a group's table")
     check_size("a group's table", table_size, MAX_METADATA, offset)
     if offset + table_size > limit or count * _ENTRY.size > table_size:

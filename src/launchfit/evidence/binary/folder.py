@@ -13,7 +13,7 @@ from launchfit.evidence.binary.limits import Damaged
 from launchfit.evidence.binary.window import Disk, shown
 
 _BESIDE_A_CONDA_BASE = ("envs", "pkgs")
-"""Other environments, and every package that was ever downloaded."""
+"""The folders of a conda base that hold other environments and downloaded packages."""
 _SOURCE_SUFFIXES = (
     ".py", ".pyc", ".pyi", ".pyx", ".pxd", ".h", ".hpp", ".cuh", ".inl", ".c", ".cc", ".cpp", ".cmake",
 )  # fmt: skip
@@ -30,7 +30,7 @@ def open_file(path: str, disk: Disk) -> PlainFile:
 
 
 def files(folder: str, disk: Disk, library: Library) -> Iterator[PlainFile]:
-    """Every file below a folder, once: `libx.so` is often a link to `libx.so.1`."""
+    """Yields every file below a folder, once: `libx.so` is often a link to `libx.so.1`."""
     seen = set()
     for is_link, path in sorted((os.path.islink(path), path) for path in _paths(folder, library)):
         try:
@@ -46,7 +46,10 @@ def files(folder: str, disk: Disk, library: Library) -> Iterator[PlainFile]:
 
 
 def _paths(folder: str, library: Library) -> Iterator[str]:
-    """Nearly all the files of installed packages are source code, and to open each would take seconds."""
+    """Yields the paths below a folder, except the source files of installed packages.
+
+    Nearly all of a package's files are source code, and opening each would take seconds.
+    """
     installed: tuple[str, ...] = ()
     for parent, folders, names in os.walk(folder, onerror=lambda error: _unreadable(error, library)):
         if "conda-meta" in folders:

@@ -37,15 +37,15 @@ class _Region(NamedTuple):
     offset: int
     size: int
     data: bool
-    """Whether it is loaded and is not host code, so that device code may hide in it."""
+    """True if it is loaded and is not host code, so that device code may hide in it."""
 
 
 def read_code_object(window: Window, offset: int, limit: int, module: Module, library: Library) -> int:
-    """Add the bare cubin or AMD code object at `offset` to the module, and return where it ends."""
+    """Adds the bare cubin or AMD code object at `offset` to the module, and returns where it ends."""
     header = elf.read_header(window, offset)
     window.require(offset, header.end, "the code object")
     window.allowance.spend(ITEM_COST + header.end)
-    # What follows the tables still belongs to a file that is nothing else.
+    # If the whole file is one code object, the bytes after its tables belong to it too.
     size = header.end if offset else limit
     identify = cubin.identify if header.machine == elf.CUDA else amdgpu.identify
     code = identify(window.part(window.path, offset, size))
@@ -59,7 +59,10 @@ def is_code_object(window: Window, offset: int) -> bool:
 
 
 def _is_whole_code_object(window: Window, offset: int) -> bool:
-    """Programs that write cubins hold bare headers to start from."""
+    """Returns whether a complete code object starts here.
+
+    Programs that write cubins hold bare headers to start from.
+    """
     if not is_code_object(window, offset):
         return False
     try:
@@ -87,7 +90,7 @@ _LONGEST_MAGIC = max(len(entry.magic) for entry in _FORMATS)
 
 
 def read(window: Window, library: Library) -> None:
-    """Add a host file's modules to the library. A file of another kind is searched from end to end."""
+    """Adds a host file's modules to the library. A file of another kind is searched from end to end."""
     try:
         regions = _regions(window, library)
     except Damaged as error:
@@ -110,7 +113,7 @@ def read(window: Window, library: Library) -> None:
 
 
 def read_run(window: Window, position: int, limit: int, library: Library) -> None:
-    """Read fatbins or bundles that follow each other, with only zeros between them."""
+    """Reads fatbins or bundles that follow each other, with only zeros between them."""
     try:
         while position < limit:
             start = window.read(position, min(_LONGEST_MAGIC, limit - position), "device code")
@@ -127,13 +130,13 @@ def read_run(window: Window, position: int, limit: int, library: Library) -> Non
 
 
 def search(window: Window, start: int, limit: int, section: str | None, library: Library) -> None:
-    """Read whatever device code lies between other data."""
+    """Reads whatever device code lies between other data."""
     position = start
     while position < limit:
         chunk_at = position
         chunk = window.peek(chunk_at, min(_CHUNK + _LONGEST_MAGIC, limit - chunk_at))
-        for found, entry in sorted(_occurrences(chunk, window)):
-            at = chunk_at + found
+        for offset, entry in sorted(_occurrences(chunk, window)):
+            at = chunk_at + offset
             if at < position or not entry.looks_real(window, at):
                 continue
             try:
@@ -223,7 +226,7 @@ def _pe_regions(window: Window, library: Library) -> list[_Region]:
 
 
 def is_host_file(start: bytes) -> bool:
-    """Whether a file that begins so is ELF, PE or a COFF object for x86-64 or Arm64."""
+    """Returns whether a file that begins so is ELF, PE or a COFF object for x86-64 or Arm64."""
     if start.startswith(b"MZ"):
         return len(start) >= _PE_POINTER.size and start.startswith(
             b"PE\0\0", _PE_POINTER.unpack_from(start)[0]

@@ -14,7 +14,7 @@ _BLOCKS_KEPT = 48
 
 
 class BlockCache:
-    """The blocks used last, of all members together."""
+    """The most recently used blocks, shared by all members."""
 
     def __init__(self) -> None:
         self._blocks: OrderedDict[tuple[object, int], bytes] = OrderedDict()
@@ -36,7 +36,7 @@ class BlockCache:
 
 
 class Inflated:
-    """Keeps the decompressor's state at the start of each block, so that any block can be made again."""
+    """A deflated member. It keeps the decompressor's state at each block, so any can be inflated again."""
 
     def __init__(self, packed: Window, size: int, cache: BlockCache) -> None:
         self._packed = packed
@@ -46,10 +46,10 @@ class Inflated:
         self._lock = threading.Lock()
         self.checksum = 0
         self.good_size = 0
-        """How much has inflated so far."""
+        """The number of bytes inflated so far."""
 
     def measure(self) -> None:
-        """Inflate all of it once. After damage, `good_size` bytes can still be fetched."""
+        """Inflates the whole member once. After damage, `good_size` bytes can still be fetched."""
         state, position = zlib.decompressobj(-zlib.MAX_WBITS), 0
         while self.good_size < self._size:
             index = len(self._restarts)

@@ -1,4 +1,4 @@
-"""What a folder or an archive gives of each file in it."""
+"""The common interface of a file in a folder or in an archive."""
 
 from typing import Protocol
 
@@ -21,7 +21,7 @@ class InputFile(Protocol):
 
 
 class PlainFile(Struct, frozen=True):
-    """One that needs no unpacking."""
+    """A file that needs no unpacking."""
 
     window: Window
 

@@ -1,4 +1,4 @@
-"""What a loader reads from a code object besides its kernels' figures: parameters, variables and versions."""
+"""Reads what a loader needs from a code object besides figures: parameters, variables and versions."""
 
 from functools import cached_property
 from struct import Struct
@@ -22,11 +22,11 @@ class Parameter(NamedTuple):
 class Variable(NamedTuple):
     size: int
     initial: bytes
-    """It is empty for one that starts as zeros."""
+    """The initial bytes, which are empty for a variable that starts as zeros."""
 
 
 class Interface:
-    """It is read from a cubin or an AMD code object."""
+    """The parameters, variables and version of a cubin or an AMD code object."""
 
     def __init__(self, data: bytes) -> None:
         self._data, self._window = data, Window.of_buffer(data, len(data))
@@ -74,7 +74,7 @@ class Interface:
 
     @cached_property
     def virtual_architecture(self) -> int:
-        """It is 80 for a cubin that was compiled from `compute_80`."""
+        """Returns the number of the virtual architecture, such as 80 for a cubin built from `compute_80`."""
         for name in _VERSION_NOTES if self._header.abi_version >= 8 else ():
             if index := self._by_name.get(name):
                 offset = self._sections[index].offset

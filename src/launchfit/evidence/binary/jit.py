@@ -36,7 +36,10 @@ class _Job(Struct):
 def compile_ptx(
     plans: Sequence[LoadPlan], wanted: Callable[[str], bool] | None, jobs: int | None, remarks: Remarks
 ) -> tuple[Compiler, ...]:
-    """A GPU that ptxas cannot build for is a problem if it was named, and otherwise a notice."""
+    """Replaces the PTX in each plan by what ptxas makes of it, and returns the compilers used.
+
+    A GPU that ptxas cannot build for is a problem if the user named it, and otherwise a notice.
+    """
     # The largest start first, so that no core is left alone with one at the end.
     work = sorted(_jobs(plans, wanted), key=lambda job: -job.loaded[0].size)
     if not work:
@@ -66,7 +69,7 @@ def compile_ptx(
 
 
 def _jobs(plans: Sequence[LoadPlan], wanted: Callable[[str], bool] | None) -> Iterator[_Job]:
-    """Compiling takes seconds to minutes, so leave out the PTX that has no wanted kernel."""
+    """Yields a job for each PTX that may hold a wanted kernel, since a compile takes up to minutes."""
     for plan in plans:
         for gpu in plan.gpus:
             for module, images in plan.on(gpu):
@@ -77,7 +80,7 @@ def _jobs(plans: Sequence[LoadPlan], wanted: Callable[[str], bool] | None) -> It
 
 
 def _compile(job: _Job, ptxas: Path) -> Contents | str:
-    """The kernels, or why there are none."""
+    """Returns the kernels, or why there are none."""
     data = assemble(job.loaded[0], job.gpu.target.base, ptxas)
     try:
         return data if isinstance(data, str) else cubin.read(data, len(data))

@@ -27,7 +27,7 @@ class KnownLaunches:
     def kernels(
         self, plans: Sequence[LoadPlan], wanted: Callable[[str], bool] | None
     ) -> Iterator[KernelFacts]:
-        """One for each kernel of each module, with its one launch."""
+        """Yields the facts of each kernel whose launch is known, once for each module that holds it."""
         for plan in plans:
             for index, module in enumerate(plan.library.modules):
                 if self._blocks or module.launch:
@@ -63,7 +63,7 @@ class KnownLaunches:
             )
 
     def _threads(self, module: Module, symbol: str) -> int | None:
-        """Of several patterns that fit, the last wins."""
+        """Returns the kernel's block size, if known. The last matching `--block` pattern wins."""
         threads = module.launch.threads if module.launch else None
         for glob, fits, given in self._blocks:
             if fits(symbol):
@@ -75,14 +75,14 @@ class KnownLaunches:
 def _in_use(plan: LoadPlan, index: int) -> Iterator[tuple[Gpu, Image]]:
     for gpu in plan.gpus:
         for image in plan.loaded[gpu.name][index][:1]:
-            # A cache is filled anew for each GPU, so another uses its machine code only if told to.
+            # Each GPU fills its own cache, so another GPU counts as loading this code only if it was named.
             is_own = image.code.portable or base_name(image.code.architecture) == gpu.target.base
             if is_own or gpu.named or not plan.library.modules[index].launch:
                 yield gpu, image
 
 
 def _launch(module: Module, symbol: str, figures: Figures, threads: int | None) -> Launch:
-    """At most the number of threads is known, so this has the shapes that the kernel asks for."""
+    """Returns a launch in the shapes that the kernel requires, since at most its thread count is known."""
     kernel, known = figures.kernel, module.launch
     shape = kernel.required_block if kernel else None
     # With no size known, one that always fits leaves shared memory to be judged.

@@ -1,4 +1,4 @@
-"""What a scan finds: libraries, their modules, and each module's code objects, still packed."""
+"""The results of a scan: libraries, their modules, and each module's code objects, still packed."""
 
 from collections import Counter
 
@@ -14,18 +14,18 @@ class Image(Struct, eq=False):
 
     code: Code
     payload: Payload | None
-    """None where it is obfuscated, so that it loads but cannot be read, and where `--jit` made it."""
+    """The packed bytes. None if the code is obfuscated (it loads but cannot be read) or made by `--jit`."""
     start: int = 0
     size: int = 0
     options: tuple[str, ...] = ()
-    """For PTX, the recorded ptxas options that change its figures."""
+    """The recorded ptxas options that change the figures of PTX."""
     contents: Contents | None = None
-    """Filled in by `load`."""
+    """The kernels, which `load` fills in."""
     unreadable: bool = False
 
 
 class CachedLaunch(Struct, frozen=True):
-    """How a cache says that a module's kernels are launched. Its launcher opts in to large shared memory."""
+    """The launch that a cache records for a module's kernels. Its launcher opts in to large shared memory."""
 
     threads: int | None
     smem: int = 0
@@ -36,11 +36,11 @@ class Package(Struct, frozen=True):
     name: str
     version: str
     root: str
-    """Its archive, or the folder that it was installed into."""
+    """The package's archive, or the folder that it was installed into."""
     installed: bool
-    """Whether it lies among others in an environment."""
+    """True if it lies among others in an environment."""
     chosen_as: str | None = None
-    """For a part of a vendor's runtime, the package that needs it."""
+    """The package that pulled this one in, if this one is part of a vendor's runtime."""
 
 
 class Module(Struct, eq=False):
@@ -50,11 +50,11 @@ class Module(Struct, eq=False):
     offset: int
     images: list[Image] = field(default_factory=list)
     section: str | None = None
-    """Set where it lies outside the usual sections, so that only the library's own code loads it."""
+    """The section's name if it is not a usual one, in which case only the library's own code loads it."""
     opaque: bool = False
-    """Whether it also holds code of a kind that is not understood, which a driver might load."""
+    """True if it also holds code of a kind that is not understood, which a driver might load."""
     launch: CachedLaunch | None = None
-    """How it is launched, where a file beside it says so."""
+    """The launch that a file beside the module describes, if any."""
 
 
 class Library(Struct, eq=False):
@@ -63,10 +63,10 @@ class Library(Struct, eq=False):
     file: str
     modules: list[Module] = field(default_factory=list)
     unread: Counter[str] = field(default_factory=Counter)
-    """How many entries of each kind hold no figures that can be read."""
+    """The number of entries of each kind whose figures cannot be read."""
     problems: list[Problem] = field(default_factory=list)
     loose: bool = False
-    """Whether the file is a single code object, with no host code around it."""
+    """True if the file is a single code object, with no host code around it."""
     host: str | None = None
     """The CPU that its host code is for."""
     cache: str | None = None

@@ -1,4 +1,4 @@
-"""What the readers refuse, and how they say that a file is damaged. docs/inspect.md lists the limits."""
+"""The readers' limits, and their errors for a damaged file. docs/inspect.md lists the limits."""
 
 import threading
 
@@ -7,14 +7,14 @@ MIB = 1 << 20
 MAX_CODE_OBJECT = 512 * MIB
 MAX_SECTIONS = 1 << 20
 MAX_METADATA = 64 * MIB
-"""For one table of names, symbols or attributes."""
+"""The limit on one table of names, symbols or attributes."""
 MAX_MODULE_ATTRIBUTES = 8 * MIB
-"""Room for 200,000 functions in one cubin."""
+"""The limit on a module's attributes, which leaves room for 200,000 functions in one cubin."""
 MAX_NESTING = 4
 MAX_EXPANSION = 200
 FREE_EXPANSION = 128 * MIB
 ITEM_COST = 16 << 10
-"""What a member or an entry counts as, however small: handling one takes as long as unpacking this."""
+"""The bytes charged for each member or entry, since handling one takes as long as unpacking this much."""
 
 
 class Damaged(Exception):
@@ -29,7 +29,10 @@ class OverLimit(Exception):
 
 
 class Allowance:
-    """How many bytes one file on disk may expand to. Sizes are charged as declared, before any work."""
+    """The number of bytes that one file on disk may expand to.
+
+    Sizes are charged as declared, before any work.
+    """
 
     def __init__(self, file_size: int) -> None:
         self._limit = FREE_EXPANSION + MAX_EXPANSION * file_size

@@ -11,7 +11,7 @@ from launchfit.model.code import Code, Contents
 
 
 def load(library: Library, module: Module, images: Iterable[Image], *, ceilings_only: bool = False) -> None:
-    """Fill in the images' contents, once. What cannot be read is recorded in the library."""
+    """Fills in the images' contents, once. What cannot be read is recorded in the library."""
     waiting = [image for image in images if image.contents is None and not image.unreadable]
     for payload, group in groupby(waiting, key=lambda image: image.payload):
         if payload is not None:

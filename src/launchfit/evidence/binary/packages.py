@@ -1,4 +1,4 @@
-"""Which package a file belongs to, from the metadata of Python's and conda's installers."""
+"""Finds the package that a file belongs to, from the metadata of Python's and conda's installers."""
 
 import csv
 import posixpath
@@ -39,7 +39,7 @@ class _Claim(NamedTuple):
     requires: Sequence[str] = ()
 
     def depth(self, file: str) -> int:
-        """How exactly it names the file; negative if it does not."""
+        """Returns how specifically this claim names the file, or -1 if it does not."""
         if not file.startswith(self.root + "/"):
             return -1
         parts = file[len(self.root) + 1 :].split("/")
@@ -54,7 +54,7 @@ def is_metadata(name: str) -> bool:
 def assign_packages(
     libraries: Sequence[Library], entries: Sequence[InputFile], container: Library, *, packed: bool
 ) -> None:
-    """Give each library of a folder or an archive its package, unless an inner archive already has."""
+    """Gives each library of a folder or an archive its package, unless an inner archive already has."""
     files = {entry.path: entry for entry in entries}
     if _WITH_SYSTEM_PACKAGES.search(_text(files, container.file.rstrip("/") + "/pyvenv.cfg", container)):
         container.notices.append("this environment also uses its base Python's packages, which were not read")
@@ -62,7 +62,7 @@ def assign_packages(
     if packed and len(claims) == 1 and claims[0].root == container.file:
         claims = [claims[0]._replace(paths=frozenset([""]))]
     unowned = (library for library in libraries if library.modules and not library.package and claims)
-    nearest = {library: max(claims, key=lambda each: each.depth(library.file)) for library in unowned}
+    nearest = {library: max(claims, key=lambda claim: claim.depth(library.file)) for library in unowned}
     owners = {library: claim for library, claim in nearest.items() if claim.depth(library.file) >= 0}
     installed = not packed and len(claims) > 1
     requirements = {claim.name: claim.requires for claim in claims if installed}
@@ -72,7 +72,7 @@ def assign_packages(
 
 
 def _claims(files: Mapping[str, InputFile], container: Library) -> Iterator[_Claim]:
-    """Python's come first, since pip may have replaced what conda installed."""
+    """Yields each package's claim. Python's come first, since pip may have replaced what conda installed."""
     root = container.file.rstrip("/")
     index = files.get(root + _CONDA_PACKED)
     if index and (record := _conda_record(index, container, strict=False)):
@@ -113,7 +113,10 @@ def _python_claim(files: Mapping[str, InputFile], metadata: str, container: Libr
 
 
 def _conda_record(file: InputFile, container: Library, *, strict: bool) -> _CondaRecord | None:
-    """Outside `conda-meta`, a file of that name may be anything."""
+    """Returns a conda package's record, or None.
+
+    Only with `strict` is a bad record a problem: outside `conda-meta`, a file of that name may be anything.
+    """
     try:
         return msgspec.json.decode(read_metadata(file, container), type=_CondaRecord)
     except (Damaged, ValueError, RecursionError, msgspec.DecodeError) as error:

@@ -19,7 +19,7 @@ Part = tuple[int, int]
 
 _LARGEST_ZSTD_WINDOW = 256 * MIB
 _FIRST_BUFFER = 48 * MIB
-"""Only the pages that are used take memory."""
+"""The initial size of a thread's buffer. Only the pages that are used take memory."""
 _per_thread = threading.local()
 
 
@@ -33,7 +33,10 @@ class Payload(Struct, frozen=True, eq=False, gc=False):
     unpacked_size: int
 
     def unpack(self, spans: Sequence[Part]) -> Iterator[Buffer]:
-        """A buffer that starts with each span's bytes. It may be longer, and the next one overwrites it."""
+        """Yields a buffer that starts with each span's bytes.
+
+        It may be longer, and the next overwrites it.
+        """
         for start, size in spans:
             check_size("a code object", size, MAX_CODE_OBJECT, self.offset)
             if start + size > self.unpacked_size:
@@ -64,7 +67,10 @@ class Payload(Struct, frozen=True, eq=False, gc=False):
             yield _per_thread.buffer
 
     def _packed(self, *, whole: bool) -> bytes | WindowFile:
-        """zstd is fastest when it has all of its input, but a bundle's index needs only the start."""
+        """Returns zstd's input.
+
+        zstd is fastest when it has all of its input, but a bundle's index needs only the start.
+        """
         if whole:
             check_size("compressed code", self.size, MAX_CODE_OBJECT, self.offset)
             return self.window.read(self.offset, self.size, "compressed code")

@@ -29,30 +29,33 @@ class LoadPlan(Struct):
     toolkit: Version | None
     gpus: list[Gpu]
     loaded: dict[str, list[list[Image]]]
-    """By GPU, then in the order of the modules: the images that load, the one that runs first."""
+    """Maps a GPU's name to the images that it loads of each module. The image that runs comes first."""
     vendors: list[str]
-    """Of each module; empty for one with no image."""
+    """The vendor of each module, which is empty for a module with no image."""
     signatures: dict[Module, tuple[Code, ...]]
-    """What each module is built for. Most modules share theirs."""
+    """The architectures that each module is built for. Most modules share theirs."""
 
     def fits_host(self, gpu: Gpu) -> bool:
         return gpu.host is None or self.library.host in (None, gpu.host)
 
     def on(self, gpu: Gpu) -> Iterator[tuple[Module, list[Image]]]:
-        """The modules of this GPU's vendor. One library may have both vendors'."""
+        """Returns the modules of this GPU's vendor. One library may have both vendors'."""
         pairs = zip(self.library.modules, self.loaded[gpu.name], strict=True)
         return compress(pairs, map(gpu.target.vendor.__eq__, self.vendors))
 
 
 def asked_gpus(names: Sequence[str]) -> list[Gpu]:
-    """Targets keep neither AMD's modes nor a product's CPU, which matter only to loading."""
+    """Returns the GPUs that the names select, with AMD's modes and each product's CPU.
+
+    A target keeps neither of those, since they matter only to loading.
+    """
     selections, products = select(names), named_products(names)
     hosts: dict[str, set[str | None]] = {}
     for name in split_names(names):
-        for each in select([name]):
-            if each.named:
-                hosts.setdefault(each.target.name, set()).add(host_of(each.target, name))
-    only_host = {name: found.pop() for name, found in hosts.items() if len(found) == 1}
+        for selection in select([name]):
+            if selection.named:
+                hosts.setdefault(selection.target.name, set()).add(host_of(selection.target, name))
+    only_host = {name: candidates.pop() for name, candidates in hosts.items() if len(candidates) == 1}
     modes: dict[str, dict[str, None]] = {}
     for processor, suffix in _WITH_MODES.findall(" ".join(names).lower()):
         modes.setdefault(processor, {})[suffix] = None
@@ -70,7 +73,7 @@ def asked_gpus(names: Sequence[str]) -> list[Gpu]:
 
 
 def default_gpus(libraries: Sequence[Library]) -> list[Gpu]:
-    """The current GPUs of the vendors found, and any other that the code was built for."""
+    """Returns the current GPUs of the vendors found, and any other that the code was built for."""
     codes = {image.code for library in libraries for module in library.modules for image in module.images}
     wanted = {base_name(code.architecture) for code in codes}
     wanted |= {
@@ -107,7 +110,7 @@ def _choose(codes: tuple[Code, ...], gpu: Gpu, toolkit: Version | None, driver: 
 
 @lru_cache(maxsize=4096)
 def oldest_release(codes: tuple[Code, ...], gpu: Gpu, toolkit: Version | None) -> Version | None:
-    """The oldest driver with which an NVIDIA GPU loads any of a module's code; None if none does."""
+    """Returns the oldest driver with which an NVIDIA GPU loads any of a module's code; None if none does."""
     return min((_needs(code, gpu, toolkit) for code in codes if choose([code], gpu, toolkit)), default=None)
 
 
@@ -116,7 +119,10 @@ def _needs(code: Code, gpu: Gpu, toolkit: Version | None) -> Version:
 
 
 def _toolkit(library: Library) -> Version | None:
-    """Only a cubin says which toolkit built it, so read the smallest for each architecture."""
+    """Returns the release of the toolkit that built a library.
+
+    Only a cubin records it, so this reads the smallest cubin of each architecture.
+    """
     smallest: dict[Code, tuple[Module, Image]] = {}
     for module in library.modules:
         for image in module.images:

@@ -22,7 +22,7 @@ _STUBS: dict[bytes | None, Stub] = {b"ret": "empty", b"exit": "empty", b"trap": 
 
 
 def identify(start: bytes) -> Code | None:
-    """What a file is built for, if these, its first bytes, are PTX."""
+    """Returns what a file is built for if its first bytes are PTX, and otherwise None."""
     if b".version" not in start or not (match := _START.match(start)):
         return None
     return Code(f"compute_{match[3].decode()}", (int(match[1]), int(match[2])))

@@ -22,7 +22,7 @@ _NO_CEILING = {_STUB, _UNKNOWN, _ABSENT}
 
 
 class _Ceilings(dict[Figures, int]):
-    """Each kernel's largest block on one target. Few kernels differ in what decides it."""
+    """Maps a kernel's figures to its largest block on one target. Few kernels differ in what decides it."""
 
     def __init__(self, target: Target | None) -> None:
         self._target = target
@@ -49,26 +49,28 @@ def ceilings(target: Target | None) -> _Ceilings:
 
 
 def own_target(architecture: str, plan: LoadPlan) -> Target | None:
-    """The target that machine code was built for, if it is known. A user's own file comes first."""
+    """Returns the target that machine code was built for, if it is known. A user's own file comes first."""
     name = base_name(architecture)
     candidates = (*(gpu.target for gpu in plan.gpus), *known_targets())
     return next((target for target in candidates if target.base == name), None)
 
 
 def running(plan: LoadPlan, index: int) -> Iterator[tuple[str, Target, Image]]:
-    """What each GPU runs of one module."""
+    """Yields what each GPU runs of one module."""
     for gpu in plan.gpus:
         if images := plan.loaded[gpu.name][index]:
             yield gpu.name, gpu.target, images[0]
 
 
 def may_hold(image: Image, wanted: Callable[[str], bool] | None) -> bool:
-    """Whether it has a wanted kernel, or has not been read."""
+    """Returns whether an image has a wanted kernel, or has not been read."""
     return image.contents is None or any(map(wanted or bool, image.contents.kernels))
 
 
 def is_worth_comparing(plan: LoadPlan, index: int) -> bool:
-    """Whether registers limit any of a module's kernels, so that its other code objects could show a drop."""
+    """Returns whether registers limit any of a module's kernels, so that its other code objects could show a
+    drop.
+    """
     return any(
         _is_held_by_registers(figures, ceilings(target)[figures], target)
         for _, target, image in running(plan, index)
@@ -114,8 +116,8 @@ def find_risks(plans: Sequence[LoadPlan], wanted: Callable[[str], bool] | None, 
             for symbol in sorted(filter(wanted, _standing_out(builds))):
                 key = module.file, symbol
                 threads = [build.threads.get(symbol, _ABSENT) for build in builds]
-                for found in _hollow(*key, asked, threads) if _STUB in threads else ():
-                    hollow[*key, found.stub] = found
+                for risk in _hollow(*key, asked, threads) if _STUB in threads else ():
+                    hollow[*key, risk.stub] = risk
                 if len({*threads} - _NO_CEILING) > 1 and (drop := _drop(*key, asked, builds)):
                     drops[key] = min(drop, drops.get(key, drop), key=_gravity)
             if module.launch is None:
@@ -149,7 +151,7 @@ def _other_builds(plan: LoadPlan, module: Module, in_use: Sequence[Image]) -> li
 
 
 def _standing_out(builds: Sequence[_CeilingTable]) -> set[str]:
-    """Kernels that differ between builds; with nothing to compare, the stubs."""
+    """Returns the kernels whose ceilings differ between builds, or the stubs if there is only one build."""
     first, *others = (build.threads for build in builds)
     if not others:
         return {symbol for symbol, threads in first.items() if threads == _STUB}
@@ -159,15 +161,19 @@ def _standing_out(builds: Sequence[_CeilingTable]) -> set[str]:
 def _limited(build: _CeilingTable) -> list[str]:
     assert build.target is not None
     table = ceilings(build.target)
-    held = {f for f in set(build.kernels.values()) if _is_held_by_registers(f, table[f], build.target)}
+    held = {
+        figures
+        for figures in set(build.kernels.values())
+        if _is_held_by_registers(figures, table[figures], build.target)
+    }
     return [symbol for symbol, figures in build.kernels.items() if figures in held] if held else []
 
 
 def _hollow(file: str, symbol: str, asked: Sequence[_CeilingTable], threads: Sequence[int]) -> list[Hollow]:
-    """One for each kind of stub: a kernel may be empty on old GPUs and trap on others."""
+    """Returns one record for each kind of stub: a kernel may be empty on old GPUs and trap on others."""
     by_kind: dict[Stub, list[str]] = {}
-    for build, found in zip(asked, threads, strict=False):
-        if found == _STUB and (kind := build.kernels[symbol].stub):
+    for build, ceiling in zip(asked, threads, strict=False):
+        if ceiling == _STUB and (kind := build.kernels[symbol].stub):
             by_kind.setdefault(kind, []).extend(build.names)
     elsewhere = bool({*threads} - {_STUB, _ABSENT})
     return [Hollow(file, symbol, kind, tuple(on), body_elsewhere=elsewhere) for kind, on in by_kind.items()]
@@ -180,7 +186,9 @@ def _names(builds: Iterable[_CeilingTable]) -> tuple[str, ...]:
 def _drop(
     file: str, symbol: str, asked: Sequence[_CeilingTable], builds: Sequence[_CeilingTable]
 ) -> Drop | None:
-    asked, builds = ([b for b in group if b.threads.get(symbol, _ABSENT) >= 0] for group in (asked, builds))
+    asked, builds = (
+        [build for build in group if build.threads.get(symbol, _ABSENT) >= 0] for group in (asked, builds)
+    )
     if not asked:
         return None
     worst = min(asked, key=lambda build: build.threads[symbol])
@@ -208,7 +216,10 @@ def _ceiling(symbol: str, threads: int, builds: Sequence[_CeilingTable]) -> Ceil
 
 
 def _gravity(drop: Drop) -> tuple[bool, bool, float, int]:
-    """A bound is written on purpose, and the host usually knows it. Registers catch their author unawares."""
+    """Returns a sort key that puts the most serious drop first.
+
+    A launch bound is deliberate, and the host usually knows it. A register limit surprises the author.
+    """
     return (
         drop.cause == "bound",
         not drop.like_for_like,
@@ -226,7 +237,7 @@ def _by_template(risks: Iterable[_Risk]) -> tuple[tuple[_Risk, ...], ...]:
 
 
 def _template_part(symbol: str) -> str:
-    """A mangled name up to its template arguments: much cheaper to find than to demangle."""
+    """Returns a mangled name up to its template arguments: much cheaper to find than to demangle."""
     start = symbol.find("_Z")
     if start < 0:
         return symbol

@@ -1,4 +1,4 @@
-"""Tells NVIDIA kernels that only trap or do nothing, by the opcodes of sm_70 and later."""
+"""Recognises NVIDIA kernels that only trap or do nothing, by the opcodes of sm_70 and later."""
 
 from functools import lru_cache
 
@@ -14,7 +14,7 @@ _LOAD_STACK_POINTER = (0xA02, 0xB82)
 
 
 def stub_kind(code: bytes) -> Stub | None:
-    """Judge a short kernel by the first two bytes of each instruction: its opcode and its predicate."""
+    """Classifies a short kernel by the first two bytes of each instruction: its opcode and its predicate."""
     return _by_opcodes(code[::_INSTRUCTION_SIZE], code[1::_INSTRUCTION_SIZE])
 
 

@@ -1,4 +1,4 @@
-"""From a path to its libraries, by content. Only headers are read; `load` reads the code."""
+"""Finds the libraries at a path by their content. Only headers are read; `load` reads the code."""
 
 # pathlib is slow to import.
 # ruff: noqa: PTH112, PTH113
@@ -31,7 +31,7 @@ _CONDA_PART = re.compile(r"(?:pkg|info)-[^/]*\.tar\.zst")
 _CUPY_HASH = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{32}")
 
 Spread = Callable[[Callable[[InputFile], list[Library]], Sequence[InputFile]], Iterable[list[Library]]]
-"""`map`, perhaps on several threads."""
+"""A function like `map`, which may use several threads."""
 
 
 class Scanner:
@@ -48,7 +48,7 @@ class Scanner:
         self._cleanup.close()
 
     def scan(self, path: str) -> list[Library]:
-        """The libraries at a path that have device code, a problem or a notice."""
+        """Returns the libraries at a path that have device code, a problem or a notice."""
         outer = Library(shown(path))
         try:
             if os.path.isdir(path):
@@ -61,11 +61,13 @@ class Scanner:
             found = []
             outer.complain(outer.file, error)
         return [
-            each for each in (outer, *found) if each.modules or each.unread or each.problems or each.notices
+            library
+            for library in (outer, *found)
+            if library.modules or library.unread or library.problems or library.notices
         ]
 
     def scan_entry(self, entry: InputFile, depth: int = 0, *, named: bool = True) -> list[Library]:
-        """A file that was asked for by name is searched whatever it is."""
+        """Returns the libraries in one file. A file that the user named is searched whatever its kind."""
         library = Library(entry.path)
         try:
             start = entry.start(_SNIFF)
@@ -92,7 +94,7 @@ class Scanner:
         return [library]
 
     def _zip_members(self, window: Window, library: Library) -> Sequence[InputFile]:
-        """A `.conda` file is a zip of two tar files, which are one package together."""
+        """Returns a zip's files. The two tar files in a `.conda` zip are opened too, as one package."""
         from launchfit.evidence.binary import zip
 
         members = zip.members(window, self._cache, library)
@@ -132,13 +134,18 @@ class Scanner:
     def _scan_all(
         self, entries: Sequence[InputFile], container: Library, depth: int, *, together: bool = True
     ) -> list[Library]:
-        """Threads do not spread work further, or they would wait for each other."""
+        """Returns the libraries in a folder's or an archive's files.
+
+        Only the outermost call uses threads (`together`), since nested ones would wait for each other.
+        """
         from launchfit.evidence.binary.packages import assign_packages
 
         wanted = sorted(filter(_is_worth_opening, entries), key=lambda entry: -entry.size)
         spread = self._spread if together else map
         batches = spread(lambda entry: self.scan_entry(entry, depth, named=False), wanted)
-        libraries = sorted((library for batch in batches for library in batch), key=lambda each: each.file)
+        libraries = sorted(
+            (library for batch in batches for library in batch), key=lambda library: library.file
+        )
         if any(library.loose for library in libraries):
             from launchfit.evidence.binary.caches import add_launches
 
@@ -152,7 +159,7 @@ class Scanner:
 
         beside = (caches.stem(path) + suffix for suffix in caches.SUFFIXES)
         return caches.add_launches(
-            found, [folder.open_file(each, self._disk) for each in beside if os.path.isfile(each)]
+            found, [folder.open_file(file, self._disk) for file in beside if os.path.isfile(file)]
         )
 
 
@@ -182,7 +189,7 @@ def _kind(start: bytes, by_magic: dict[bytes, str]) -> str | None:
 
 
 def _cupy_hash_size(start: bytes) -> int:
-    """CuPy's cache puts a checksum before each code object. 0 for any other file."""
+    """Returns the length of the checksum that CuPy's cache puts before a code object, or 0."""
     if not (checksum := _CUPY_HASH.match(start)):
         return 0
     code = start[checksum.end() :]

@@ -16,7 +16,7 @@ _LONGEST_PREAMBLE = 1 << 20
 
 
 def read(data: Buffer, size: int) -> Contents | None:
-    """None for the LLVM bitcode that some compilers put under the same target."""
+    """Returns the kernels' names, or None for the LLVM bitcode that some compilers put under this target."""
     if data[: min(4, size)] != _MAGIC:
         return None
     kernels = {}

@@ -17,7 +17,7 @@ class Symbols:
         self.name_of: Callable[[str], str] = cache(demangle)
 
     def matcher(self, patterns: Sequence[str]) -> Callable[[str], bool]:
-        """Whether a symbol, or its demangled name, fits any of the globs."""
+        """Returns a test of whether a symbol, or its demangled name, matches any of the globs."""
         # Matching takes a name apart, so first look for a word that the name must hold.
         hints = [max(_WORD.findall(_CHARACTER_SET.sub("*", glob)), key=len, default="") for glob in patterns]
 

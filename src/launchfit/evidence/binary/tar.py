@@ -1,4 +1,4 @@
-"""Tar files, plain or compressed. They can only be read from the front, so what matters is set aside."""
+"""Tar files, plain or compressed. They allow no random access, so wanted members are spooled to disk."""
 
 import bz2
 import gzip
@@ -38,7 +38,7 @@ _UNPACKERS: dict[str | None, Callable[[Any], Any]] = {
 
 
 class Spool:
-    """One nameless temporary file, for any thread."""
+    """An anonymous temporary file that threads share."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
@@ -114,7 +114,7 @@ def is_tar(window: Window, packing: str | None) -> bool:
 def members(
     window: Window, packing: str | None, wanted: Callable[[str, bytes], bool], spool: Spool, library: Library
 ) -> Iterator[PlainFile]:
-    """The files that are wanted, by their names and first bytes. Damage ends the list."""
+    """Yields the files that `wanted` accepts by name and first bytes. Damage ends the list."""
     stream = _Forward(window, packing)
     try:
         with tarfile.TarFile(fileobj=stream) as archive:

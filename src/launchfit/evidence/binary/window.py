@@ -29,11 +29,11 @@ class Window:
 
     @classmethod
     def of_buffer(cls, data: bytes | mmap.mmap, size: int) -> "Window":
-        """The first `size` bytes of something in memory."""
+        """Returns a window on the first `size` bytes of a buffer."""
         return cls("", size, lambda at, count: data[at : at + count], Allowance(size))
 
     def read(self, offset: int, size: int, what: str = "the data") -> bytes:
-        """Exactly these bytes."""
+        """Returns exactly these bytes, or raises `Damaged`."""
         self.require(offset, size, what)
         data = self._fetch(self._start + offset, size)
         if len(data) != size:
@@ -41,7 +41,7 @@ class Window:
         return data
 
     def peek(self, offset: int, size: int) -> bytes:
-        """As many of these bytes as there are."""
+        """Returns as many of these bytes as there are."""
         size = min(size, self.size - offset)
         return self._fetch(self._start + offset, size) if size > 0 else b""
 
@@ -55,12 +55,12 @@ class Window:
             )
 
     def part(self, path: str, offset: int, size: int) -> "Window":
-        """The part of these bytes that is there: a truncated member gives a short window."""
+        """Returns a window on part of these bytes. It is shorter than `size` for a truncated member."""
         size = max(0, min(size, self.size - offset))
         return Window(path, size, self._fetch, self.allowance, self._start + offset)
 
     def with_null(self) -> "Window":
-        """These bytes, and a null after them."""
+        """Returns these bytes, and a null after them."""
 
         def fetch(offset: int, size: int) -> bytes:
             data = self.peek(offset, size)
@@ -96,7 +96,7 @@ class WindowFile(io.RawIOBase):
 
 
 def shown(path: str) -> str:
-    """A path as reports spell it: with forward slashes, and as valid Unicode."""
+    """Returns a path as reports spell it: with forward slashes, and as valid Unicode."""
     return os.fsencode(path).decode(errors="backslashreplace").replace(os.sep, "/")
 
 

@@ -48,7 +48,7 @@ class Member(msgspec.Struct, frozen=True):
         return f"{self.archive.path}/{self.name}"
 
     def start(self, size: int) -> bytes:
-        """Enough of the beginning to tell what kind of file it is."""
+        """Returns enough of the beginning to tell what kind of file it is."""
         packed = self._packed()
         if self.method == zipfile.ZIP_STORED:
             return packed.peek(0, size)
@@ -60,7 +60,7 @@ class Member(msgspec.Struct, frozen=True):
         return self._unpack_rare(packed.peek(0, MIB), size)
 
     def open(self, library: Library) -> Window:
-        """As much of it as can be read. Damage is added to the library's problems."""
+        """Returns as much of the member as can be read. Damage is added to the library's problems."""
         packed = self._packed()
         if self.method == zipfile.ZIP_DEFLATED:
             inflated = Inflated(packed, self.size, self.cache)
@@ -94,7 +94,7 @@ class Member(msgspec.Struct, frozen=True):
         return self.archive.part(self.path, start, self.packed_size)
 
     def _unpack_rare(self, packed: bytes, size: int) -> bytes:
-        """zipfile has these methods too, but puts no limit on what they expand to."""
+        """Unpacks bzip2 or LZMA. zipfile has these too, but puts no limit on what they expand to."""
         try:
             if self.method == zipfile.ZIP_BZIP2:
                 return bz2.BZ2Decompressor().decompress(packed, size)
@@ -111,7 +111,7 @@ class Member(msgspec.Struct, frozen=True):
 
 
 class _DirectoryFile(WindowFile):
-    """zipfile reads the whole directory at the size that the file declares."""
+    """A file with a limit on reads, since zipfile reads the directory at whatever size the zip declares."""
 
     def read(self, size: int = -1) -> bytes:
         check_size("the zip's directory", size, MAX_METADATA)
@@ -119,15 +119,15 @@ class _DirectoryFile(WindowFile):
 
 
 def members(window: Window, cache: BlockCache, library: Library) -> list[Member]:
-    """The files in a zip. Where its directory is lost, those that can be found from the front."""
+    """Returns the files in a zip. If its directory is lost, they are found by walking from the front."""
     try:
         with zipfile.ZipFile(_DirectoryFile(window)) as archive:
             found = [
                 Member(
-                    window, i.filename, i.header_offset, i.compress_type, i.flag_bits,
-                    i.compress_size, i.file_size, i.CRC, cache,
+                    window, info.filename, info.header_offset, info.compress_type, info.flag_bits,
+                    info.compress_size, info.file_size, info.CRC, cache,
                 )
-                for i in archive.infolist()
+                for info in archive.infolist()
             ]  # fmt: skip
     except (zipfile.BadZipFile, ValueError, OSError, NotImplementedError, OverflowError):
         found = list(_walk(window, cache))

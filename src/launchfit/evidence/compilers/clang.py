@@ -51,7 +51,7 @@ class Hip(NamedTuple):
 
 
 def find_clang(named: str | None = None) -> Clang:
-    """`named`, else LAUNCHFIT_CLANG, else the newest on PATH."""
+    """Returns the clang that `named` or LAUNCHFIT_CLANG gives, or else the newest on PATH."""
     if named := named or os.environ.get("LAUNCHFIT_CLANG"):
         if not (path := shutil.which(named)) or not (clang := _describe(Path(path).absolute())):
             raise LaunchfitError(f"{named} does not exist, or is not clang {_OLDEST} or later")
@@ -64,7 +64,7 @@ def find_clang(named: str | None = None) -> Clang:
 
 
 def find_hip(compiler: str | None = None) -> Hip:
-    """The user's ROCm with its own compiler, else any HIP headers with the system's clang."""
+    """Returns the user's ROCm with its own compiler, or else any HIP headers with the system's clang."""
     tools = filter(None, map(shutil.which, (compiler or "hipcc", "hipconfig")))
     above = [folder for tool in tools for folder in Path(tool).resolve().parents[1:4]]
     named = [Path(value) for name in ("ROCM_PATH", "HIP_PATH") if (value := os.environ.get(name))]
@@ -76,7 +76,7 @@ def find_hip(compiler: str | None = None) -> Hip:
             )
             own = (root / folder / "bin/clang++" for folder in ("llvm", "lib/llvm"))
             is_clang = compiler and "clang" in Path(compiler).name
-            path = compiler if is_clang else next((str(each) for each in own if each.is_file()), None)
+            path = compiler if is_clang else next((str(file) for file in own if file.is_file()), None)
             return Hip(find_clang(path), root.absolute(), ".".join(numbers[:3]))
     where = f" in {named[0]}, which ROCM_PATH or HIP_PATH names" if named else ""
     raise LaunchfitError(
@@ -91,7 +91,7 @@ def _describe(path: Path) -> Clang | None:
 
 @cache
 def clang_version(command: tuple[str, ...]) -> str | None:
-    """None for what is no clang, or too old a one."""
+    """Returns a command's clang version, or None if it is not clang or is too old."""
     found = re.search(rb"clang version ((\d+)[\d.]*)", run([*command, "--version"]).output)
     return found[1].decode() if found and int(found[2]) >= _OLDEST else None
 
@@ -126,7 +126,7 @@ class Frontend:
         return Step(command, self._version)
 
     def gather(self) -> Step:
-        """Pastes the headers in but expands nothing, so that lines and macros stay as they are."""
+        """Returns a step that pastes the headers in but expands nothing, which keeps lines and macros."""
         return self.preprocess("-frewrite-includes")
 
     def compile(self, action: str) -> Step:
@@ -138,7 +138,7 @@ class Frontend:
         return HostRecipe(reader=reader, gather=self.gather(), emit=self.compile("-emit-llvm"))
 
     def backend(self) -> Step:
-        """Turns IR that is already optimised into machine code."""
+        """Returns a step that turns optimised IR into machine code."""
         words = without(without(self._words, _SEARCHING), re.compile(r"-mlink-builtin-bitcode|-D|-U"))
         return Step(
             (*words, "-emit-obj", "-disable-llvm-passes", "-x", "ir", INPUT, "-o", OUTPUT), self._version
@@ -146,7 +146,7 @@ class Frontend:
 
 
 def without(words: Sequence[str], option: re.Pattern[str]) -> list[str]:
-    """The words less some options and the value after each."""
+    """Returns the words without the matching options and the value after each."""
     kept, rest = [], iter(words)
     for word in rest:
         if option.fullmatch(word):

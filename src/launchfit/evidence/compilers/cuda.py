@@ -36,9 +36,9 @@ _INCLUDE_OPTION = re.compile(r"-(I|isystem)=?(.*)", re.DOTALL)
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/")
 _GCC = re.compile(r"\b(?:gcc|g\+\+|cc|c\+\+)(?:-[\d.]+)?$")
 _UNTRACKED = "-ftrack-macro-expansion=0"
-"""A third of gcc's time would go to noting which macro each token came from, for its own messages."""
+"""Saves the third of gcc's time that goes to tracking each token's macro, which only its messages use."""
 _TOOLS = {"cicc": ".ii", "cudafe++": ".ii", "ptxas": ".ptx"}
-"""Each with the suffix of its input."""
+"""Maps each tool to the suffix of its input."""
 # clang's own header includes these, but toolkits without cuRAND, or from 13 on, lack them.
 _STAND_INS = {
     "curand_mtgp32_kernel.h": b"",
@@ -47,12 +47,12 @@ _STAND_INS = {
 
 
 def arch_number(target: Target) -> int:
-    """`__CUDA_ARCH__`."""
+    """Returns the target's value of `__CUDA_ARCH__`."""
     return 100 * target.compute_capability[0] + 10 * target.compute_capability[1]
 
 
 def libraries(flags: Sequence[str], folder: str) -> tuple[str, ...]:
-    """The include folders that are marked as the system's, or are in an installed Python package."""
+    """Returns the include folders that are marked as the system's, or are in an installed Python package."""
     found = []
     for word, following in pairwise((*flags, "")):
         if option := _INCLUDE_OPTION.fullmatch(word):
@@ -95,7 +95,7 @@ class NvccToolchain(_Toolkit):
         )
 
     def _steps(self, target: str) -> dict[str, Step]:
-        """An options file that nvcc passes on is read here, so that the cache goes by what it holds."""
+        """Returns nvcc's steps by name. Options files are expanded, so that the cache sees their contents."""
         steps = _dry_run(self._nvcc, self._flags, self._folder, target)
         return {
             name: replace(step, command=tuple(expanded(step.command, self._folder)))
@@ -106,7 +106,7 @@ class NvccToolchain(_Toolkit):
         return _for_all(self._steps(together[0].name)["host"], together)
 
     def host(self, together: Sequence[Target]) -> Iterator[HostRecipe]:
-        """nvcc's own first two steps, but clang preprocesses: it cannot compile what gcc has expanded."""
+        """Yields nvcc's first two steps, with clang to preprocess: it cannot compile what gcc expanded."""
         front_end = self._steps(together[0].name)["cudafe++"]
         own = self.host_text(together)
         program, *words = (word for word in own.command if word not in (SOURCE, _UNTRACKED))
@@ -114,18 +114,18 @@ class NvccToolchain(_Toolkit):
         host = reader.describe_host((program, *others), self._folder, own.env.get("PATH"))
         standard = [f"-std=gnu{word[3:]}" for word in front_end.command if re.fullmatch(r"--c\+\+\d+", word)]
         language = reader.language_flags(host, [*standard, *others])
-        for each in reader.find_readers():
-            clang = (*each.command, *language, "-x", "c++")
-            expand = (*clang, "-E", *preprocessor, *reader.search_flags(host, each))
+        for candidate in reader.find_readers():
+            clang = (*candidate.command, *language, "-x", "c++")
+            expand = (*clang, "-E", *preprocessor, *reader.search_flags(host, candidate))
             header = without(expand, re.compile("-D|-include|-imacros"))
             yield HostRecipe(
-                reader=Compiler("clang", each.version),
-                gather=Step((*expand, "-D__NV_NO_HOST_COMPILER_CHECK=1", SOURCE), each.version),
-                cudafe=cudafe.for_clang(front_end, each.version),
-                runtime_header=Step((*header, "-frewrite-includes", SOURCE), each.version),
+                reader=Compiler("clang", candidate.version),
+                gather=Step((*expand, "-D__NV_NO_HOST_COMPILER_CHECK=1", SOURCE), candidate.version),
+                cudafe=cudafe.for_clang(front_end, candidate.version),
+                runtime_header=Step((*header, "-frewrite-includes", SOURCE), candidate.version),
                 emit=Step(
                     (*clang, *HOST_IR, "-gno-column-info", "-S", "-emit-llvm", INPUT, "-o", OUTPUT),
-                    each.version,
+                    candidate.version,
                 ),
                 build_macros=reader.differing_macros(host, reader.describe_host((*clang, "-E"), "/", None)),
             )
@@ -192,7 +192,10 @@ def _for_all(step: Step, together: Sequence[Target]) -> Step:
 
 @cache
 def _images(command: tuple[str, ...], folder: str) -> list[Image]:
-    """Reads them off the steps that a driver prints, since each has its own short forms and defaults."""
+    """Returns the code objects that a compiler driver would build.
+
+    They are read from the steps that it prints, since each driver has its own short forms and defaults.
+    """
     done = run(command, folder)
     sources, machines, images = dict[str, str](), dict[str, str](), []
     for line in done.errors.splitlines() if done.status == 0 else ():
@@ -212,7 +215,10 @@ def _images(command: tuple[str, ...], folder: str) -> list[Image]:
 
 @cache
 def _dry_run(nvcc: Nvcc, flags: tuple[str, ...], folder: str, target: str) -> dict[str, Step]:
-    """nvcc would give these to a shell. Here they are split into words, and name no file of the user's."""
+    """Returns the steps that `nvcc -dryrun` prints, by name.
+
+    nvcc would give them to a shell. Here they are split into words, and name no file of the user's.
+    """
     architecture = f"-gencode=arch={target.replace('sm_', 'compute_')},code={target}"
     done = run([str(nvcc.path), "-dryrun", "-c", *flags, architecture, SOURCE], folder)
     if done.status:
@@ -247,7 +253,7 @@ def _dry_run(nvcc: Nvcc, flags: tuple[str, ...], folder: str, target: str) -> di
 
 
 def _alone(tool: str, words: Sequence[str]) -> list[str]:
-    """A tool's arguments, for a run with no other step's files around it."""
+    """Returns a tool's arguments, for a run with no other step's files around it."""
     own = [INPUT if word.endswith(_TOOLS[tool]) else _TEMPORARY.sub(f"{SCRATCH}/", word) for word in words]
     if tool == "ptxas":
         return [*own, "-o", OUTPUT]

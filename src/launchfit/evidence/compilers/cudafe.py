@@ -1,6 +1,7 @@
-"""What goes into nvcc's front end, `cudafe++`, and what is made of the plain C++ that comes out.
+"""Prepares the input of nvcc's front end, `cudafe++`, and adapts the plain C++ that comes out.
 
-That has no device code. A launch is a call of `__cudaPushCallConfiguration`, then one of the kernel itself.
+The output has no device code. A launch in it is a call of `__cudaPushCallConfiguration`, followed by a call
+of the kernel itself.
 """
 
 import re
@@ -30,7 +31,7 @@ _MANAGED = b'__attribute__((section("__nv_managed_data__")))'
 
 
 def for_clang(step: Step, version: str) -> Step:
-    """The build's step, told that this clang preprocessed its input and will compile its output."""
+    """Returns the build's step, told that this clang preprocessed its input and will compile its output."""
     major, minor, patch = (*map(int, filter(None, version.split("."))), 0, 0)[:3]
     program, *rest = (word for word in step.command if not _HOST_DIALECT.fullmatch(word))
     dialect = ("--clang", f"--clang_version={major}{minor:02}{patch:02}", "--unicode_source_kind=UTF-8")
@@ -38,9 +39,10 @@ def for_clang(step: Step, version: str) -> Step:
 
 
 def prepared(preprocessed: bytes) -> bytes:
-    """The front end drops `__global__`, but passes on an attribute of the host compiler's.
+    """Returns preprocessed text as the front end needs it.
 
-    The bodies of clang's vector intrinsics use built-ins that it may not know, so only their heads stay.
+    Each kernel gets a section attribute, since the front end drops `__global__` but passes that on. clang's
+    vector intrinsics lose their bodies, which use built-ins that the front end may not know.
     """
     text, kept, at = preprocessed.decode("latin-1"), list[str](), 0
     for head in _INTRINSIC.finditer(text):
@@ -51,7 +53,7 @@ def prepared(preprocessed: bytes) -> bytes:
 
 
 def self_contained(output: bytes, runtime_header: bytes) -> bytes:
-    """The front end's output as one file, which defines the kernels that the source does."""
+    """Returns the front end's output as one file, which defines the kernels that the source does."""
 
     def included(found: re.Match[bytes]) -> bytes:
         return runtime_header if found[1] == b"crt/host_runtime.h" else b""

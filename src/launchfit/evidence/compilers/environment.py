@@ -18,7 +18,7 @@ _NVCC_WORD = re.compile(r'(?:"[^"]*"|\S)+')
 
 
 def with_environment(compiler: str, flags: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:
-    """The flags as this compiler would see them. Those that a captured command has already are not added."""
+    """Returns the flags as this compiler would see them, without repeating any that are already there."""
 
     def missing(name: str) -> list[str]:
         text = variables.get(name, "")

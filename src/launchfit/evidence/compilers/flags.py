@@ -1,4 +1,4 @@
-"""The user's compiler flags, less those that choose architectures or outputs."""
+"""Reads the user's compiler flags, and sets apart those that choose architectures or outputs."""
 
 import re
 import shlex
@@ -63,10 +63,10 @@ class Flags(NamedTuple):
     native: tuple[str, ...] = ()
     """The architectures that the flags build machine code for."""
     portable: tuple[str, ...] = ()
-    """Those that they ship PTX for, spelt `sm_80`."""
+    """The architectures that the flags ship PTX for, spelt `sm_80`."""
     is_hip: bool = False
     link_time: bool = False
-    """Whether registers are assigned only when the program is linked."""
+    """True if registers are assigned only when the program is linked."""
     chosen: tuple[str, ...] = ()
     """The flags that choose NVIDIA's architectures, unless they choose those of this machine's GPUs."""
 
@@ -118,16 +118,19 @@ def read_flags(words: Sequence[str], folder: str) -> Flags:
 
 
 def options_files(words: Sequence[str], folder: str) -> set[str]:
-    """Those that the words name, also inside what one tool passes to another, and those that these name."""
+    """Returns every options file that the words name, including nested ones and those passed to a tool."""
     read: set[str] = set()
-    for part in (words, [each for word in words for each in re.split(r"[, ]|=(?=[@-])", word)]):
+    for part in (words, [piece for word in words for piece in re.split(r"[, ]|=(?=[@-])", word)]):
         with suppress(LaunchfitError):
             list(expanded(list(part), folder, read))
     return read
 
 
 def source_positions(words: Sequence[str]) -> list[int]:
-    """Which of a compiler's arguments are source files. With `-x`, a header may be one."""
+    """Returns the positions of the source files among a compiler's arguments.
+
+    With `-x`, a header may be one.
+    """
     suffixes: tuple[str, ...] = _SOURCE_SUFFIXES
     if language_option(words) in ("cu", "cuda", "hip"):
         suffixes += (".cuh", ".h", ".hpp", ".inl", ".inc")
@@ -135,7 +138,7 @@ def source_positions(words: Sequence[str]) -> list[int]:
 
 
 def without_inputs(words: Sequence[str], is_source: Callable[[str], bool]) -> tuple[str, ...]:
-    """The flags of a command that may also compile other files, and link."""
+    """Returns a command's flags without its source files and linker inputs."""
     inputs = source_positions(words)
     inputs += [at for at, word in _operands(words) if is_source(word) or _LINKER_INPUT.fullmatch(word)]
     return tuple(word for at, word in enumerate(words) if at not in inputs and word != "--")
@@ -148,7 +151,7 @@ def _operands(words: Sequence[str]) -> Iterator[tuple[int, str]]:
 
 
 def language_option(words: Sequence[str]) -> str | None:
-    """The value of the last `-x`."""
+    """Returns the value of the last `-x`."""
     language = None
     for word, following in pairwise((*words, "")):
         if option := re.fullmatch(r"-x=?(.*)|--x(?:=(.*))?", word):
@@ -159,7 +162,7 @@ def language_option(words: Sequence[str]) -> str | None:
 def expanded(
     words: Sequence[str], folder: str, read: set[str] | None = None, depth: int = 0
 ) -> Iterator[str]:
-    """The words with each `@file` and `--options-file` replaced by what it holds. `read` gets those files."""
+    """Yields the words with each `@file` and `--options-file` expanded, and adds those files to `read`."""
     rest = iter(words)
     for word in rest:
         name, has_value, value = word.partition("=")
@@ -192,7 +195,7 @@ def _words_in(path: Path, depth: int) -> list[str]:
 def _architectures(chosen: list[tuple[str, str]]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     names: list[str] = []
     # nvcc keeps the last `-arch` alone.
-    last_arch = next((each for each in reversed(chosen) if each[0] in ("-arch", "--gpu-architecture")), None)
+    last_arch = next((pair for pair in reversed(chosen) if pair[0] in ("-arch", "--gpu-architecture")), None)
     has_code = any(option in ("-code", "--gpu-code") for option, _ in chosen)
     for option, value in chosen:
         if option in ("-gencode", "--generate-code"):

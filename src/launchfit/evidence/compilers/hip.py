@@ -39,7 +39,7 @@ class HipToolchain:
         self.system = (*SYSTEM_FOLDERS, *dict.fromkeys(own), f"{files.folder}/", *libraries(flags, folder))
 
     def builds_for(self, target: Target) -> bool:
-        """The device library must know the target too, where it is in the usual place."""
+        """Returns whether clang knows the target, and the device library too if it is in the usual place."""
         known = {path.stem for path in self._hip.root.glob("amdgcn/bitcode/oclc_isa_version_*.bc")}
         has_library = not known or f"oclc_isa_version_{target.name.removeprefix('gfx')}" in known
         return has_library and target.name in processors(self._hip.clang, "amdgcn-amd-amdhsa")

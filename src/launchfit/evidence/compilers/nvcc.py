@@ -24,9 +24,9 @@ class Nvcc(Struct, frozen=True):
     """The toolkit, which `path` may only be a wrapper for."""
     version: str
     architectures: frozenset[str]
-    """What it builds for, as `sm_90` and `sm_90a`."""
+    """The architectures that it builds for, such as `sm_90` and `sm_90a`."""
     has_fast_mode: bool = False
-    """Whether it can leave out the optimiser."""
+    """True if it can leave out the optimiser."""
 
     @property
     def ptxas(self) -> Path:
@@ -34,7 +34,10 @@ class Nvcc(Struct, frozen=True):
 
 
 def find_nvcc(named: str | None = None) -> Nvcc:
-    """`named`, else LAUNCHFIT_NVCC, else the first of CUDA_HOME, PATH, /usr/local/cuda and PyPI."""
+    """Returns the nvcc that `named` or LAUNCHFIT_NVCC gives.
+
+    Without either, it takes the first in CUDA_HOME, CUDA_PATH, PATH, /usr/local/cuda and PyPI's package.
+    """
     if named := named or os.environ.get("LAUNCHFIT_NVCC"):
         if not (path := shutil.which(named)):
             raise LaunchfitError(f"the compiler {named} does not exist or cannot be run")

@@ -14,7 +14,7 @@ from launchfit.jobs.process import run
 
 HOW_TO_GET_A_READER = "install launchfit's `clang` extra (pip install ziglang), or clang 17 or later"
 C_HEADERS = Path(__file__).with_name("include")
-"""They come before the reader's own, in a C file."""
+"""The folder of headers that come before the reader's own in a C file."""
 
 _SEARCH_LIST = re.compile(r"<\.\.\.> search starts here:\n(.*?)^End of search list", re.DOTALL | re.MULTILINE)
 _DEFINITION = re.compile(r"^#define (\w+) ?(.*)", re.MULTILINE)
@@ -31,11 +31,11 @@ class Reader(NamedTuple):
     command: tuple[str, ...]
     version: str
     headers: str
-    """Its own `stddef.h` and intrinsics."""
+    """The folder of this clang's own `stddef.h` and intrinsics."""
 
 
 class HostCompiler(NamedTuple):
-    """What a compiler assumes before it reads a file."""
+    """The target, include folders and macros that a compiler assumes before it reads a file."""
 
     triple: str
     search: tuple[str, ...]
@@ -43,12 +43,12 @@ class HostCompiler(NamedTuple):
 
 
 def find_readers() -> list[Reader]:
-    """The user's clang, then the one in the `ziglang` package. One that is named is the only one."""
+    """Returns the user's clang, then the `ziglang` package's. LAUNCHFIT_CLANG, if set, is the only one."""
     try:
         clang = find_clang()
     except LaunchfitError as error:
         if os.environ.get("LAUNCHFIT_CLANG"):
-            raise LaunchfitError(f"{error}; mend LAUNCHFIT_CLANG, or unset it") from error
+            raise LaunchfitError(f"{error}; correct LAUNCHFIT_CLANG, or unset it") from error
         if packaged := _packaged():
             return packaged
         raise LaunchfitError(f"no clang was found to read them with; {HOW_TO_GET_A_READER}") from error
@@ -73,7 +73,7 @@ def _packaged() -> list[Reader]:
 
 
 def split_flags(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """A host compiler's flags for the preprocessor, and the rest."""
+    """Returns a host compiler's flags for the preprocessor, and the rest."""
     preprocessor, rest, queue = [], [], iter(words)
     for word in queue:
         if option := _PREPROCESSOR_OPTION.fullmatch(word):
@@ -85,7 +85,7 @@ def split_flags(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 @cache
 def describe_host(command: tuple[str, ...], folder: str, path: str | None) -> HostCompiler:
-    """`command` preprocesses C++, and lacks only its file."""
+    """Returns a compiler's defaults. `command` preprocesses C++, and lacks only its file."""
     done = run([*command, "-dM", "-v", os.devnull], folder, {"PATH": path} if path else {})
     listed, triple = _SEARCH_LIST.search(done.errors), re.search(r"^Target: (\S+)", done.errors, re.MULTILINE)
     if done.status or not triple:
@@ -95,18 +95,23 @@ def describe_host(command: tuple[str, ...], folder: str, path: str | None) -> Ho
 
 
 def language_flags(host: HostCompiler, flags: Sequence[str]) -> list[str]:
-    """For a reader: the host compiler's target, and those of its flags that decide what C++ means."""
+    """Returns a reader's flags for the host compiler's target and C++ dialect."""
     kept = filter(_LANGUAGE_OPTION.fullmatch, flags)
     return ["--no-default-config", f"--target={host.triple}", "-nostdinc", "-Wno-everything", *kept]
 
 
 def search_flags(host: HostCompiler, reader: Reader) -> list[str]:
-    """The host compiler's libraries. Its built-in headers use its own built-ins, so they come last."""
-    built_in = [each for each in host.search if Path(each, "stdarg.h").is_file() and "/lib" in each][:1]
-    first = [reader.headers if each in built_in else each for each in host.search]
+    """Returns the flags with which a reader searches the host compiler's include folders.
+
+    That compiler's built-in headers use its own built-ins, so they come last.
+    """
+    built_in = [folder for folder in host.search if Path(folder, "stdarg.h").is_file() and "/lib" in folder][
+        :1
+    ]
+    first = [reader.headers if folder in built_in else folder for folder in host.search]
     folders = dict.fromkeys((*first, reader.headers, *built_in))
     # gcc's omp.h gives this attribute an argument, which clang takes only from 21 on.
-    return [*(word for each in folders for word in ("-idirafter", each)), "-D__malloc__(...)=__malloc__"]
+    return [*(word for folder in folders for word in ("-idirafter", folder)), "-D__malloc__(...)=__malloc__"]
 
 
 @cache
@@ -116,7 +121,7 @@ def _number(definition: str | None) -> int | str | None:
 
 
 def differing_macros(host: HostCompiler, reader: HostCompiler) -> dict[str, str | None]:
-    """The flags and numbers that the two predefine differently, each as the host compiler has it."""
+    """Returns the numeric or undefined macros on which the two differ, with the host compiler's values."""
 
     names = {name for name, _ in host.macros.items() ^ reader.macros.items()}
     values = {name: (_number(host.macros.get(name)), _number(reader.macros.get(name))) for name in names}

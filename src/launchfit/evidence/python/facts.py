@@ -1,4 +1,4 @@
-"""The launches of dry runs as facts. Those that are the same call on several targets become one."""
+"""Turns the launches of dry runs into facts. The same call on several targets becomes one launch."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -38,11 +38,11 @@ class LoadedKernel:
     architecture: str = ""
     figures: Figures | None = None
     lacking: str | None = None
-    """Why it has no figures, though it loads."""
+    """The reason that it has no figures, though it loads."""
     images: tuple[str, ...] = ()
-    """What its module is built for, where none of that loads."""
+    """The architectures that its module is built for, if none of them loads."""
     works_on: tuple[str, ...] = ()
-    """For a stub, the architectures on which it has a body."""
+    """The architectures on which it has a body, if it is a stub here."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,7 @@ class CompiledLaunch(Launched):
 
 
 def place_of(line: Line) -> Place:
-    """Relative to the current folder, if it lies there."""
+    """Returns a line as a place, relative to the current folder if it lies there."""
     path = Path(line.file)
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     return Place(str(shown) if line.file else "", line.number)
@@ -67,7 +67,10 @@ class Seen(NamedTuple):
 
 
 def dry_launches(runs: Iterable[tuple[Target, Product, list[Launched]]], *, spills: bool) -> list[DryLaunch]:
-    """With `spills`, the rules may speak of every kernel that does."""
+    """Returns the launches of all runs, merged across targets.
+
+    With `spills`, the rules may report every kernel that spills.
+    """
     made: dict[Target, dict[object, list[Seen]]] = defaultdict(lambda: defaultdict(list))
     for target, product, events in runs:
         for event in events:
@@ -99,9 +102,11 @@ def _call(event: Launched) -> object:
 
 
 def _most_telling(alike: list[Seen]) -> Seen:
-    """Of a launch that was made several times, the one that is not caught, and not in doubt."""
+    """Merges the repeats of a launch, preferring one that is neither caught nor in doubt."""
     events = (seen.event for seen in alike)
-    event = min(events, key=lambda each: (bool(each.recovery), bool(each.doubted_since), not each.tuned))
+    event = min(
+        events, key=lambda launch: (bool(launch.recovery), bool(launch.doubted_since), not launch.tuned)
+    )
     return Seen(event, tuple(dict.fromkeys(seen.products[0] for seen in alike)))
 
 
@@ -119,7 +124,10 @@ def _launch(event: Launched) -> Launch:
 
 
 def _is_skipped(event: Launched, target: Target) -> bool:
-    """Triton multiplies a grid's sides as `int`. It goes on if that is positive, or for AMD is not 0."""
+    """Returns whether Triton would silently skip the launch.
+
+    It multiplies a grid's sides as `int`, and launches only if the product is positive (for AMD, not 0).
+    """
     blocks = prod(event.grid)
     return (
         event.library == "Triton"
@@ -158,7 +166,7 @@ def _dry_launch(made: Mapping[Target, Seen], *, spills: bool) -> DryLaunch:
     return DryLaunch(
         kernel=kernel,
         library=first.library,
-        advice=next((each.advice for each in LIBRARIES if each.name == first.library), {}),
+        advice=next((library.advice for library in LIBRARIES if library.name == first.library), {}),
         operator=first.operator,
         configuration=first.configuration,
         arguments=first.arguments,
@@ -207,7 +215,10 @@ def _build(event: Launched, target: Target) -> Build:
 
 
 def build_of(symbol: str, binary: str | None, threads: int, target: Target) -> Build:
-    """A kernel with no machine code was compiled for a block of `threads`."""
+    """Returns a kernel's build from its binary.
+
+    A kernel with no machine code was compiled for a block of `threads`.
+    """
     if binary is None:
         return Build(target=target, code=DeviceCode(symbol=symbol, launch_bound=threads), is_sketch=True)
     architecture, contents = _machine_code(binary, target.vendor)

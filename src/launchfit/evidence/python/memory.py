@@ -21,7 +21,7 @@ _PLUMBING = {"launchfit", *KNOWN_PACKAGES}
 class Excess(NamedTuple):
     limit: int
     pid: int
-    """This is the process that had taken most."""
+    """The process that had taken the most memory."""
     line: Line | None
     test: str | None = None
 
@@ -39,7 +39,7 @@ def default_limit() -> int:
 
 
 def excess_over(limit: int, first: int, journals: Path) -> Excess | None:
-    """Counts the memory of a process and its descendants, but for the files that they have mapped."""
+    """Returns the excess if a process and its descendants exceed `limit`. Mapped files do not count."""
     taken = {pid: _bytes_in(pid, "status", "Rss") for pid in _family(first)}
     # Forks share their pages, which only the slower count divides among them.
     if sum(taken.values()) <= limit or sum(_bytes_in(pid, "smaps_rollup", "Pss_") for pid in taken) <= limit:
@@ -65,7 +65,10 @@ def _bytes_in(pid: int, file: str, prefix: str) -> int:
 
 
 def _current_line(pid: int, journals: Path) -> Line | None:
-    """The signal ends a process that is not Python, which is about to be ended anyway."""
+    """Returns the user's line that a process is at, by signalling it to dump its stacks.
+
+    The signal ends a process that is not Python, which is about to be ended anyway.
+    """
     with suppress(OSError):
         os.kill(pid, WHERE_SIGNAL)
         time.sleep(_ANSWER_SECONDS)

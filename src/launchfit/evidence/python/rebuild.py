@@ -41,7 +41,7 @@ def recompile(
     targets: Sequence[Target],
     python: str | None,
 ) -> None:
-    """Adds to `found`, for the kernels that were loaded as machine code for one GPU."""
+    """Adds builds for each target to `found`, for the kernels that were loaded as one GPU's machine code."""
     wanted = {
         (launch.kernel, prod(launch.sizes.block), launch.sizes.dynamic_smem): _sources_of(launch, sources)
         for launch in launches
@@ -53,7 +53,7 @@ def recompile(
             found[kernel].file = defined_in[1] if defined_in else None
     for target in targets:
         there = {key: indices for key, indices in wanted.items() if indices and key[0].gpu != target.base}
-        indices = sorted({index for each in there.values() for index in each})
+        indices = sorted({index for candidates in there.values() for index in candidates})
         if not indices:
             continue
         results = dict(zip(indices, _compile([sources[at] for at in indices], target, python), strict=True))
@@ -63,7 +63,10 @@ def recompile(
 
 
 def _sources_of(launch: RunLaunch, sources: Sequence[SourceLine]) -> list[int]:
-    """Triton gives all of a kernel's variants one name, so their sizes tell them apart."""
+    """Returns the indexes of the sources that a launch's kernel may have come from.
+
+    Triton gives all of a kernel's variants one name, so their sizes tell them apart.
+    """
 
     def fits(source: SourceLine) -> bool:
         if source.symbol is None:
@@ -91,20 +94,20 @@ def _compile(sources: Sequence[SourceLine], target: Target, python: str | None) 
         if results.exists():
             return msgspec.json.decode(results.read_bytes(), type=list[_Result])
     last_line = transcript.last_words.rpartition("\n")[2]
-    why = next((each.message for each in transcript.of(Unsupported)), last_line)
+    why = next((event.message for event in transcript.of(Unsupported)), last_line)
     return [_Result(absence=f"its source could not be compiled: {why}")] * len(sources)
 
 
 def _recompiled(kernel: RunKernel, results: Sequence[_Result], target: Target) -> Recompiled:
-    """Of several sources that it may have come from, the worst speaks."""
-    if absence := next((each.absence for each in results if each.absence), None):
+    """Merges the results of the sources that a kernel may have come from, keeping the worst."""
+    if absence := next((result.absence for result in results if result.absence), None):
         return Recompiled(absence=absence)
-    if refusal := next((each.refusal for each in results if each.refusal), None):
+    if refusal := next((result.refusal for result in results if result.refusal), None):
         return Recompiled(absence="it does not compile there", refused=Refused(message=refusal))
-    builds = [build_of(kernel.symbol or "", each.binary, each.threads or 0, target) for each in results]
-    largest = max(results, key=lambda each: each.dynamic_smem or 0)
+    builds = [build_of(kernel.symbol or "", result.binary, result.threads or 0, target) for result in results]
+    largest = max(results, key=lambda result: result.dynamic_smem or 0)
     return Recompiled(
-        builds=[each for each in builds if not each.lacking],
+        builds=[build for build in builds if not build.lacking],
         absence="it is in none of the sources that were kept",
         threads=largest.threads,
         dynamic_smem=largest.dynamic_smem,

@@ -42,19 +42,19 @@ class Process:
 @dataclass(frozen=True)
 class Transcript:
     status: int
-    """Negative for a signal."""
+    """The exit status, which is negative for a signal."""
     events: tuple[Event, ...]
     last_words: str
     """The end of what the command printed."""
     failed: tuple[Process, ...]
     is_orderly: bool
-    """Whether each Python process that told of a stop went on to exit by itself."""
+    """True if each Python process that reported a stop went on to exit by itself."""
     writes: Sequence[str]
     """The paths at which it would have changed the user's files."""
     downloads: Sequence[str]
-    """Those at which it did."""
+    """The paths at which it did change them, because its downloads were kept."""
     excess: Excess | None
-    """Set where it was stopped for the host's memory that it took."""
+    """The excess of host memory for which the command was stopped, if any."""
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -72,7 +72,10 @@ class Session:
         stand_in: Mapping[str, str] | None = None,
         show_output: bool = False,
     ) -> None:
-        """`stand_in` has the variables that load the stand-in GPU. Without one, the program sees no GPU."""
+        """Starts the command.
+
+        `stand_in` has the variables that load the stand-in GPU. Without it, the program sees no GPU.
+        """
         self._folder = Path(settings.journals)
         self._excess: Excess | None = None
         self._log, self._sandbox = self._folder / "output", self._folder / "sandbox"
@@ -108,7 +111,10 @@ class Session:
             self.stop()
 
     def transcript(self, more: Callable[[Outcome], Iterable[Event]] = lambda outcome: ()) -> Transcript:
-        """`more` is called while the files that the command made are still there."""
+        """Stops the command and returns what it did.
+
+        `more` adds events, and is called while the files that the command made still exist.
+        """
         self.stop()
         outcome = self._command.outcome()
         added = list(more(outcome))
@@ -120,7 +126,9 @@ class Session:
         with self._log.open("rb") as log:
             log.seek(max(0, self._log.stat().st_size - _LAST_BYTES))
             lines = log.read().decode(errors="replace").splitlines()
-        stopped = (own for own in by_process.values() if any(isinstance(event, Ended) for event in own))
+        stopped = (
+            written for written in by_process.values() if any(isinstance(event, Ended) for event in written)
+        )
         return Transcript(
             status=outcome.status,
             events=tuple(dict.fromkeys(chain(*by_process.values(), added))),
@@ -130,7 +138,7 @@ class Session:
                 for pid, status in outcome.others.items()
                 if pid in by_process
             ),
-            is_orderly=all(Exited() in own for own in stopped),
+            is_orderly=all(Exited() in written for written in stopped),
             writes=sorted({*outcome.writes} - {*downloads}),
             downloads=downloads,
             excess=self._excess and self._excess.during(by_process.get(self._excess.pid, ())),
@@ -139,7 +147,7 @@ class Session:
 
 @contextmanager
 def compile_cache() -> Iterator[Path]:
-    """The folder in launchfit's cache where the program's processes keep what they compiled."""
+    """Yields the folder in launchfit's cache where the program's processes keep what they compiled."""
     store = Cache(cache_folder())
     folder = store.folder / "files" / "dry-run"
     try:
@@ -153,7 +161,7 @@ def compile_cache() -> Iterator[Path]:
 
 
 def guest_variables() -> dict[str, str]:
-    """With these, every Python process starts the guest."""
+    """Returns the variables that make every Python process start the guest."""
     return {"PYTHONPATH": os.pathsep.join(filter(None, (str(_BOOT), os.environ.get("PYTHONPATH"))))}
 
 

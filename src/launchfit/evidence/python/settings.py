@@ -15,7 +15,7 @@ _UNKNOWN_SMS, _UNKNOWN_MEMORY = 64, 32 << 30
 
 def largest_product(target: Target) -> Product:
     unknown = Product(next(iter(target.products), target.base), None, None)
-    return max(products_of(target), key=lambda each: each.sms or 0, default=unknown)
+    return max(products_of(target), key=lambda product: product.sms or 0, default=unknown)
 
 
 def settings_for(
@@ -46,7 +46,7 @@ def settings_for(
 
 
 def _as_the_driver_names(product: str, target: Target) -> str:
-    """Programs look for words such as "GeForce" and "AMD" in it."""
+    """Returns a product's name as its driver gives it, since programs look for "GeForce" or "AMD" in it."""
     if target.vendor == "amd":
         series = "Instinct " if product.startswith("MI") else "" if "Radeon" in product else "Radeon "
         return f"AMD {series}{product}"

@@ -45,14 +45,14 @@ def detours(target: Target, events: Iterable[AskedVersion]) -> Iterator[Detour]:
         parting = [test for test in own.matches if older.matches.get(test) not in (None, own.matches[test])]
         # A file that names this GPU means to treat it apart.
         knowing = {file for file, node in parting if own.matches[file, node]}
-        for file, node in (each for each in parting if each[0] not in knowing):
+        for file, node in (test for test in parting if test[0] not in knowing):
             whole = _whole_condition(file, node)
             if own.truth(file, whole) != older.truth(file, whole):
                 yield Detour(target=target.name, twin=twin.name, test=place_of(Line(file, node.lineno)))
 
 
 class _Reading:
-    """It holds the values that follow from the capability of one GPU."""
+    """The values in a program's source that follow from one GPU's compute capability."""
 
     def __init__(self, capability: tuple[int, int], stacks: Sequence[tuple[Line, ...]]) -> None:
         major, minor = capability
@@ -63,10 +63,10 @@ class _Reading:
         self._values: dict[tuple[str, ast.AST], object] = {}
         self._shared: dict[str, dict[str, object]] = {}
         self.matches: dict[tuple[str, ast.Compare], bool] = {}
-        """By file and exact test, whether the GPU is among those that the test names."""
+        """Maps a file and an exact test to whether the GPU is among those that the test names."""
         for line in (line for stack in stacks for line in stack):
             self._read(line.file, _scope_at(line))
-        # What a module or an object keeps, all its functions can test.
+        # Any function can test a value that is stored in its module or in an attribute.
         for file, shared in list(self._shared.items()):
             for function in (node for node in _nodes(_tree(file)) if isinstance(node, _FUNCTIONS) and shared):
                 self._read(file, function)
@@ -131,10 +131,10 @@ class _Reading:
                 return known(whole)[known(index)]
             case ast.JoinedStr(parts):
                 return "".join(
-                    str(known(each.value if isinstance(each, ast.FormattedValue) else each)) for each in parts
+                    str(known(part.value if isinstance(part, ast.FormattedValue) else part)) for part in parts
                 )
             case ast.BinOp(left, sign, right) if all(
-                isinstance(known(each), int | float) for each in (left, right)
+                isinstance(known(operand), int | float) for operand in (left, right)
             ):
                 return _OPERATORS[type(sign)](known(left), known(right))
             case ast.Compare(left, [sign], [right]):
@@ -145,9 +145,9 @@ class _Reading:
         return _UNKNOWN
 
     def truth(self, file: str, node: ast.expr) -> bool | None:
-        """An operand that is not known is taken to leave the decision to the others."""
+        """Returns a condition's truth value, or None. Unknown operands leave the decision to the others."""
         if isinstance(node, ast.BoolOp):
-            known = [each for value in node.values if (each := self.truth(file, value)) is not None]
+            known = [truth for value in node.values if (truth := self.truth(file, value)) is not None]
             return (all if isinstance(node.op, ast.And) else any)(known) if known else None
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             inner = self.truth(file, node.operand)
@@ -165,7 +165,7 @@ def _tree(file: str) -> ast.Module:
 
 
 def _nodes(scope: ast.AST, *, into_functions: bool = True) -> Iterator[ast.AST]:
-    """Yields them in the order of the source."""
+    """Yields the nodes below a scope in source order."""
     for child in ast.iter_child_nodes(scope):
         if into_functions or not isinstance(child, _FUNCTIONS):
             yield child
@@ -179,7 +179,7 @@ def _scope_at(line: Line) -> ast.AST:
 
 
 def _is_literal(node: ast.expr) -> bool:
-    return not any(isinstance(each, ast.Name) for each in ast.walk(node))
+    return not any(isinstance(child, ast.Name) for child in ast.walk(node))
 
 
 def _whole_condition(file: str, test: ast.Compare) -> ast.expr:

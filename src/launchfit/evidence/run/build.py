@@ -16,7 +16,7 @@ from launchfit.evidence.run.cupti import Cupti
 from launchfit.folders import cache_folder
 from launchfit.ownership import require_own
 
-HOW_TO_GET_COMPILER = "apt install g++ (or your system's like), or name one in CXX"
+HOW_TO_GET_COMPILER = "apt install g++ (or its equivalent), or name one in CXX"
 
 _SOURCES = Path(__file__).with_name("inject")
 _NAME = "liblaunchfit.so"
@@ -24,7 +24,7 @@ _LINES_SHOWN = 20
 
 
 def find_compiler() -> list[str]:
-    """CXX, which may have several words, or else the usual names."""
+    """Returns the command in CXX, which may have several words, or else the first usual compiler."""
     try:
         named = shlex.split(os.environ.get("CXX", ""))
     except ValueError as error:
@@ -49,7 +49,7 @@ def c_compiler(what: str) -> list[str]:
     names = ("cc", "gcc", "clang", os.environ.get("CC", ""))
     if found := next(filter(None, map(shutil.which, names)), None):
         return [os.path.abspath(found)]  # noqa: PTH100
-    raise LaunchfitError(f"the {what} needs a C compiler: apt install gcc (or your system's like)")
+    raise LaunchfitError(f"the {what} needs a C compiler: apt install gcc (or its equivalent)")
 
 
 def c_library(what: str, source: Path, *flags: str) -> Path:
@@ -57,7 +57,7 @@ def c_library(what: str, source: Path, *flags: str) -> Path:
 
 
 def preloading(library: Path, scratch: Path) -> dict[str, str]:
-    """The variable that loads a library into a program and all its children."""
+    """Returns the variable that loads a library into a program and all its children."""
     if {" ", ":"} & set(str(library)):
         # The loader splits LD_PRELOAD at these, and has no way to quote them.
         (link := scratch / library.name).symlink_to(library)
@@ -73,9 +73,10 @@ def shared_library(
     version: object = None,
     generate: Callable[[], Mapping[str, str]] = dict,
 ) -> Path:
-    """It is built again when the words, the sources or the `version` of what it links to change.
+    """Returns a shared library from the cache, and builds it if it is not there.
 
-    `generate` gives further files by name, which the compiler finds in its working folder.
+    It is built again when the words, the sources or the `version` of what it links to change. `generate`
+    gives further files by name, which the compiler finds in its working folder.
     """
     # A cache may be shared by machines with other processors and C libraries.
     key = hashlib.sha256(repr((words, version, platform.machine(), platform.libc_ver())).encode())

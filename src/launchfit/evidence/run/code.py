@@ -28,7 +28,7 @@ from launchfit.model.loading import Gpu, choose
 from launchfit.targets.known import known_target
 
 QUICK_PTX = 1 << 20
-"""Shipped PTX above this can take minutes for each target, so it is compiled only on request."""
+"""The size above which shipped PTX is compiled only on request, since each target can take minutes."""
 
 
 class FoundKernel(Struct, frozen=True):
@@ -40,7 +40,7 @@ class FoundKernel(Struct, frozen=True):
     figures: Figures
     jit: bool = False
     has_working_twin: bool = False
-    """For a stub: whether another instantiation of its template has a body there."""
+    """True if it is a stub, and another instantiation of its template has a body there."""
 
 
 class Recompiled(Struct, kw_only=True):
@@ -48,24 +48,27 @@ class Recompiled(Struct, kw_only=True):
 
     builds: list[Build] = []
     absence: str
-    """Why it has none."""
+    """The reason that it has no builds."""
     refused: Refused | None = None
     threads: int | None = None
     dynamic_smem: int | None = None
-    """With `threads`, where the compiler decides them."""
+    """The dynamic shared memory. It and `threads` are set only where the compiler decides them."""
 
 
 class FoundCode(Struct):
-    """A kernel may have several on one GPU: templates recur across files, and traces shorten names."""
+    """The builds that were found for one kernel of a run.
+
+    One GPU may have several: templates recur across files, and traces shorten names.
+    """
 
     by_gpu: dict[str, list[FoundKernel]] = {}
     at_home: list[FoundKernel] = []
     """Machine code for the GPU of the run."""
     file: str | None = None
     absence: str = "no code for it was found; name its library with --binary"
-    """Why a GPU has none."""
+    """The reason that a GPU has no build."""
     recompiled: dict[tuple[str, int, int], Recompiled] = {}
-    """By GPU, and by the threads and the dynamic shared memory of the launch in the run."""
+    """Maps a GPU, and the threads and dynamic shared memory of the recorded launch, to its recompile."""
 
 
 class Finds(Struct):
@@ -84,7 +87,10 @@ class _Match(Struct, frozen=True):
 def find_code(
     kernels: Sequence[RunKernel], binaries: Sequence[str], gpus: Sequence[Gpu], *, jit: bool, jobs: int | None
 ) -> Finds:
-    """`binaries` come before the libraries that a recording names, so a new build can be tried."""
+    """Finds each kernel's builds for each GPU.
+
+    `binaries` come before the libraries that a recording names, so that a new build can be tried.
+    """
     with closing(Scanner()) as scanner, tempfile.TemporaryDirectory(prefix="launchfit-") as folder:
         search = _CodeSearch(kernels, scanner, jobs or default_jobs(share=2))
         search.in_binaries(binaries)
@@ -160,7 +166,10 @@ class _CodeSearch:
             self._join(kernels, libraries)
 
     def _join(self, kernels: Sequence[RunKernel], libraries: Sequence[Library]) -> None:
-        """Every image of a module has the same kernels, so one of each is read."""
+        """Matches kernels to the libraries' symbols.
+
+        A module's images share their kernels, so one is read.
+        """
         self._libraries += libraries
         by_identifier = defaultdict(list)
         for kernel in kernels:
@@ -183,7 +192,7 @@ class _CodeSearch:
         library, module = place
         at_home = (image for gpu in self._homes.values() if (image := _machine_code(module, gpu)))
         image = next(at_home, None) or min(
-            module.images, key=lambda i: (not i.payload, i.code.portable, i.size)
+            module.images, key=lambda image: (not image.payload, image.code.portable, image.size)
         )
         load(library, module, [image])
         return list(image.contents.kernels) if image.contents else []
@@ -193,10 +202,12 @@ class _CodeSearch:
         return _build(match, _machine_code(match.module, home)) if home else None
 
     def _likeliest(self, kernel: RunKernel, matches: list[_Match]) -> list[_Match]:
-        """The registers that were measured tell which of several kernels ran."""
+        """Drops the matches whose registers differ from those measured, if any match agrees with them."""
         builds = [self._at_home(kernel, match) for match in matches]
         agree = [kernel.agrees_with(build.figures.registers) if build else None for build in builds]
-        return [m for m, same in zip(matches, agree, strict=True) if same is not False or not any(agree)]
+        return [
+            match for match, same in zip(matches, agree, strict=True) if same is not False or not any(agree)
+        ]
 
     def finish(self, gpus: Sequence[Gpu], *, jit: bool, jobs: int | None) -> Finds:
         owners = {match.module: match.library for matches in self._matches.values() for match in matches}
@@ -226,7 +237,9 @@ class _CodeSearch:
                 for gpu, [images] in plans[match.module].loaded.items():
                     if build := _build(match, images[0] if images else None):
                         builds.by_gpu.setdefault(gpu, []).append(build)
-        self._found.problems += dict.fromkeys(p for library in self._libraries for p in library.problems)
+        self._found.problems += dict.fromkeys(
+            problem for library in self._libraries for problem in library.problems
+        )
         return self._found
 
     def _compile(self, plans: Sequence[LoadPlan], *, required: bool, jobs: int | None) -> None:
@@ -246,7 +259,10 @@ class _CodeSearch:
 
 
 def _score(kernel: RunKernel, symbol: str, name: str) -> int:
-    """Symbols of internal kernels hold a hash, which changes from build to build, so the name will do."""
+    """Returns how well a symbol matches a kernel, or 0.
+
+    The name is enough, since an internal kernel's symbol holds a hash that changes from build to build.
+    """
     return SAME + 1 if symbol == kernel.symbol else closeness(kernel.name, name, kernel.speller)
 
 

@@ -30,7 +30,10 @@ def run_command(
     log: IO[bytes] | None = None,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> int:
-    """Its status, or 128 plus the signal that ended it. `variables` are added to the environment."""
+    """Runs a command and returns its status, or 128 plus the signal that ended it.
+
+    `variables` are added to the environment.
+    """
     environment = {**os.environ, **variables}
     try:
         # Descriptors stay open for commands that expect them, as those of make and MPI do.
@@ -47,7 +50,7 @@ def run_command(
 
 @contextmanager
 def _signals_passed_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """The command decides whether a signal ends it, and what it did is kept either way."""
+    """Forwards signals, so that the command decides whether one ends it. Its output is kept either way."""
 
     def pass_on(number: int, _: Any) -> None:
         if number not in (signal.SIGINT, signal.SIGQUIT) or not _in_foreground():
@@ -64,7 +67,10 @@ def _signals_passed_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
 
 
 def _in_foreground() -> bool:
-    """A terminal sends its keys' signals to the command too, which must not get them twice."""
+    """Returns whether this process group is in the terminal's foreground.
+
+    The terminal then sends its keys' signals to the command too, which must not get them twice.
+    """
     try:
         with Path("/dev/tty").open("rb") as terminal:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()

@@ -33,7 +33,7 @@ def how_to_get_cupti(driver: Version | None) -> str:
 
 
 def find_cupti(driver: Version | None) -> Cupti:
-    """The first that is no newer than the driver, or else the first of the driver's major version."""
+    """Returns the first CUPTI no newer than the driver, or else the first of its major version."""
     if driver and driver[0] < _OLDEST_MAJOR:
         raise LaunchfitError(f"recording needs a driver for CUDA {_OLDEST_MAJOR} or later, not {driver[0]}")
     found = [cupti for folders in _installations() if (cupti := _complete(folders))]
@@ -45,7 +45,7 @@ def find_cupti(driver: Version | None) -> Cupti:
 
 
 def _installations() -> Iterator[list[Path]]:
-    """Folders that belong together, each of which may have `include` and `lib`."""
+    """Yields folders that belong together, each of which may have `include` and `lib`."""
     chosen = os.environ.get("LAUNCHFIT_CUPTI")
     nvcc = shutil.which("nvcc")
     named = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")]

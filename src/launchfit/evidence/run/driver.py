@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from launchfit.errors import LaunchfitError
 
-# cuda.h's CUdevice_attribute, by the name of the target's fact.
+# Maps each fact of a target to its values of cuda.h's CUdevice_attribute.
 _ATTRIBUTES = {
     "compute_capability": (75, 76),
     "warp_size": (10,),

@@ -25,20 +25,20 @@ _NO_DYNAMIC_SMEM = "the trace does not give its dynamic shared memory"
 
 
 def was_rebuilt(kernel: RunKernel, code: FoundCode) -> bool:
-    """Whether the code that was found differs from what the driver measured."""
+    """Returns whether the code that was found differs from what the driver measured."""
     target = known_target(kernel.gpu)
     compiled = [build.figures.kernel for build in code.at_home if build.figures.kernel]
     # rocprofv3 rounds registers in its own way.
     if not (target and target.vendor == "nvidia" and compiled and kernel.registers is not None):
         return False
     return not any(
-        kernel.agrees_with(each.registers) and kernel.max_threads in (None, max_threads(each, target))
-        for each in compiled
+        kernel.agrees_with(build.registers) and kernel.max_threads in (None, max_threads(build, target))
+        for build in compiled
     )
 
 
 def kernel_facts(alike: Sequence[RunLaunch], code: FoundCode, gpus: Sequence[Gpu]) -> KernelFacts:
-    """With one launch, whose grid ranges over those of launches that differ in nothing else."""
+    """Returns a kernel's facts with one launch, whose grid spans the launches that differ only in grid."""
     launch, targets = alike[0], [gpu.as_target() for gpu in gpus]
     seen = _observation(launch, code, gpus)
     facts = KernelFacts(
@@ -49,7 +49,7 @@ def kernel_facts(alike: Sequence[RunLaunch], code: FoundCode, gpus: Sequence[Gpu
         products={gpu.target.base: gpu.products for gpu in gpus},
         cuda_release=12 if launch.error == BAD_SIZES else None,
     )
-    sides = zip(*(each.sizes.grid for each in alike), strict=True)
+    sides = zip(*(similar.sizes.grid for similar in alike), strict=True)
     x, y, z = (tuple(dict.fromkeys(constant(min(side)) + constant(max(side)))) for side in sides)
     sizes, lacking = {}, {}
     for target in targets:
@@ -98,9 +98,9 @@ def _observation(launch: RunLaunch, code: FoundCode, gpus: Sequence[Gpu]) -> Obs
         stack=kernel.stack,
         max_threads=kernel.max_threads,
         measured=_measured(launch, target) if target and launch.error else None,
-        compiled=next((each.figures.kernel for each in code.at_home if each.figures.kernel), None),
+        compiled=next((build.figures.kernel for build in code.at_home if build.figures.kernel), None),
         recompiled=bool(code.recompiled),
-        had_body=bool(code.at_home) and not any(each.figures.stub for each in code.at_home),
+        had_body=bool(code.at_home) and not any(build.figures.stub for build in code.at_home),
     )
 
 
@@ -125,9 +125,9 @@ def _builds(launch: RunLaunch, seen: Observation, code: FoundCode, target: Targe
         figures = Figures(seen.measured, launch_bound=seen.measured.launch_bound)
         return [Build.shipped(launch.kernel.symbol or "", figures, f"{target.base}a", target)]
     builds = []
-    for found in code.by_gpu.get(target.name, ()):
-        builds.append(Build.shipped(found.symbol, found.figures, found.architecture, target))
-        builds[-1].has_working_twin = found.has_working_twin
+    for match in code.by_gpu.get(target.name, ()):
+        builds.append(Build.shipped(match.symbol, match.figures, match.architecture, target))
+        builds[-1].has_working_twin = match.has_working_twin
     return builds
 
 
@@ -139,7 +139,7 @@ def _sizes(launch: RunLaunch, seen: Observation, there: Kernel | None) -> Sizes:
 
 
 def _lacking(launch: RunLaunch, seen: Observation, there: Kernel, target: Target) -> str | None:
-    """What a trace leaves out that matters on this target."""
+    """Returns what a trace leaves out that matters on this target, or None."""
     home, origin = seen.compiled, seen.target
     least, most = dynamic_smem_range(launch, home.static_smem if home else None)
     if launch.smem_doubt is None:

@@ -1,11 +1,11 @@
-"""Tells the kernels that a vendor's library chooses by GPU. Another GPU gets other kernels and sizes."""
+"""Recognises the kernels of libraries such as cuBLAS, which choose other kernels and sizes on each GPU."""
 
 import re
 
 from launchfit.evidence.run.run import RunKernel
 
 CUB = "CUB"
-"""It is compiled into its user's library, but picks its sizes by GPU like the others."""
+"""CUB's name. It is compiled into its user's library, but picks its sizes by GPU like the others."""
 
 LIBRARIES = {
     "libcublas": "cuBLAS",
@@ -27,7 +27,7 @@ LIBRARIES = {
     "libMIOpen": "MIOpen",
     "librccl": "RCCL",
 }
-"""By the start of the file's name."""
+"""Maps the start of a file's name to its library."""
 
 # Traces name no library, and one that is linked statically has no file of its own.
 _NAMES = {
@@ -48,9 +48,9 @@ _NAMES = {
 
 def library_of_file(path: str) -> str | None:
     name = path.rpartition("/")[2]
-    return next((vendor for prefix, vendor in LIBRARIES.items() if name.startswith(prefix)), None)
+    return next((library for prefix, library in LIBRARIES.items() if name.startswith(prefix)), None)
 
 
 def library_of(kernel: RunKernel) -> str | None:
-    by_name = (vendor for vendor, pattern in _NAMES.items() if re.search(pattern, kernel.name))
+    by_name = (library for library, pattern in _NAMES.items() if re.search(pattern, kernel.name))
     return library_of_file(kernel.library or "") or next(by_name, None)

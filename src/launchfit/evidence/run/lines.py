@@ -33,7 +33,7 @@ class CodeLine(Struct, tag="code"):
 
 
 class SourceLine(Struct, tag="source"):
-    """What a JIT compiled from: Triton's IR, or CuPy's source for NVRTC."""
+    """The source that a JIT compiled: Triton's IR, or CuPy's source for NVRTC."""
 
     compiler: Literal["Triton", "CuPy"]
     version: str
@@ -106,7 +106,7 @@ _decoder = msgspec.json.Decoder(Line)
 
 
 def decode_line(text: str) -> Line | None:
-    """None for a damaged line."""
+    """Returns a recording's line, or None if it is damaged."""
     try:
         line: Line = _decoder.decode(text)
     except (msgspec.DecodeError, RecursionError):

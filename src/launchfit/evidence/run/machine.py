@@ -23,17 +23,19 @@ class InstalledGpu(Struct, frozen=True):
 
 
 def nvidia_gpus() -> list[InstalledGpu]:
-    """Each kind once. A driver that is there but does not work is an error."""
+    """Returns each kind of NVIDIA GPU once. A driver that is there but does not work is an error."""
     try:
         driver = CudaDriver()
     except NoGpu:
         return []
-    found = (InstalledGpu(each.name, each.architecture, driver.cuda_version) for each in driver.devices())
+    found = (
+        InstalledGpu(device.name, device.architecture, driver.cuda_version) for device in driver.devices()
+    )
     return list(dict.fromkeys(found))
 
 
 def amd_gpus() -> list[InstalledGpu]:
-    """Linux's driver lists CPUs too, with a version of 0."""
+    """Returns each kind of AMD GPU once. Linux's driver lists CPUs too, with a version of 0."""
     found = []
     for node in sorted(os.listdir(AMD_NODES)) if os.access(AMD_NODES, os.R_OK) else ():
         try:

@@ -1,4 +1,4 @@
-"""What `record` needs of the machine."""
+"""Checks that this machine has what `record` needs."""
 
 import sys
 from contextlib import suppress
@@ -13,7 +13,7 @@ _USE_A_TRACE = "`launchfit replay` also reads traces from the PyTorch profiler, 
 
 
 def recording_needs() -> list[tuple[str, str | None, str]]:
-    """Each piece, what was found of it or None, and the command or advice that supplies it."""
+    """Returns each requirement, what was found of it or None, and the advice that supplies it."""
     version = driver_found = compiler_found = cupti_found = None
     driver_advice = "record on a Linux machine with an NVIDIA GPU"
     try:
@@ -36,7 +36,7 @@ def recording_needs() -> list[tuple[str, str | None, str]]:
 
 
 def prepare_recorder() -> Path:
-    """Check all that a recording needs, and return the injection library."""
+    """Checks all that a recording needs, and returns the injection library."""
     try:
         if sys.platform != "linux":
             raise LaunchfitError("recording works only on Linux")

@@ -11,16 +11,16 @@ from launchfit.targets.rows import plain_rows
 class Probed(Struct, frozen=True):
     device: Device
     like: str
-    """Its own architecture if that is known, or else the nearest earlier one."""
+    """The GPU's own architecture if that is known, or else the nearest earlier one."""
     differences: dict[str, tuple[Fact, Fact]]
-    """By fact: the GPU's value, and that of `like`."""
+    """Maps each fact that differs to the GPU's value and that of `like`."""
 
     @property
     def is_new(self) -> bool:
         return self.like != self.device.architecture
 
     def entry(self) -> dict[str, Any]:
-        """For a target file."""
+        """Returns the GPU's entry for a target file."""
         device = self.device
         facts = {fact: value for fact, value in device.facts.items() if fact != "compute_capability"}
         copied = f"Facts that the driver does not report are those of {self.like}."

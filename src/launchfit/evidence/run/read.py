@@ -1,4 +1,4 @@
-"""From a file to its run. The kind of file is told by its content."""
+"""Reads a recording or a trace, and tells which kind it is by its content."""
 
 import csv
 import gzip
@@ -34,7 +34,10 @@ _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*\{)')
 
 
 def read_run(path: str | os.PathLike[str]) -> Run:
-    """A recording or a trace, which is streamed. All but SQLite may be packed with gzip."""
+    """Returns the run in a recording or a trace, which is streamed.
+
+    All but SQLite may be packed with gzip.
+    """
     try:
         run = _read(Path(path))
     except OSError as error:
@@ -94,7 +97,7 @@ def _lines(text: io.TextIOBase) -> Iterator[str]:
 
 
 class _Unpacked(io.RawIOBase):
-    """A gzip file that is cut off reads as a plain one that is: up to where it ends."""
+    """A gzip stream that ends quietly where its file is cut off, as a plain file would."""
 
     def __init__(self, packed: gzip.GzipFile) -> None:
         self._packed = packed

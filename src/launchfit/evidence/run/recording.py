@@ -24,7 +24,7 @@ class Recording:
         self._damaged = 0
 
     def feed(self, text: str) -> RunLaunch | None:
-        """Take one line, and return the launch if it is one."""
+        """Takes one line, and returns the launch if it is one."""
         if not text.strip():
             return None
         match line := lines.decode_line(text):

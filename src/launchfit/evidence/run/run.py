@@ -30,7 +30,7 @@ class RunKernel(Struct, frozen=True, kw_only=True, cache_hash=True):
     symbol: str | None = None
     library: str | None = None
     run_time: bool = False
-    """Whether `library` only loaded or made the code, and does not hold it."""
+    """True if `library` only loaded or made the code, and does not hold it."""
     code: tuple[LoadedCode, ...] = ()
     gpu: str | None = None
     registers: int | None = None
@@ -44,7 +44,10 @@ class RunKernel(Struct, frozen=True, kw_only=True, cache_hash=True):
         return "profiler" if self.symbol is None else "symbol"
 
     def agrees_with(self, registers: int | None) -> bool:
-        """Whether code with so many registers can be what ran. Profilers raise some counts to 16 or 32."""
+        """Returns whether code with these registers can be what ran.
+
+        Profilers raise some counts to 16 or 32.
+        """
         if registers is None or self.max_threads is not None or self.registers not in (16, 32):
             return registers == self.registers
         return registers <= self.registers
@@ -57,11 +60,11 @@ class RunLaunch(Struct, frozen=True, kw_only=True):
     """The driver's name for its refusal."""
     cooperative: bool = False
     asked_limit: bool | None = None
-    """Whether the program had asked for the kernel's largest block. No trace says."""
+    """True if the program had asked for the kernel's largest block. No trace says."""
     total_smem: int | None = None
-    """Set where a trace gives only static plus dynamic; `sizes` then has no shared memory."""
+    """Static plus dynamic shared memory, if a trace gives only the sum. `sizes` then has none."""
     smem_doubt: int | None = 0
-    """How many bytes a trace's rounding may have added or taken. None where some is left out."""
+    """The bytes that a trace's rounding may have added or taken, or None if it omits some shared memory."""
 
     @property
     def traced(self) -> bool:
@@ -69,7 +72,7 @@ class RunLaunch(Struct, frozen=True, kw_only=True):
 
 
 class Run:
-    """Each distinct launch, with how often it was made."""
+    """The distinct launches of one run, with how often each was made."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
@@ -84,7 +87,7 @@ class Run:
         self.warnings[message] = None
 
     def add(self, launch: RunLaunch | None, count: int = 1) -> None:
-        """None is a launch that a trace gives no sizes for."""
+        """Counts a launch. None stands for a launch that a trace gives no sizes for."""
         if launch is None:
             self.unsized += count
             return

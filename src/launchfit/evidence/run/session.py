@@ -23,10 +23,10 @@ _INJECTION = "CUDA_INJECTION64_PATH"
 
 class Recorded(Struct, frozen=True):
     status: int
-    """As a shell gives it: 128 plus the signal that ended the command."""
+    """The exit status as a shell gives it, which for a signal is 128 plus its number."""
     run: Run
     processes: int
-    """Those that used CUDA."""
+    """The number of processes that used CUDA."""
 
 
 def run_recorded(
@@ -37,7 +37,10 @@ def run_recorded(
     variables: Mapping[str, str] | None = None,
     log: IO[bytes] | None = None,
 ) -> Recorded:
-    """`on_failure` hears of each refused launch while the command runs. `log` takes the command's output."""
+    """Runs a command and records its launches in `output`.
+
+    `on_failure` is called for each refused launch while the command runs. `log` takes the command's output.
+    """
     require_command(command, "launchfit record -o run.jsonl -- ./app")
     if os.environ.get(_INJECTION):
         raise LaunchfitError(f"{_INJECTION} is set, so another tool is attached; CUPTI serves one at a time")

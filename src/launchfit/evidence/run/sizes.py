@@ -9,7 +9,10 @@ MOST_STATIC_NVIDIA, _MOST_STATIC_AMD = 48 << 10, 160 << 10
 
 
 def dynamic_smem_range(launch: RunLaunch, static_smem: int | None) -> tuple[int, int]:
-    """`static_smem` is the kernel's on the GPU of the run. Where it is unknown, any split is possible."""
+    """Returns the least and the most dynamic shared memory that a launch may have had.
+
+    `static_smem` is the kernel's on the GPU of the run. If it is unknown, any split is possible.
+    """
     doubt = launch.smem_doubt or 0
     if launch.total_smem is None:
         return max(0, launch.sizes.dynamic_smem - doubt), launch.sizes.dynamic_smem + doubt
@@ -21,7 +24,10 @@ def dynamic_smem_range(launch: RunLaunch, static_smem: int | None) -> tuple[int,
 
 
 def with_dynamic_smem(launch: RunLaunch, size: int) -> Launch:
-    """No trace has the opt-ins, but its launches ran, so they had those that they needed."""
+    """Returns a launch's sizes, with `size` bytes of dynamic shared memory if it comes from a trace.
+
+    No trace has the opt-ins, but its launches ran, so they had those that they needed.
+    """
     if not launch.traced:
         return launch.sizes
     return replace(launch.sizes, dynamic_smem=size, smem_opt_in=size or None, large_clusters=True)

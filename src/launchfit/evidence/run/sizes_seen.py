@@ -18,27 +18,31 @@ class Recordings:
         self._runs = {path: read_run(path) for path in paths}
 
     def names(self) -> list[str]:
-        """Those that are spelt as a compiler would."""
+        """Returns the names of the kernels that have a symbol, and so are spelt as a compiler would."""
         return [kernel.name for run in self._runs.values() for kernel in run.kernels() if kernel.symbol]
 
     def launches_of(self, kernels: Iterable[str], remarks: Remarks) -> dict[str, list[SeenSizes]]:
-        """By demangled name."""
+        """Maps each kernel's demangled name to the sizes that it was launched with."""
         namesakes = defaultdict(list)
         for name in dict.fromkeys(kernels):
             namesakes[identifier(name)].append(name)
         found: dict[str, dict[SeenSizes, None]] = defaultdict(dict)
         for path, run in self._runs.items():
             meant = {
-                k: best_matches(k.name, namesakes.get(identifier(k.name), ()), k.speller)
-                for k in run.kernels()
+                kernel: best_matches(kernel.name, namesakes.get(identifier(kernel.name), ()), kernel.speller)
+                for kernel in run.kernels()
             }
             for launch in run.launches:
                 if len(names := meant[launch.kernel]) == 1:
                     found[names[0]][_observed(launch)] = None
             unused = [*run.warnings]
-            unused += [f"{k.name} could be several kernels, so it is not used" for k in meant if meant[k][1:]]
+            unused += [
+                f"{kernel.name} could be several kernels, so it is not used"
+                for kernel in meant
+                if meant[kernel][1:]
+            ]
             unused += [] if any(meant.values()) else ["none of its kernels is launched in these files"]
-            remarks.notices += [f"{path}: {each}" for each in dict.fromkeys(unused)]
+            remarks.notices += [f"{path}: {notice}" for notice in dict.fromkeys(unused)]
         return {name: list(launches) for name, launches in found.items()}
 
 

@@ -27,11 +27,11 @@ class Timing(Struct, frozen=True):
     output: str
     """The command's stdout and stderr."""
     times: tuple[KernelTime, ...]
-    """Process by process, in order of launch."""
+    """The times of each process in turn, in order of launch."""
     failed: tuple[RunLaunch, ...]
     """Launches that the driver refused, which the program may not have noticed."""
     warnings: tuple[str, ...]
-    """Why `times` may be incomplete."""
+    """The reasons that `times` may be incomplete."""
     kernels: tuple[RunKernel, ...] = ()
 
 
@@ -48,7 +48,10 @@ class _TimeLine(Struct, gc=False):
 def time_kernels(
     command: Sequence[str], variables: Mapping[str, str] | None = None, recording: Path | None = None
 ) -> Timing:
-    """Run the command once. Times are handed over at exit, so a process that crashes loses its last."""
+    """Runs the command once and times its kernels.
+
+    Times are handed over at exit, so a process that crashes loses its last ones.
+    """
     with tempfile.TemporaryDirectory(prefix="launchfit-") as folder, tempfile.TemporaryFile() as log:
         path = Path(folder, "times")
         path.touch()
@@ -74,7 +77,8 @@ def time_kernels(
         status=recorded.status,
         output=output,
         times=tuple(
-            KernelTime(demangle(t.symbol), t.symbol, t.block, t.grid, t.end - t.start) for t in found
+            KernelTime(demangle(line.symbol), line.symbol, line.block, line.grid, line.end - line.start)
+            for line in found
         ),
         failed=tuple(launch for launch in launches if launch.error),
         warnings=(*recorded.run.warnings, *lost),

@@ -31,15 +31,15 @@ class Unguarded(LaunchfitError):
 @dataclass(frozen=True)
 class Outcome:
     status: int
-    """Negative for a signal."""
+    """The exit status, which is negative for a signal."""
     others: Mapping[int, int] = field(default_factory=dict)
-    """By their number, the statuses of the command's other processes that ended badly."""
+    """Maps each other process of the command that ended badly to its status."""
     writes: Sequence[str] = ()
     """The paths at which the real files would have changed."""
 
 
 class Sandboxed:
-    """It has a session of its own. Where writes are allowed everywhere, it runs with no sandbox."""
+    """A command in a session of its own. If writes are allowed everywhere, it runs with no sandbox."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Sandboxed:
         allowed: Iterable[str | os.PathLike[str]],
         output: IO[Any] | None,
     ) -> None:
-        """`folder` must be new, and is where the writes are kept until it is removed."""
+        """Starts the command. `folder` must be new, and holds the writes until it is removed."""
         self._name, self._folder = command[0], folder
         self.shadow = folder / "shadow"
         paths = [os.path.realpath(path) for path in allowed]
@@ -90,7 +90,10 @@ class Sandboxed:
         self._process.wait()
 
     def stop(self) -> None:
-        """The kernel kills all that a supervisor holds when it ends, in whatever group."""
+        """Kills the command.
+
+        When the supervisor ends, the kernel kills all its tracees, in whatever group.
+        """
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

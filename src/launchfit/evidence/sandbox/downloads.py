@@ -20,11 +20,11 @@ _CHECKPOINT = re.compile(r"[^/]+-([0-9a-f]{8,64})\.[\w.]+")
 
 
 def keep_downloads(shadow: Path, writes: Iterable[str]) -> list[str]:
-    """Moves them from the shadow to their real place, and returns those paths."""
+    """Moves the downloads among `writes` from the shadow to their real place, and returns their paths."""
     hub, checkpoints = _folders()
     kept = []
     # A blob must be there before the link to it, and that before the name of its commit.
-    for path in sorted(map(Path, writes), key=lambda each: "/refs/" in str(each)):
+    for path in sorted(map(Path, writes), key=lambda write: "/refs/" in str(write)):
         copy = shadow / path.relative_to("/")
         with suppress(OSError, UnicodeError):
             if not os.path.lexists(path) and any(_checks(path, copy, hub, checkpoints)):
@@ -36,7 +36,7 @@ def keep_downloads(shadow: Path, writes: Iterable[str]) -> list[str]:
 
 
 def _folders() -> tuple[Path, Path]:
-    """The Hugging Face Hub's cache, and that of `torch.hub`."""
+    """Returns the Hugging Face Hub's cache, and that of `torch.hub`."""
     cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     hub = os.environ.get("HF_HUB_CACHE") or f"{os.environ.get('HF_HOME') or f'{cache}/huggingface'}/hub"
     torch = os.environ.get("TORCH_HOME") or f"{cache}/torch"

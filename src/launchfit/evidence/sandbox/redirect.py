@@ -28,23 +28,23 @@ Argument = int | bytes | list[int | bytes]
 """A number, or data to point at, or an array of addresses and of data to point at."""
 
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg", "/dev/nvhost", "/dev/nvmap", "/dev/nvgpu")
-"""No real GPU is to be reached, even by code that the stand-in does not serve."""
+"""The real GPUs' device files, which not even code that the stand-in does not serve may open."""
 
 
 @dataclass
 class Decision:
-    """With neither of the first two, the call goes ahead as it is."""
+    """What to do with a call. With neither `arguments` nor `result`, it goes ahead as it is."""
 
     arguments: dict[int, Argument] = field(default_factory=dict)
     result: int | None = None
-    """Set where the call is not made at all."""
+    """The result to return in place of making the call, if any."""
     moves_names: bool = False
     removes: int | None = None
     """The inode of a file in the shadow that is gone if the call succeeds."""
 
 
 class Call:
-    """One that a thread is stopped at."""
+    """A system call that a thread is stopped at."""
 
     def __init__(self, shadow: Shadow, tracee: Tracee, syscall: Syscall, arguments: list[int]) -> None:
         self._shadow, self._tracee, self._syscall, self._arguments = shadow, tracee, syscall, arguments
@@ -53,7 +53,7 @@ class Call:
         self._decision = Decision()
 
     def decide(self) -> Decision:
-        """An `OSError` is the call's own failure."""
+        """Returns what to do with the call. An `OSError` raised here is the call's own failure."""
         getattr(self, "_" + self._syscall.kind.replace(" ", "_"))()
         return self._decision
 
@@ -131,7 +131,7 @@ class Call:
         self._use(entry, host)
 
     def _use_instead_of_descriptor(self, entry: Entry, host: str) -> None:
-        """With an empty path the call is about an open file, which may be the real one."""
+        """Redirects a call whose path may be empty, and then means an open file that may be the real one."""
         if self._written[0] or not entry.virtual.startswith("/proc/"):
             self._use(entry._replace(is_plain=entry.is_plain and bool(self._written[0])), host)
 
@@ -143,7 +143,10 @@ class Call:
     _truncate = _change
 
     def _change_open_file(self) -> str | None:
-        """One that was opened only for reading is still the real one. Returns its copy."""
+        """Returns the shadow's copy of a descriptor's file, or None if the call may go ahead.
+
+        A file that was opened only for reading is still the real one.
+        """
         link = f"/proc/{self._tracee.thread}/fd/{c_int32(self._arguments[0]).value}"
         entry = self._shadow.resolve(link, self._tracee.thread)
         is_own = self._shadow.is_own(os.readlink(link)) or entry.virtual.startswith("/proc/")
@@ -163,7 +166,7 @@ class Call:
         self._use(entry, self._shadow.to_rename(entry), which)
 
     def _named(self, which: int) -> Entry:
-        """One that a call is to remove or to rename."""
+        """Returns the entry that a call is to remove or to rename."""
         if self._written[which].rstrip("/").rpartition("/")[2] in (".", ".."):
             raise fail(errno.EINVAL)
         return self._entry(which, follows=False)
@@ -194,7 +197,10 @@ class Call:
             self._decision.removes = None
 
     def _move_across(self, old: Entry, new: Entry) -> None:
-        """Programs save by renaming a draft, which may be the only one of the two that is not allowed."""
+        """Renames a file into or out of an allowed folder.
+
+        Programs save by renaming a draft, which may be the only one of the two paths that is not allowed.
+        """
         shadow = self._shadow
         if old.is_folder or new.is_folder or self._flags:
             raise fail(errno.EXDEV)  # as between two file systems, so `mv` and shutil copy it
@@ -238,7 +244,7 @@ class Call:
             self._decision.result = len(data)
 
     def _execute(self) -> None:
-        """The kernel would look for a script's interpreter among the real files."""
+        """Redirects an `exec` and its script's interpreter. The kernel would look among the real files."""
         if not self._written[0]:
             return
         entry, at = self._entry(), self._syscall.paths[0][1]
@@ -275,12 +281,15 @@ class Call:
 
 @cache
 def _short_name(folder: str, inode: int) -> str:
-    """A socket's address has only 108 bytes. This one lasts, since a program may pass it on."""
+    """Returns a short path to a folder, since a socket's address has only 108 bytes.
+
+    The path stays valid, since a program may pass it on.
+    """
     return f"/proc/{os.getpid()}/fd/{os.open(folder, os.O_PATH)}"
 
 
 def _interpreter_line(entry: Entry) -> list[bytes]:
-    """A script's interpreter and its one argument, if any."""
+    """Returns a script's interpreter and its one argument, if any."""
     if not (entry.status and stat.S_ISREG(entry.status.st_mode) and os.access(entry.host, os.R_OK | os.X_OK)):
         return []
     with open(entry.host, "rb") as file:

@@ -29,12 +29,12 @@ _OWN_PROCESS = ("/proc/self", "/proc/thread-self")
 
 class Entry(NamedTuple):
     virtual: str
-    """With no link in it, but for one at its end that was not followed."""
+    """The path as the program sees it. It has no link, except one at its end that was not followed."""
     host: str
     status: os.stat_result | None
-    """None where nothing is there."""
+    """The file's status, or None if nothing is there."""
     is_plain: bool
-    """Whether the kernel would come to the same place by the path as it was written."""
+    """True if the kernel would come to the same place by the path as it was written."""
 
     @property
     def is_folder(self) -> bool:
@@ -54,13 +54,13 @@ def fail(number: int) -> OSError:
 
 class Shadow:
     def __init__(self, folder: str, allowed: Iterable[str]) -> None:
-        """`allowed` are the real paths at and below which the program works on the real files."""
+        """Starts an empty view. At and below the `allowed` paths, the program works on the real files."""
         self.root, self._allowed = folder, tuple(f"{path}/" for path in allowed)
         self._private = f"{os.path.dirname(folder)}/"
-        """Where the shadow lies, which an allowed folder may hold."""
+        """The folder that holds the shadow. It stays private even inside an allowed folder."""
         self._stubs: dict[int, str] = {}
         self._mirrors = {os.stat(folder).st_ino: _Mirror("")}
-        """Both are by inode, which stays the same when the program renames it."""
+        """The mirrors. They and the stubs are keyed by inode, which a rename does not change."""
         self._folders: dict[str, Entry] = {}
         self._moved: dict[str, str] = {}
         """The virtual paths of real files that were opened after they were renamed."""
@@ -85,7 +85,7 @@ class Shadow:
         return self._walk(folder, name or ".", thread, follows=follows)[0]
 
     def _walk(self, entry: Entry, path: str, thread: int, *, follows: bool) -> tuple[Entry, bool]:
-        """Also says whether every process would come to the same place."""
+        """Returns the entry that a path leads to, and whether it is the same for every process."""
         names, links, is_anyones = path.split("/")[::-1], 0, True
         while names:
             name = names.pop()
@@ -125,7 +125,7 @@ class Shadow:
         return Entry(virtual, host, status, folder.is_plain and real == virtual)
 
     def _target(self, link: Entry, thread: int) -> str | None:
-        """None for a link in /proc that leads to what has no path, such as a pipe."""
+        """Returns a link's target, or None for a link in /proc to something with no path, such as a pipe."""
         if link.virtual in _OWN_PROCESS:
             with open(f"/proc/{thread}/status") as lines:
                 process = next(line.split()[1] for line in lines if line.startswith("Tgid:"))
@@ -142,7 +142,10 @@ class Shadow:
         return self._mirrors.get(entry.status.st_ino) if entry.status and self.is_own(entry.host) else None
 
     def to_read(self, entry: Entry) -> str:
-        """A folder that only leads to a change keeps its own identity, owner and times."""
+        """Returns the host path for looking at an entry.
+
+        A folder that only leads to a change keeps its own identity, owner and times.
+        """
         if entry.is_folder and entry.host != entry.virtual:
             entry = self._mirrored(entry)  # one that was moved must be the same when it is opened later
         mirror = self._mirror(entry)
@@ -150,7 +153,10 @@ class Shadow:
         return (entry.virtual or "/") if is_as_it_was else entry.host
 
     def to_open(self, entry: Entry) -> str:
-        """For reading. The virtual path must follow from the host, which is all that a descriptor tells."""
+        """Returns the host path for opening an entry to read it.
+
+        The virtual path must follow from the host path, which is all that a descriptor tells.
+        """
         if entry.is_folder and self.to_read(entry) != (entry.virtual or "/"):
             self._fill(entry := self._mirrored(entry))
         elif not self.is_own(entry.host) and (entry.host != entry.virtual or entry.host in self._moved):
@@ -162,7 +168,10 @@ class Shadow:
         return (mirror.real or "/") if mirror else entry.host
 
     def to_change(self, entry: Entry, *, is_write: bool = False, keeps_content: bool = True) -> str:
-        """The program's own copy of a file, a link or a folder. `is_write` asks for the right to write it."""
+        """Returns the host path of the program's own copy of a file, a link or a folder.
+
+        `is_write` asks for the right to write it.
+        """
         if (status := entry.status) is None:
             raise fail(errno.ENOENT)
         if self.is_allowed(entry.virtual) or (self.is_own(entry.host) and not entry.is_folder):
@@ -196,7 +205,7 @@ class Shadow:
         return copy
 
     def to_rename(self, entry: Entry) -> str:
-        """Where the kernel may make, remove or rename the entry, whether or not something is there."""
+        """Returns the host path at which the kernel may make, remove or rename the entry, present or not."""
         folder = self.resolve(entry.virtual.rpartition("/")[0] + "/", 0)
         if self.is_allowed(entry.virtual):
             os.makedirs(os.path.dirname(entry.virtual), exist_ok=True)  # noqa: PTH103
@@ -208,20 +217,23 @@ class Shadow:
         return self._taken(entry)
 
     def to_remove(self, entry: Entry) -> str:
-        """The kernel must see a folder's names, to tell whether it is empty."""
+        """Returns the host path for removing an entry.
+
+        A folder is filled first, since the kernel must see its names to tell whether it is empty.
+        """
         host = self.to_rename(entry)
         if entry.is_folder and self.is_own(host):
             self._fill(self._mirrored(entry))
         return host
 
     def forget(self, inode: int | None = None) -> None:
-        """Is told when names have changed, and of a stub or a mirror that is gone."""
+        """Drops the cached folders after names have changed, and the stub or mirror with this inode."""
         self._folders.clear()
         self._stubs.pop(inode or 0, None)
         self._mirrors.pop(inode or 0, None)
 
     def _taken(self, entry: Entry) -> str:
-        """The entry's place in the shadow, where a stub now stands for it if it is real."""
+        """Returns the entry's place in the shadow, where a stub now stands for it if it is real."""
         head, _, name = entry.virtual.rpartition("/")
         folder = self._mirrored(self.resolve(f"{head}/", 0))
         if (mirror := self._mirror(folder)) and name not in mirror.taken:
@@ -257,7 +269,9 @@ class Shadow:
                 self._take(folder, mirror, name)
 
     def changes(self, virtual: str = "", real: str | None = "") -> Iterator[str]:
-        """The paths at which the view differs from the real files. A removed or moved folder counts once.
+        """Yields the paths at which the view differs from the real files.
+
+        A removed or moved folder counts once.
 
         `real` is the folder that would be here if the program had changed nothing below the one above.
         """
@@ -279,7 +293,7 @@ class Shadow:
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int, int]:
-    """A copy that was only opened for writing has the stamp of the real file."""
+    """Returns a file's size, time and mode, which match the real file's for a copy that was only opened."""
     return status.st_size, status.st_mtime_ns, status.st_mode | stat.S_IWUSR
 
 

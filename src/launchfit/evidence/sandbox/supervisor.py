@@ -23,14 +23,18 @@ from launchfit.evidence.sandbox.tracee import Tracee, libc, ptrace
 
 _SET_DEATH_SIGNAL, _SET_SECCOMP, _NO_NEW_PRIVILEGES, _FILTER = 1, 22, 38, 2
 _OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
-"""Mark a call's stops; follow fork, vfork, clone and exec; stop where seccomp says; kill all if this ends."""
+"""The options of ptrace.
+
+They mark a call's stops; follow fork, vfork, clone and exec; stop where seccomp says; and kill every tracee
+if the supervisor ends.
+"""
 _AFTER_EXEC, _AT_SECCOMP, _WITHOUT_SIGNAL = 4, 7, 128
 _AFTER_CALL = signal.SIGTRAP | 0x80
 _ANY_THREAD = 0x40000000
 _SCRATCH_BYTES = 4 << 20
 """Room for the longest list of arguments. Only the pages that are written cost memory."""
 _MMAP = dict(enumerate((0, _SCRATCH_BYTES, 0x3, 0x4022, -1, 0)))
-"""To read and write; private, anonymous and not reserved."""
+"""The arguments of an `mmap` of memory that is readable, writable, private, anonymous and not reserved."""
 _CANNOT_RUN = 127
 
 
@@ -43,12 +47,12 @@ class Supervisor:
         """The threads that are making an `mmap` for this process, in place of their own call."""
         self._killed_by_another: set[int] = set()
         self._waiting: deque[tuple[int, int]] = deque()
-        """What threads have reported while one alone was listened to."""
+        """The reports of other threads that arrived while the supervisor waited for one thread."""
         self.statuses: dict[int, int] = {}
-        """Of each thread that has ended badly, and of the first. They are negative for a signal."""
+        """The statuses of the first thread and of each that ended badly. They are negative for a signal."""
 
     def run(self, first: int) -> None:
-        """Until the first process ends, which ends the rest."""
+        """Serves the threads until the first process ends, and then ends the rest."""
         while first not in self.statuses:
             thread, status = self._waiting.popleft() if self._waiting else os.waitpid(-1, _ANY_THREAD)
             if os.WIFSTOPPED(status):
@@ -142,7 +146,7 @@ class Supervisor:
             self._shadow.forget(decision.removes if has_succeeded else None)
 
     def _wait_for_result(self, tracee: Tracee) -> int | None:
-        """None if the thread is killed first."""
+        """Returns the result of a thread's call, or None if the thread is killed first."""
         while True:
             # A thread that leads others is not reported dead before they are, so all must be listened to.
             thread, status = os.waitpid(-1, _ANY_THREAD)
@@ -155,7 +159,7 @@ class Supervisor:
                 return None
 
     def _note_kill(self, sender: int, target: int, number: int) -> None:
-        """A process that the program ends on purpose has not crashed."""
+        """Notes the targets of a `kill`, since a process that the program ends on purpose has not crashed."""
         for thread in self._threads if target <= 0 else (target,):
             with suppress(ProcessLookupError):
                 is_meant = target > 0 or os.getpgid(thread) == (-target or os.getpgid(sender))
@@ -164,7 +168,7 @@ class Supervisor:
 
 
 def _laid_out(arguments: Mapping[int, Argument], start: int) -> tuple[bytes, dict[int, int]]:
-    """The data to write at `start`, and each argument as a number."""
+    """Returns the data to write at `start`, and each argument as a number."""
     data = bytearray()
 
     def placed(value: Argument) -> int:
@@ -183,7 +187,7 @@ def _laid_out(arguments: Mapping[int, Argument], start: int) -> tuple[bytes, dic
 def _become(
     command: Sequence[str], variables: Mapping[str, str], go: int, tell: int, probe: Path
 ) -> NoReturn:
-    """In the child. What goes wrong before the command starts is written to `tell`."""
+    """Installs the filter in the child and executes the command. An early failure is written to `tell`."""
     try:
         if not os.read(go, 1):
             os._exit(_CANNOT_RUN)

@@ -15,16 +15,16 @@ Kind = Literal[
 class Syscall(NamedTuple):
     kind: Kind
     paths: tuple[tuple[int | None, int], ...] = ()
-    """For each path, which argument is the folder that it starts from, if any, and which is the path."""
+    """The argument indexes of each path's starting folder, if any, and of the path itself."""
     flags: int | None = None
-    """Which argument holds the `O_` or the `AT_` flags."""
+    """The index of the argument that holds the `O_` or the `AT_` flags."""
     follows: bool = True
-    """Whether a link at the path's end is followed, unless a flag says otherwise."""
+    """True if a link at the path's end is followed, unless a flag says otherwise."""
 
 
 _PLAIN, _AT = ((None, 0),), ((0, 1),)
 
-# Each with its number on x86-64 and on AArch64, which lacks the older ones.
+# Each call has its number on x86-64 and on AArch64, which lacks the older calls.
 CALLS: dict[str, tuple[int, int | None, Syscall]] = {
     "open": (2, None, Syscall("open", _PLAIN, 1)),
     "openat": (257, 56, Syscall("open", _AT, 2)),
@@ -108,13 +108,16 @@ REFUSED = {
     "quotactl_fd": (443, 443),
 }
 _LAST_KNOWN = 462
-"""That is `mseal`. Later calls are refused, since some of them change files."""
+"""The number of `mseal`. Later calls are refused, since some of them change files."""
 _SETS_FILE_FLAGS = (0x40086602, 0x401C5820)
 """The requests of `ioctl` that `chattr` makes, which need no right to write."""
 
 
 class Machine(NamedTuple):
-    """How one processor passes a call. Registers are numbered as `PTRACE_GETREGSET` lays them out."""
+    """A processor's convention for system calls.
+
+    Registers are numbered as `PTRACE_GETREGSET` lays them out.
+    """
 
     column: int
     audit: int
@@ -146,7 +149,7 @@ def by_number(machine: Machine) -> dict[int, Syscall]:
 
 
 def seccomp_filter(machine: Machine) -> bytes:
-    """Classic BPF: each instruction is an opcode, the jumps if true and if false, and a constant."""
+    """Returns the filter in classic BPF: each instruction is an opcode, two jumps and a constant."""
 
     def answer(action: int) -> tuple[int, int, int, int]:
         return _RETURN, 0, 0, action
@@ -159,7 +162,8 @@ def seccomp_filter(machine: Machine) -> bytes:
         steps = [answer(_TRACE)]
         if number == CALLS["ioctl"][machine.column]:
             tests = [
-                (_IF_EQUAL, len(_SETS_FILE_FLAGS) - at, 0, each) for at, each in enumerate(_SETS_FILE_FLAGS)
+                (_IF_EQUAL, len(_SETS_FILE_FLAGS) - at, 0, request)
+                for at, request in enumerate(_SETS_FILE_FLAGS)
             ]
             steps = [(_LOAD, 0, 0, _ARGUMENTS_AT + 8), *tests, answer(_ALLOW), *steps]
         elif call.kind == "look" and call.flags:

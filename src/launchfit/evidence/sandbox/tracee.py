@@ -38,7 +38,7 @@ class Tracee:
             os.close(self._memory)
 
     def call(self) -> tuple[int, list[int]]:
-        """The number and the arguments of the system call that it is stopped at."""
+        """Returns the number and the arguments of the system call that it is stopped at."""
         ptrace(_GET_REGISTERS, self.thread, _GENERAL, self._vector)
         self._at_entry = registers = self._registers[:]
         return registers[self._machine.number], [registers[at] for at in self._machine.arguments]
@@ -53,7 +53,7 @@ class Tracee:
         self._store(-1)
 
     def finish(self, *, again: bool = False) -> int:
-        """After a changed call: puts its arguments back, as the caller expects, and returns its result.
+        """Restores the arguments of a changed call, as the caller expects, and returns its result.
 
         With `again`, the thread goes on to make the call that it was first stopped at.
         """
@@ -72,7 +72,7 @@ class Tracee:
         return result
 
     def read(self, address: int, size: int) -> bytes:
-        """It may be cut short where the memory ends."""
+        """Returns bytes of the thread's memory, which may be cut short where the memory ends."""
         try:
             return os.pread(self._open_memory(), size, address)
         except (OSError, OverflowError) as error:
@@ -107,5 +107,5 @@ class Tracee:
 
 
 def _vector(buffer: "ctypes.Array[ctypes.c_uint64] | ctypes.Array[ctypes.c_int]") -> object:
-    """A `struct iovec`."""
+    """Returns a `struct iovec`."""
     return (ctypes.c_uint64 * 2)(ctypes.addressof(buffer), ctypes.sizeof(buffer))

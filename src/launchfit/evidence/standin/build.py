@@ -40,7 +40,10 @@ def _generated() -> dict[str, str]:
 
 
 def loading_variables(library: Path, folder: Path, command: Sequence[str]) -> dict[str, str]:
-    """`folder` must be new. It gets the names under which programs link to or open the real libraries."""
+    """Returns the variables that make a program load the stand-in.
+
+    `folder` must be new. It gets the names under which programs link to or open the real libraries.
+    """
     folder.mkdir()
     for name in (*_ALWAYS_REPLACED, *(_RUNTIMES if _names_a_runtime(command[0]) else ())):
         (folder / name).symlink_to(library)
@@ -58,7 +61,11 @@ def loading_variables(library: Path, folder: Path, command: Sequence[str]) -> di
 
 
 def _names_a_runtime(program: str) -> bool:
-    """Such a program then runs where CUDA is not installed. Python's libraries want to find the real file."""
+    """Returns whether a program links to CUDA's shared runtime.
+
+    Such a program gets the stand-in under that name, so that it runs where CUDA is not installed. Others do
+    not, since Python's libraries want to find the real file.
+    """
     try:
         with Path(shutil.which(program) or program).open("rb") as file:
             head = file.read(_HEAD_BYTES)

@@ -28,7 +28,10 @@ _ORIN = "sm_87"
 class Found(NamedTuple):
     kernel: LoadedKernel
     figures: Figures | None = None
-    """The program is told these. Where no image loads they are another's, so that it can go on."""
+    """The figures that the program is told.
+
+    If no image loads they are another image's, so that it goes on.
+    """
     parameters: list[Parameter] | None = None
     ptx_version: int = 0
     binary_version: int = 0
@@ -79,7 +82,7 @@ class LoadedModule:
         figures = self._figures(image, symbol)
         if image.contents is None:
             return self._unread(
-                symbol, next((each.message for each in self._library.problems), "it is obfuscated")
+                symbol, next((problem.message for problem in self._library.problems), "it is obfuscated")
             )
         if figures is None:
             return self._unread(symbol, "its module has no such kernel")._replace(exists=False)
@@ -93,7 +96,7 @@ class LoadedModule:
     def _without_image(self, symbol: str) -> Found:
         images = self._module.images
         kernel = LoadedKernel(
-            symbol, self._file, images=tuple(dict.fromkeys(each.code.architecture for each in images))
+            symbol, self._file, images=tuple(dict.fromkeys(image.code.architecture for image in images))
         )
         for image in reversed(images):
             if not image.code.portable and (figures := self._figures(image, symbol)):
@@ -131,8 +134,8 @@ class LoadedModule:
         parameters, types = interface.parameters(kernel.symbol), parameter_types(demangle(kernel.symbol))
         if len(types) == len(parameters):
             parameters = [
-                each._replace(is_read_only=True) if _POINTER_TO_CONST.fullmatch(kind) else each
-                for each, kind in zip(parameters, types, strict=True)
+                parameter._replace(is_read_only=True) if _POINTER_TO_CONST.fullmatch(kind) else parameter
+                for parameter, kind in zip(parameters, types, strict=True)
             ]
         virtual = interface.virtual_architecture if self._target.vendor == "nvidia" else version
         return Found(kernel, figures, parameters, virtual, version)
@@ -142,7 +145,7 @@ class LoadedModule:
         return image.contents.kernels.get(symbol) if image.contents else None
 
     def _with_a_body(self, symbol: str, figures: Figures) -> tuple[str, ...]:
-        """For a stub, returns the architectures on which the same kernel does work."""
+        """Returns the architectures on which a stub has a body."""
         others = ((image, self._figures(image, symbol)) for image in self._module.images if figures.stub)
         return tuple(
             dict.fromkeys(image.code.architecture for image, other in others if other and not other.stub)

@@ -11,10 +11,16 @@ from typing import Any
 from launchfit.evidence.standin.messages import Post
 
 _LONGEST_WAIT_SECONDS = 120
-"""NCCL does not block the host, so a program may run on where the stand-in would wait for ever."""
+"""The longest wait for a rank. NCCL does not block the host, so an unlimited wait could hang a program."""
 _ELEMENTS = "bBiIqQefd"
-"""These are by `ncclDataType_t`. Those after them have no format in `struct`."""
-_REDUCTIONS: Sequence[Callable[[Sequence[Any]], Any]] = (sum, prod, max, min, lambda xs: sum(xs) / len(xs))
+"""The `struct` format of each `ncclDataType_t`. The later types have none."""
+_REDUCTIONS: Sequence[Callable[[Sequence[Any]], Any]] = (
+    sum,
+    prod,
+    max,
+    min,
+    lambda values: sum(values) / len(values),
+)
 _WAITING, _UNCOMPUTED, _DONE = (struct.pack("<q", state) for state in range(3))
 
 
@@ -30,7 +36,10 @@ class Collectives:
         return next(self._numbers)
 
     def post(self, post: Post, data: bytes) -> int:
-        """Each rank's nth call in a group belongs with the others' nth, as NCCL requires."""
+        """Takes one rank's part of a collective, and returns a ticket for the result.
+
+        Each rank's nth call in a group belongs with the others' nth, as NCCL requires.
+        """
         pair = {"send": (post.rank, post.peer), "receive": (post.peer, post.rank)}.get(post.operation)
         caller = post.group, pair, post.operation if pair else post.rank
         self._posted[caller] += 1
@@ -74,7 +83,7 @@ class Collectives:
     def _split(self, meeting: object, own: int, parts: list[bytes]) -> bytes:
         """Returns the new group, its size and the rank in it."""
         asked = [(*struct.unpack("<ii", part), rank) for rank, part in enumerate(parts)]
-        members = sorted(each for each in asked if each[0] == asked[own][0])
+        members = sorted(request for request in asked if request[0] == asked[own][0])
         return struct.pack(
             "<3q", self._groups[meeting, asked[own][0]], len(members), members.index(asked[own])
         )

@@ -31,7 +31,7 @@ _SUPPORTED = (
     *("concurrentManagedAccess", "computePreemptionSupported", "canUseHostPointerForRegisteredMem"),
     *("hostRegisterSupported", "ipcEventSupported", "virtualMemoryManagementSupported"),
 )
-# The property that an attribute stands for, where the two differ in more than letter case.
+# Maps an attribute to its property, where the two names differ in more than letter case.
 _PROPERTY_OF = {
     **{f"MaxBlockDim{axis}": f"maxThreadsDim[{at}]" for at, axis in enumerate("XYZ")},
     **{f"MaxGridDim{axis}": f"maxGridSize[{at}]" for at, axis in enumerate("XYZ")},
@@ -52,11 +52,11 @@ _PROPERTY_OF = {
     "PhysicalMultiProcessorCount": "multiProcessorCount",
 }
 _OF_THE_DRIVER_ALONE = {102: "virtualMemoryManagementSupported", 127: "clusterLaunch"}
-"""The second asks for tensor maps, which came with clusters."""
+"""The attributes that only the driver has. The second asks for tensor maps, which came with clusters."""
 
 
 def _properties(target: Target, settings: GuestSettings, device: int) -> dict[str, int]:
-    """Returns them by their names in lower case."""
+    """Returns the device's properties by their names in lower case."""
     known = {
         **_NOMINAL,
         **dict.fromkeys(_SUPPORTED, 1),
@@ -71,7 +71,7 @@ def _properties(target: Target, settings: GuestSettings, device: int) -> dict[st
 
 
 def attribute(target: Target, settings: GuestSettings, device: int, number: int) -> int:
-    """A feature that the stand-in does not know is answered as missing."""
+    """Returns a device attribute, which is 0 for a feature that the stand-in does not know."""
     names = interfaces.attribute_names(target.vendor)
     name = (_OF_THE_DRIVER_ALONE if target.vendor == "nvidia" else {}).get(number) or names.get(number, "")
     return min(_properties(target, settings, device).get(_PROPERTY_OF.get(name, name).lower(), 0), 2**31 - 1)

@@ -27,11 +27,14 @@ from launchfit.evidence.standin.gpu import Entry, Process, StandInGpu
 
 _READS = "the program reads a kernel's output here, which a dry run does not compute"
 _ONLY_LOOK = re.compile(r"lib(cupti|nvrtc|nvJitLink|nvvm|nvptx|cufile|nvperf|nvshmem|ffi)|^_ctypes|^ptxas$")
-"""These ask the driver for private tables or for a GPU, and launch none of the program's kernels."""
+"""Matches the files that ask the driver for private tables or a GPU, but launch no user kernel."""
 
 
 def events_of(gpu: StandInGpu, statuses: Mapping[int, int], *, has_failed: bool) -> list[Event]:
-    """`has_failed` speaks of the first process, and `statuses` has the others that ended badly."""
+    """Returns the events of every process's log.
+
+    `has_failed` is about the first process, and `statuses` has the others that ended badly.
+    """
     lines = SourceLines(entry.stack for process in gpu.processes for entry in process.log)
     events: list[Event] = []
     for process in gpu.processes:
@@ -42,7 +45,7 @@ def events_of(gpu: StandInGpu, statuses: Mapping[int, int], *, has_failed: bool)
             is_compiled
             and process.pid in statuses
             and not has_failed
-            and not any(isinstance(each, Ended) for each in own)
+            and not any(isinstance(event, Ended) for event in own)
         ):
             own.append(Unseen("a process of the command ended badly, so its later launches were not seen"))
         events += own
@@ -50,7 +53,7 @@ def events_of(gpu: StandInGpu, statuses: Mapping[int, int], *, has_failed: bool)
 
 
 class _Reader:
-    """It goes through one process's log in order."""
+    """Turns one process's log into events, in order."""
 
     def __init__(self, gpu: StandInGpu, lines: SourceLines, process: Process, ended_badly: bool) -> None:
         self._gpu, self._lines, self._log, self._ended_badly = gpu, lines, process.log, ended_badly
@@ -90,8 +93,8 @@ class _Reader:
         kernel = self._gpu.kernels[made.kernel].kernel
         name = demangle(kernel.symbol)
         site = self._site(entry, made, name)
-        if vendor := library_of_file(kernel.file):
-            yield LibraryCall(vendor, template_name(name), site)
+        if library := library_of_file(kernel.file):
+            yield LibraryCall(library, template_name(name), site)
             return
         recovery = site.recovery if entry.has_failed else None
         if entry.has_failed and not made.python and self._is_retried(at, name):
@@ -101,7 +104,7 @@ class _Reader:
             yield self._stop(site)
 
     def _is_retried(self, at: int, name: str) -> bool:
-        """Says whether the program fetches the error, and tries the kernel again until it works."""
+        """Returns whether the program fetches the error, and tries the kernel again until it works."""
         for later in self._log[at + 1 :]:
             if isinstance(made := later.message, asks.Made):
                 retried = demangle(self._gpu.kernels[made.kernel].kernel.symbol)
@@ -112,7 +115,7 @@ class _Reader:
         return False
 
     def _refusal(self, entry: Entry, refused: asks.Refused) -> Iterator[Event]:
-        """The program stopped before the launch, so that is judged with all that is known of it."""
+        """Yields the launch that a refusal prevented, as far as it is known, and the program's stop."""
         site, smem = self._site(entry, refused), refused.smem_opt_in
         sizes = asks.Made(
             kernel=refused.kernel, grid=(1, 1, 1), block=(1, 1, 1), dynamic_smem=smem or 0, smem_opt_in=smem
@@ -123,7 +126,9 @@ class _Reader:
     def _event(self, made: asks.Made, site: CallSite) -> CompiledLaunch:
         kernel = self._gpu.kernels[made.kernel].kernel
         owners = (
-            each.name for each in LIBRARIES if not set(each.packages).isdisjoint(PurePath(kernel.file).parts)
+            library.name
+            for library in LIBRARIES
+            if not set(library.packages).isdisjoint(PurePath(kernel.file).parts)
         )
         return CompiledLaunch(
             library=site.library or next(owners, "HIP" if self._gpu.settings.is_amd else "CUDA"),
@@ -150,11 +155,13 @@ class _Reader:
 
     def _out_of_memory(self, at: int, entry: Entry, message: asks.Exhausted) -> Iterator[Event]:
         site = self._site(entry, message)
-        refusal = next(each for each in reversed(self._log[:at]) if isinstance(each.message, asks.Allocate))
+        refusal = next(
+            earlier for earlier in reversed(self._log[:at]) if isinstance(earlier.message, asks.Allocate)
+        )
         assert isinstance(refusal.message, asks.Allocate)
         recovery: Recovery | None = site.recovery
         is_later_served = any(
-            isinstance(each.message, asks.Allocate) and not each.has_failed for each in self._log[at:]
+            isinstance(later.message, asks.Allocate) and not later.has_failed for later in self._log[at:]
         )
         if not message.python and is_later_served and not self._ended_badly:
             # It may have made do with less, or may only have missed the error.
@@ -190,7 +197,7 @@ def _unseen(gpu: StandInGpu) -> Iterator[Event]:
                 yield Unseen(
                     f"{_owner(file)} is built for {vendor}'s GPUs, so it found none; -t names others"
                 )
-    at_work = {_owner(found.kernel.file) for found in gpu.kernels}
+    at_work = {_owner(loaded.kernel.file) for loaded in gpu.kernels}
     at_work |= {_owner(message.file) for message in log if isinstance(message, asks.Private)}
     askers = (message.file for message in log if isinstance(message, asks.Asked))
     owners = (

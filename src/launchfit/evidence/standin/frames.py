@@ -1,4 +1,4 @@
-"""From a compiled program's return addresses to the lines of its own source."""
+"""Maps a compiled program's return addresses to the lines of its own source."""
 
 import os
 import re
@@ -29,11 +29,11 @@ _LINE = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
 class Frame(NamedTuple):
     file: str
     address: int
-    """It is the address of the call, as the file's debug information has it."""
+    """The address of the call, as the file's debug information has it."""
 
 
 class AddressSpace:
-    """It has the files that a running process has mapped."""
+    """The files that a running process has mapped."""
 
     def __init__(self, pid: int) -> None:
         self._pid, self._starts = pid, list[int]()
@@ -71,7 +71,7 @@ def _is_fixed(file: str) -> bool:
 
 
 class SourceLines:
-    """It looks all frames up at once, since addr2line takes long to read a large program."""
+    """The source lines of frames, all looked up at once because addr2line is slow to read a large program."""
 
     def __init__(self, stacks: Iterable[Sequence[Frame]]) -> None:
         addresses: dict[str, set[int]] = defaultdict(set)
@@ -89,7 +89,7 @@ class SourceLines:
         The compiler makes a host function for each kernel, and gives it the kernel's name and line.
         """
         lines, definition = [], None
-        for function, line in (each for frame in stack for each in self._known[frame]):
+        for function, line in (location for frame in stack for location in self._known[frame]):
             if line and kernel and (function == kernel or "__device_stub__" in function):
                 definition = line
             elif line:

@@ -27,17 +27,17 @@ _COOPERATIVE_TOO_LARGE = 720
 _ERRORS = {"invalid-value": _INVALID_VALUE, "out-of-resources": 701, "invalid-cluster-size": 912}
 _HIP_VERSION = 60_400_000
 _UNKNOWN_KERNEL = Kernel(registers=32)
-"""A program that asks about a kernel whose code cannot be read is told this. Its launches are unknown."""
+"""The figures told to a program for a kernel whose code cannot be read. Its launches stay unknown."""
 
 
 class Entry(NamedTuple):
-    """It is one thing that a process did."""
+    """One thing that a process did."""
 
     message: asks.Request
     stack: tuple[Frame, ...] = ()
     has_failed: bool = False
     in_use: int = 0
-    """For an allocation, it is the device's memory that was taken before."""
+    """The device memory that was in use before an allocation."""
 
 
 @dataclass(eq=False)
@@ -46,9 +46,9 @@ class Process:
     addresses: AddressSpace
     log: list[Entry] = field(default_factory=list)
     devices: list[str] = field(default_factory=list)
-    """These name the machine's devices that it sees, in its own order."""
+    """The names of the machine's devices that the process sees, in its own order."""
     memory: dict[int, tuple[str, int]] = field(default_factory=dict)
-    """It has the device and the size of each allocation, by ticket."""
+    """Maps each allocation's ticket to its device and size."""
     was_refused_memory: bool = False
 
 
@@ -58,7 +58,7 @@ class StandInGpu:
         self.processes: list[Process] = []
         self.kernels: list[Found] = []
         self.peak = 0
-        """It is the most memory that was in use on one device."""
+        """The most memory that was in use on one device."""
         self._modules: list[LoadedModule] = []
         self._module_numbers: dict[tuple[str, bytes], int] = {}
         self._kernel_numbers: dict[tuple[int, str], int] = {}
@@ -165,7 +165,10 @@ class StandInGpu:
         return ticket
 
     def _free(self, process: Process, ticket: int) -> None:
-        """A fork may free what its parent allocated, which frees nothing on the device."""
+        """Frees an allocation.
+
+        A fork may free what its parent allocated, which frees nothing on the device.
+        """
         name, size = process.memory.pop(ticket, ("", 0))
         self._in_use[name] -= size
 
@@ -208,7 +211,7 @@ class StandInGpu:
         return _told(self.kernels[request.kernel])
 
     def _blocks(self, request: asks.Sized) -> int:
-        """With no opt-in, the driver finds room for no block that would need one."""
+        """Returns the blocks that fit on one SM, which is 0 if they need an opt-in that was not made."""
         kernel, threads = self._kernel(request), prod(request.block)
         allowed = (
             smem_room(kernel.static_smem, self.target).default

@@ -4,7 +4,7 @@
 `data/interfaces.json` from the vendors' headers. It names all functions, so that one that is not served can
 say so, and has the numbers of the device's attributes and the layouts of its properties.
 
-A vendor library's function has a signature there. It starts with `w` if the function works on the GPU, and
+A function of cuBLAS and the like has a signature. It starts with `w` if the function works on the GPU, and
 with `p` if it only prepares. A letter for each integer or pointer parameter follows:
 
     -     an input                     h  a new handle
@@ -67,7 +67,7 @@ def properties_layout(name: str) -> Layout:
 
 
 def declared_functions() -> set[str]:
-    """Returns those of the runtimes, the driver and NVML."""
+    """Returns the names of the functions of the runtimes, the driver and NVML."""
     names = {name for lines in _table()["runtimes"].values() for name in _words(lines)}
     # The libraries still export the first version of each function, and some programs look those up.
     return names | {re.sub(r"_v\d$", "", name) for name in names}

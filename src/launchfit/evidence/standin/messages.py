@@ -1,4 +1,4 @@
-"""What the library sends: a line of JSON, then `size` bytes where the message has them.
+"""The messages that the library sends: a line of JSON, then `size` bytes if the message has them.
 
 Each answer is its length in bytes, then that many. Both are 64-bit integers unless a message says otherwise.
 """
@@ -18,14 +18,14 @@ class Message(Struct, kw_only=True):
 
 
 class Located(Message, kw_only=True):
-    """A Python process says where it is. Any other gives its return addresses."""
+    """A message with its origin: a Python process's call site, or any other's return addresses."""
 
     python: CallSite | None = None
     frames: tuple[int, ...] = ()
 
 
 class Machine(Message, tag="machine"):
-    """It is answered with the fields of the library's `Machine`."""
+    """Asks about the machine. The answer is the fields of the library's `Machine`."""
 
     visible: str | None = None
     ranks: str = ""
@@ -37,14 +37,14 @@ class Attribute(Message, tag="attribute"):
 
 
 class Properties(Message, tag="properties"):
-    """It is answered with the bytes of the struct."""
+    """Asks for a device's properties. The answer is the bytes of the struct."""
 
     layout: str
     device: int
 
 
 class Asked(Message, tag="asked"):
-    """A library has looked for a GPU. It is answered with whether it finds one."""
+    """Reports that a library has looked for a GPU. The answer is whether it finds one."""
 
     file: str
 
@@ -68,14 +68,14 @@ class Private(Message, tag="private"):
 
 
 class Allocate(Message, tag="allocate"):
-    """It is answered with a ticket, or with 0 where there is no room."""
+    """Asks for device memory. The answer is a ticket, or 0 if there is no room."""
 
     size: int
     device: int
 
 
 class Exhausted(Located, tag="exhausted"):
-    """It says where the last refused allocation came from."""
+    """Reports where the last refused allocation came from."""
 
 
 class Free(Message, tag="free"):
@@ -83,7 +83,7 @@ class Free(Message, tag="free"):
 
 
 class Memory(Message, tag="memory"):
-    """It is answered with the free bytes and the total."""
+    """Asks about a device's memory. The answer is the free bytes and the total."""
 
     device: int
 
@@ -95,14 +95,14 @@ class Module(Message, tag="module"):
 
 
 class KernelWanted(Message, tag="kernel"):
-    """It is answered with the fields of the library's `Figures`."""
+    """Asks about a kernel. The answer is the fields of the library's `Figures`."""
 
     module: int
     symbol: str
 
 
 class Variable(Message, tag="variable"):
-    """It is answered with the size, or 0 if there is none, and then with the first value's bytes."""
+    """Asks about a device variable. The answer is its size, or 0 if there is none, then its initial bytes."""
 
     module: int
     symbol: str
@@ -135,12 +135,12 @@ class Sized(Located, kw_only=True):
 
 
 class Judge(Sized, tag="judge"):
-    """It is answered with the error that the launch gets."""
+    """Asks whether a launch works. The answer is the error that it gets."""
 
 
 class Made(Sized, tag="launch"):
     follows_a_handled_error: bool = False
-    """Whether the last launch failed, and the program has fetched its error."""
+    """True if the last launch failed, and the program has fetched its error."""
 
 
 class Blocks(Sized, tag="blocks"):
@@ -181,7 +181,7 @@ Operation = Literal[
 
 
 class Post(Message, tag="post"):
-    """It carries one rank's part of a collective, if that was computed, and is answered with a ticket."""
+    """Carries one rank's part of a collective, if that was computed. The answer is a ticket."""
 
     operation: Operation
     group: int
@@ -194,7 +194,10 @@ class Post(Message, tag="post"):
 
 
 class Collect(Message, tag="collect"):
-    """It is answered with 0 while a rank is missing, with 1 for no values, or with 2 and the bytes."""
+    """Asks for a collective's result.
+
+    The answer is 0 while a rank is missing, 1 if there are no values, or 2 and the bytes.
+    """
 
     ticket: int
 

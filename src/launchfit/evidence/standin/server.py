@@ -16,7 +16,7 @@ _CREDENTIALS = struct.Struct("iII")
 
 
 class Server:
-    """It gives each process a thread. The GPU answers one question at a time."""
+    """Serves each process on a thread of its own. The GPU answers one question at a time."""
 
     def __init__(self, gpu: StandInGpu) -> None:
         self._gpu, self._lock = gpu, threading.Lock()
@@ -31,7 +31,7 @@ class Server:
         self._acceptor.start()
 
     def close(self) -> None:
-        """Raises what went wrong while it answered, since the log may then lack launches."""
+        """Stops serving, and raises any error met while answering, since the log may then lack launches."""
         with suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
         self._acceptor.join()

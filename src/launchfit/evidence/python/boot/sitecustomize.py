@@ -10,7 +10,7 @@ _GUEST = "_launchfit_guest"
 
 
 def _start_guest() -> None:
-    """By its path, since launchfit need not be installed here."""
+    """Imports the guest by its path, since launchfit need not be installed in this Python."""
     loader = SourceFileLoader(_GUEST, str(_HERE.parent / "guest" / "__init__.py"))
     spec = spec_from_loader(_GUEST, loader)
     assert spec is not None

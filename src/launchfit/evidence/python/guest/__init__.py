@@ -1,6 +1,11 @@
-"""What runs inside the user's interpreter, which may be Python 3.10 and need not have launchfit.
+"""The code that runs inside the user's interpreter, which may be Python 3.10 and may lack launchfit.
 
 It imports only the standard library, itself and the packages that the program has imported.
+
+`libraries` lists the module that hooks each library, and `imports` installs it after that library's import.
+The hooks write the events of `protocol` to the `journal`. `native` talks to the stand-in GPU, `stack` finds
+the user's lines, and `uncomputed` tracks the values that no kernel computed. `builds` serves `check
+--package`, and `recorder` and `rebuild` serve recordings.
 """
 
 import os
@@ -13,7 +18,7 @@ _RECORDERS = {"triton": "recorder:watch_triton", "cupy": "recorder:watch_cupy"}
 
 
 def install() -> None:
-    """For a dry run, for `check --package`, or else for `launchfit record`."""
+    """Installs the hooks for a dry run, for `check --package`, or else for `launchfit record`."""
     if SETTINGS_VARIABLE in os.environ:
         from . import native, stops
 

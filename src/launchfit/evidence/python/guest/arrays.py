@@ -8,9 +8,9 @@ from typing import Any
 _MOST_DESCRIBED = 8
 
 markers: list[Callable[[Any], None]] = []
-"""Each library's way to mark one of its arrays as a kernel's output. It ignores other objects."""
+"""Each library's function that marks one of its arrays as a kernel's output. It ignores other objects."""
 sharers: list[Callable[[Any], Any]] = []
-"""Each library's way to give NumPy the memory of one of its arrays. It returns other objects as they are."""
+"""Each library's function that shares an array's memory with NumPy. It returns other objects as they are."""
 
 
 def for_numpy(value: Any) -> Any:
@@ -26,7 +26,7 @@ def mark_uncomputed(arrays: Iterable[Any]) -> None:
 
 
 def describe(arguments: Iterable[tuple[str, Any]]) -> str:
-    """As `x: float16[512, 1024]`."""
+    """Returns a summary of the array arguments, such as `x: float16[512, 1024]`."""
     parts = [
         f"{name}: {_type_name(value.dtype)}{list(value.shape)}"
         for name, value in arguments

@@ -1,4 +1,4 @@
-"""cuda-python has CUDA's runtime linked in. The commonest of those calls go to the stand-in's."""
+"""Redirects cuda-python's commonest runtime calls to the stand-in, since it has the runtime linked in."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _RESULTS = {
 
 
 def _word(value: Any) -> Any:
-    """An array of the host is passed by its address."""
+    """Returns an argument as a machine word. A host array is passed by its address."""
     is_array = hasattr(value, "__array_interface__") and value.ndim > 0
     return _WORD(value.__array_interface__["data"][0] if is_array else int(value or 0))
 

@@ -20,7 +20,7 @@ _SUCCEED = ["true"]
 _MAKES_CODE = {"-c", "-shared", "-dlink"}
 
 _extension: str | None = None
-"""The one that setuptools is building."""
+"""The name of the extension that setuptools is building."""
 
 
 @cache
@@ -34,7 +34,7 @@ def _note(**facts: object) -> None:
 
 
 def _finish() -> None:
-    """What follows would look for the files that were not made."""
+    """Ends the process, since the rest of the build would look for files that were not made."""
     sys.stdout.flush()
     os._exit(0)
 
@@ -43,7 +43,7 @@ def main() -> None:
     job = _job()
     os.chdir(job.package)
     sys.path[0] = job.package
-    _note(headers=[str(each) for entry in sys.path for each in Path(entry).glob("nvidia/*/include")])
+    _note(headers=[str(folder) for entry in sys.path for folder in Path(entry).glob("nvidia/*/include")])
     if job.backend != "setuptools":
         import_module(f"{job.backend}.build").build_wheel(job.build, {"build-dir": job.build})
         return
@@ -129,7 +129,7 @@ def follow_setuptools() -> None:
 
 
 def pretend_a_gpu() -> None:
-    """Many packages leave their kernels out where PyTorch finds none."""
+    """Makes PyTorch report a GPU, since many packages leave their kernels out if it finds none."""
     torch = sys.modules["torch"]
     if torch.version.hip:
         torch.cuda.is_available = lambda: True
@@ -148,7 +148,10 @@ def pretend_a_gpu() -> None:
 
 
 def leave_the_architecture_open() -> None:
-    """With no list of architectures PyTorch builds for the GPU at hand, as a check with no such flag does."""
+    """Drops the architecture flags that PyTorch would choose for the local GPU.
+
+    A check with no such flags already covers the GPU at hand.
+    """
 
     def flags_for(original: Any) -> Any:
         def flags(*args: Any, **options: Any) -> Any:

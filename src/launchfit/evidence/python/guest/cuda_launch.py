@@ -21,7 +21,7 @@ _UNKNOWN_TARGET = re.compile(
 )
 
 Built = dict[str, Any]
-"""Has `binary`, or else `refusal`."""
+"""The result of a compile, which has the key `binary` or else `refusal`."""
 
 
 def require_nvidia(library: str) -> None:
@@ -72,7 +72,7 @@ def described(
 
 
 def conclude(launch: Launched, built: Built, error: Exception) -> None:
-    """`error` is raised if the launch would fail and the program would catch it."""
+    """Records a launch, and raises `error` if the launch would fail and the program would catch it."""
     launch = replace(launch, binary=built.get("binary"), refusal=refusal_of(built))
     recovery = stack.recovery_from(error)
     if recovery and _fails(launch):
@@ -90,7 +90,7 @@ def refusal_of(built: Built) -> NotBuilt | None:
 
 
 def _fails(launch: Launched) -> bool:
-    """The driver's answer, which decides only which way the program goes on."""
+    """Returns whether the driver would refuse the launch. This decides only which path the program takes."""
     if launch.binary is None:
         return True
     kernel = figures(launch.binary, launch.symbol)

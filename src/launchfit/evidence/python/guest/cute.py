@@ -1,6 +1,6 @@
-"""CuTe DSL compiles host code that calls CUDA through wrappers, in a library that has the runtime linked in.
+"""Hooks CuTe DSL, whose host code calls CUDA through wrappers in a library with the runtime linked in.
 
-Each wrapper here only passes its arguments on, so the stand-in's function takes its place.
+Each wrapper listed here only passes its arguments on, so the stand-in's function takes its place.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ from .journal import settings
 
 
 def figures(binary: str, symbol: str) -> dict[str, Any]:
-    """An entry of `kernels` in the report of `launchfit inspect`."""
+    """Returns the kernel's entry in the report of `launchfit inspect`."""
 
     def inspect() -> dict[str, Any]:
         command = [settings.python, "-m", "launchfit", "inspect", binary, "--kernel", "*", "--format", "json"]

@@ -7,7 +7,7 @@ from contextlib import ContextDecorator
 from typing import Any
 
 MILLISECONDS = 1.0
-"""What all work takes."""
+"""The duration that is reported for any work."""
 
 
 def answer(value: Any) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ from typing import Any
 
 
 def after_import(stand_ins: dict[str, str]) -> None:
-    """Maps a library to the `module:function` of this package that is to follow its import."""
+    """Arranges for each library's import to be followed by its `module:function` of this package."""
     sys.meta_path.insert(0, _Finder(stand_ins))
     for library in stand_ins.keys() & sys.modules.keys():
         _call(stand_ins[library])

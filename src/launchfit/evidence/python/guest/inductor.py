@@ -1,4 +1,4 @@
-"""Inductor runs as it is. A kernel that it gives up becomes a failing launch, and the program goes on."""
+"""Hooks Inductor, so that a kernel that it gives up on becomes a failing launch and the program goes on."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class _Run(native.Scope):
         )
 
     def outputs(self) -> list[int] | None:
-        """The names tell, unless the kernel is the user's own."""
+        """Returns the addresses that the kernel writes, or None for a kernel of the user's own."""
         if self._tuner.custom_kernel:
             return None
         return [
@@ -44,7 +44,7 @@ class _Run(native.Scope):
 
 
 def _given_up(tuner: Any, source: Any, options: dict[str, Any]) -> Any:
-    """Returns the kernel as Triton's hooks would have it, which know how to judge and to cure it."""
+    """Returns the kernel as a `HookedKernel`, which can judge it and search for a cure."""
     from .triton.launches import HookedKernel
 
     class GivenUp(HookedKernel):
@@ -62,7 +62,10 @@ def _given_up(tuner: Any, source: Any, options: dict[str, Any]) -> Any:
 
 
 def _flex_cure(kernel: Any) -> str | None:
-    """FlexAttention's `kernel_options` are constants in its kernel's text, which is compiled with others."""
+    """Returns `kernel_options` with which a FlexAttention kernel fits, or None.
+
+    The options are constants in the kernel's text, so each trial compiles an edited copy.
+    """
     from .triton.kernel import TritonVariant
 
     text = Path(kernel.src.fn.fn.__code__.co_filename).read_text("utf-8")
@@ -70,7 +73,11 @@ def _flex_cure(kernel: Any) -> str | None:
         name: int(value) for name, value in re.findall(r"(\w+) : tl.constexpr = (\d+)$", text, re.MULTILINE)
     }
     prefix = next(
-        (each for each, names in _FLEX_TILES.items() if {"SPARSE_KV_BLOCK_SIZE", *names} <= {*constants}),
+        (
+            candidate
+            for candidate, names in _FLEX_TILES.items()
+            if {"SPARSE_KV_BLOCK_SIZE", *names} <= {*constants}
+        ),
         None,
     )
     if prefix is None:

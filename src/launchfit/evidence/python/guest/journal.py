@@ -20,7 +20,7 @@ _lock, _forking = threading.RLock(), threading.local()
 
 
 def write(event: Event) -> None:
-    """At once, since the process may be killed. A repeat is dropped."""
+    """Writes an event at once, since the process may be killed. A repeat is dropped."""
     with _lock:
         if event not in _written:
             _written.add(event)
@@ -42,12 +42,12 @@ def _file(process: int) -> IO[str]:
 
 
 def watch_forks() -> None:
-    """Gives each a journal, so that launchfit tells of one that dies before it has written anything."""
+    """Gives each forked child a journal, so that one that dies before writing anything is reported."""
     os.register_at_fork(after_in_child=lambda: None if vars(_forking) else _file(os.getpid()))
 
 
 def fork_unwatched() -> int:
-    """For a child whose crash is an answer."""
+    """Forks a child that gets no journal, because its crash is an expected result."""
     _forking.is_unwatched = True
     try:
         return os.fork()
@@ -56,6 +56,6 @@ def fork_unwatched() -> int:
 
 
 def note_exit() -> None:
-    """Only in a process that has a journal, since most Python processes have nothing to do with a GPU."""
+    """Records a normal exit if the process has written events. Most have nothing to do with a GPU."""
     if _written:
         write(Exited())

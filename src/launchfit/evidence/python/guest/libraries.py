@@ -12,16 +12,17 @@ _SMALLER_TILES = "use smaller tiles on this GPU"
 class Library:
     name: str
     packages: tuple[str, ...]
-    """Frames of these are not the user's."""
+    """The packages whose frames are not the user's."""
     hooks: Mapping[str, str] = field(default_factory=dict)
-    """It maps an import to the `module:function` of this package that is to follow it."""
+    """Maps a module to the `module:function` of this package that is called after its import."""
     caches: tuple[str, ...] = ()
-    """These variables name its caches, which start empty so that every kernel is compiled for the target."""
+    """The variables that name its caches, which start empty so that every kernel is compiled for the target.
+    """
     variables: Mapping[str, str] = field(default_factory=dict)
     hides_launches: bool = False
-    """It has CUDA's runtime linked in, so only its hooks see its launches."""
+    """True if it has CUDA's runtime linked in, so that only its hooks see its launches."""
     advice: Mapping[str, str] = field(default_factory=dict)
-    """By rule, it takes the place of the rule's own, which is for those who write C++."""
+    """Maps a rule to the advice that replaces the rule's own, which is written for C++."""
 
 
 LIBRARIES = (

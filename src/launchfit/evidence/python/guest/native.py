@@ -23,12 +23,12 @@ _Observer = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, _ADDRESS, _SIZE)
 library: Any = ctypes.CDLL(None)
 is_loaded = hasattr(library, "launchfit_observe")
 unjudged_because: str | None = None
-"""It is set where compiled code cannot be given what it would get on the target."""
+"""The reason, if any, that compiled code cannot be given what it would get on the target."""
 _array_count = 0
 
 
 class Scope:
-    """It stands for what a library is doing on the user's behalf, such as running an operator."""
+    """Something that a library is doing on the user's behalf, such as running an operator."""
 
     doubted_since: Line | None = None
 
@@ -43,7 +43,7 @@ class Scope:
         return None
 
     def read(self, destination: int | None, size: int) -> None:
-        """It has copied bytes to the host that were not computed."""
+        """Notes that the library has copied bytes to the host that were not computed."""
         uncomputed.read()
 
 
@@ -57,7 +57,7 @@ _OUTSIDE = Scope()
 
 
 def site_here() -> CallSite:
-    """The outermost scope is the one that the user asked for."""
+    """Returns the call site as the outermost scope describes it, since the user asked for that scope."""
     outermost = scopes.open[0] if scopes.open else _OUTSIDE
     return outermost.describe(
         CallSite(stack.calls(), doubted_since=uncomputed.doubted_since or outermost.doubted_since)
@@ -105,7 +105,7 @@ def add_array(address: int, size: int) -> None:
 
 
 def serve_as(alias: str, function: str) -> None:
-    """Whoever looks the alias up from now on gets one of the stand-in's functions."""
+    """Makes later lookups of `alias` find one of the stand-in's functions."""
     if is_loaded:
         library.launchfit_serve_as(alias.encode(), function.encode())
 

@@ -17,7 +17,7 @@ _SIZED_BY_VALUE = {"nonzero", "argwhere", "flatnonzero", "unique", "bincount"}
 
 class DeviceArray(numpy.ndarray):  # type: ignore[misc]
     marks: dict[str, bool]
-    """Shared with its views."""
+    """The marks on its memory, which its views share."""
     device = Idle()
 
     def __array_finalize__(self, source: Any) -> None:
@@ -27,7 +27,9 @@ class DeviceArray(numpy.ndarray):  # type: ignore[misc]
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         outputs = options.get("out")
         with numpy.errstate(all="ignore"):
-            result = getattr(ufunc, method)(*_plain(inputs), **{k: _plain(v) for k, v in options.items()})
+            result = getattr(ufunc, method)(
+                *_plain(inputs), **{name: _plain(value) for name, value in options.items()}
+            )
         return _derived(outputs[0] if outputs else result, inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:

@@ -55,9 +55,9 @@ def _as_typed(value: Any) -> Any:
 
 
 def _built(kernel: Any, args: Sequence[Any]) -> cuda_launch.Built:
-    declared = (each for each in vars(kernel).get("declared", ()) if len(each) == len(args))
+    declared = (signature for signature in vars(kernel).get("declared", ()) if len(signature) == len(args))
     return _compile(
-        kernel, next(declared, None) or tuple(kernel.typeof_pyval(_as_typed(each)) for each in args)
+        kernel, next(declared, None) or tuple(kernel.typeof_pyval(_as_typed(argument)) for argument in args)
     )
 
 
@@ -81,7 +81,7 @@ def _compile(kernel: Any, types: tuple[Any, ...]) -> cuda_launch.Built:
         return {"binary": store.keep(bytes(linker.complete().code))}
 
     symbol = ptx.partition(".entry ")[2].partition("(")[0].strip()
-    linked = [str(each) for each in kernel.targetoptions.get("link") or ()]
+    linked = [str(file) for file in kernel.targetoptions.get("link") or ()]
     return {
         **cuda_launch.build("Numba", (ptx, registers, linked), link, _is_refusal),
         "symbol": symbol,
@@ -96,7 +96,7 @@ def _is_refusal(error: Exception) -> bool:
 
 @cache
 def _read_only(function: Callable[..., Any]) -> set[str]:
-    """The parameters that are only indexed to be read, or asked for their shape."""
+    """Returns the parameters that are only indexed to be read, or asked for their shape."""
     try:
         nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
     except (OSError, SyntaxError):

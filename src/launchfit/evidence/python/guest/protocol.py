@@ -1,4 +1,4 @@
-"""What launchfit tells the program's processes, and the events that they write back."""
+"""The settings that launchfit gives the program's processes, and the events that they write back."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Literal
 BUILD_VARIABLE = "LAUNCHFIT_PACKAGE_BUILD"
 SETTINGS_VARIABLE = "LAUNCHFIT_DRY_RUN"
 WHERE_SIGNAL, WHERE_FILE = 60, "stacks"
-"""On this real-time signal, a Python process writes its threads' stacks to this file among the journals."""
+"""A real-time signal, and the file among the journals to which it makes Python write its threads' stacks."""
 
 Dim3 = tuple[int, int, int]
 Recovery = Literal["autotuner", "handler", "catch-all"]
-"""What takes the exception of a failed launch: an `except` clause that names it, or one for any error."""
+"""What catches a failed launch: an autotuner, an `except` that names the error, or one for any error."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class GuestSettings:
     journals: str
     cache: str
     quick: bool
-    """Whether a Triton kernel may be compiled only until its shared memory is allocated."""
+    """True if a Triton kernel may be compiled only until its shared memory is allocated."""
 
     @property
     def is_amd(self) -> bool:
@@ -48,7 +48,7 @@ class GuestSettings:
 
     @property
     def gcn_name(self) -> str:
-        """HIP adds the modes that the GPU has, as LLVM's table of processors lists them."""
+        """Returns HIP's name for the GPU, with the modes that LLVM's table of processors lists for it."""
         has_xnack = self.architecture.startswith(("gfx9", "gfx101"))
         has_ecc = self.architecture.startswith("gfx9") and self.architecture not in ("gfx900", "gfx90c")
         return self.architecture + ":sramecc+" * has_ecc + ":xnack-" * has_xnack
@@ -62,7 +62,7 @@ class Line:
 
 @dataclass(frozen=True)
 class CallSite:
-    """Where compiled code was called from, and on whose behalf."""
+    """The place that compiled code was called from, and the library that called it."""
 
     calls: tuple[Line, ...]
     """The innermost of the user's lines, then the calls that lead to it."""
@@ -77,12 +77,12 @@ class CallSite:
 
 @dataclass(frozen=True)
 class NotBuilt:
-    """Why a compiler did not build a kernel."""
+    """A compiler's reason for not building a kernel."""
 
     message: str
     line: Line | None = None
     static_smem: int | None = None
-    """Set where it declares too many bytes of shared memory."""
+    """The bytes of shared memory that the kernel declares, if they are too many."""
 
 
 @dataclass(frozen=True)
@@ -111,21 +111,21 @@ class Launched:
     """The file with its machine code. Without one, it was sketched for this very block."""
     refusal: NotBuilt | None = None
     is_foretold: bool = False
-    """Whether a refusal stopped the program before the launch, so that its block and grid are not known."""
+    """True if a refusal stopped the program before the launch, so that its block and grid are not known."""
     raises: str | None = None
-    """What the library would say, where it checks the launch itself."""
+    """The error that the library would raise, if it checks the launch itself."""
     recovery: Recovery | None = None
     tuned: bool = False
-    """Whether it is an autotuner's trial."""
+    """True if it is an autotuner's trial."""
     cure: str | None = None
     """The changes with which it was compiled and found to fit."""
     doubted_since: Line | None = None
-    """Where the program had decided something by a value that no kernel computed."""
+    """The line at which the program had branched on a value that no kernel computed."""
 
 
 @dataclass(frozen=True)
 class LibraryCall:
-    """A call of a vendor's library, which picks its own kernels."""
+    """A call of a library such as cuBLAS, which picks its own kernels."""
 
     library: str
     function: str
@@ -193,9 +193,9 @@ class Ended:
     traceback: str
     doubted_since: Line | None
     is_finding: bool = False
-    """Whether the cause is a fault that the report has as a finding."""
+    """True if the cause is a fault that the report has as a finding."""
     ends_process: bool = False
-    """Whether it accounts for the process's status, whatever that is."""
+    """True if it accounts for the process's status, whatever that is."""
     whole_traceback: str = ""
     """The traceback with the frames of libraries and of launchfit too, for `--debug`."""
 
@@ -220,7 +220,7 @@ class Loaded:
 
 @dataclass(frozen=True)
 class Compiled:
-    """One compile that the cache did not spare."""
+    """A compile that missed the cache."""
 
     key: str
 

@@ -1,4 +1,4 @@
-"""In a dry run of pytest, a test's numeric assertions do not count; any other failure is a stop."""
+"""Hooks pytest, so that a test's numeric assertions do not count and any other failure is a stop."""
 
 from __future__ import annotations
 
@@ -41,5 +41,5 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None
         stops.note(item.nodeid, error)
 
 
-# What `pytest.hookimpl` sets, which cannot be imported while pytest's own import is under way.
+# This is what `pytest.hookimpl` sets. That cannot be imported while pytest's own import is under way.
 vars(pytest_runtest_makereport)["pytest_impl"] = {"hookwrapper": True, "tryfirst": True}

@@ -69,4 +69,4 @@ def _with_triton(source: dict[str, Any]) -> dict[str, Any]:
 
 if __name__ == "__main__":
     sources, results = map(Path, sys.argv[1:])
-    results.write_text(json.dumps([_rebuilt(each) for each in json.loads(sources.read_bytes())]))
+    results.write_text(json.dumps([_rebuilt(source) for source in json.loads(sources.read_bytes())]))

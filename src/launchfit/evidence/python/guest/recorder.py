@@ -1,4 +1,4 @@
-"""In a real run under `launchfit record`, adds what Triton and CuPy compile from to the recording."""
+"""Adds the sources that Triton and CuPy compile to the recording of a real run."""
 
 from __future__ import annotations
 

@@ -14,7 +14,10 @@ _LONGEST_MESSAGE = 400
 
 
 def note(library: str, kernel: str, error: Exception, smem: int | None = None) -> None:
-    """The caller raises the error again. `smem` is the dynamic shared memory, where that is the cause."""
+    """Records a compiler's refusal of a kernel. The caller then raises the error again.
+
+    `smem` is the dynamic shared memory, if that is the cause.
+    """
     text = _COLOUR.sub("", str(error)).strip()
     # A compiler's first error is often only that a pass has failed.
     told = [found[1] or found[2] for found in _ERROR.finditer(text) if "pass failed" not in found[0]]

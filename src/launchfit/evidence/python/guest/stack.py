@@ -1,4 +1,4 @@
-"""Where in the user's code the program is, and what the code there does with a value or an exception."""
+"""Finds where in the user's code the program is, and what that code does with a value or an exception."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MOST_CALLS = 4
 
 
 def user_frames() -> Iterator[FrameType]:
-    """Innermost first. A library of kernels counts as the user's."""
+    """Yields the user's frames, innermost first. A library of kernels counts as the user's."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
         if is_users(frame):
@@ -36,7 +36,10 @@ def user_frames() -> Iterator[FrameType]:
 
 
 def _waiting_for_backward(outermost: FrameType) -> FrameType | None:
-    """PyTorch runs a backward pass on a thread of its own, while the thread that asked for it waits."""
+    """Returns the frame that is waiting for this thread's backward pass, if any.
+
+    PyTorch runs a backward pass on a thread of its own, while the thread that asked for it waits.
+    """
     if outermost.f_code.co_name in _ENTRY_POINTS:
         return None
     # A generator would hold this very frame, and that cycle would keep the operator's tensors alive.
@@ -86,7 +89,10 @@ def here() -> Line:
 
 
 def calls(dispatcher: type | tuple[type, ...] = ()) -> tuple[Line, ...]:
-    """The launch and its nearest callers. Methods of a `dispatcher` only pass a launch on."""
+    """Returns the line of the launch and of its nearest callers.
+
+    Methods of a `dispatcher` only pass a launch on.
+    """
     frames = (
         frame
         for frame in user_frames()
@@ -109,7 +115,7 @@ def own_calls() -> tuple[Line, ...]:
 
 
 def definition(code: CodeType) -> Line:
-    """The line of `def`, where the code object gives that of the first decorator."""
+    """Returns the line of a function's `def`. The code object gives the line of the first decorator."""
     lines = linecache.getlines(code.co_filename)
     numbers = range(code.co_firstlineno, len(lines) + 1)
     found = (number for number in numbers if lines[number - 1].lstrip().startswith("def "))
@@ -117,12 +123,12 @@ def definition(code: CodeType) -> Line:
 
 
 def statements(frame: FrameType) -> list[ast.stmt]:
-    """Those of its function that hold the frame's current line, outermost first."""
+    """Returns the statements of a frame's function that hold its current line, outermost first."""
     return _statements(frame.f_code.co_filename, frame.f_lineno)
 
 
 def recovery_from(error: BaseException) -> Recovery | None:
-    """How the user's code would take this exception, if it were raised now."""
+    """Returns how the user's code would catch this exception if it were raised now, or None."""
     for frame in user_frames():
         for statement in reversed(statements(frame)):
             for caught, goes_on in _handlers(statement, frame):
@@ -134,8 +140,8 @@ def recovery_from(error: BaseException) -> Recovery | None:
 
 
 def _handlers(statement: ast.stmt, frame: FrameType) -> Iterator[tuple[Any, bool]]:
-    """Each class or classes that the statement catches around the current line, and whether it goes on."""
-    if isinstance(statement, ast.Try) and any(_holds(each, frame.f_lineno) for each in statement.body):
+    """Yields the classes that each handler around the current line catches, and whether it recovers."""
+    if isinstance(statement, ast.Try) and any(_holds(child, frame.f_lineno) for child in statement.body):
         for handler in statement.handlers:
             caught = _classes([handler.type], frame) if handler.type else (BaseException,)
             yield caught, not isinstance(handler.body[-1], ast.Raise)
@@ -150,7 +156,7 @@ def _classes(nodes: Iterable[ast.expr], frame: FrameType) -> tuple[type, ...]:
     for node in nodes:
         value = _classes(node.elts, frame) if isinstance(node, ast.Tuple) else _look_up(node, frame)
         found += value if isinstance(value, tuple) else [value]
-    return tuple(each for each in found if isinstance(each, type))
+    return tuple(caught for caught in found if isinstance(caught, type))
 
 
 def _look_up(node: ast.expr, frame: FrameType) -> Any:
@@ -182,7 +188,10 @@ def _all_statements(file: str) -> list[ast.stmt]:
 
 
 def _package_holding(file: str) -> str:
-    """Compiled code may add frames to a traceback that have a file and no module."""
+    """Returns the installed package that a file is in.
+
+    Compiled code may add frames to a traceback that have a file but no module.
+    """
     parts = Path(file).parts
     return next(parts[at + 1] for at in reversed(range(len(parts) - 1)) if parts[at] in _INSTALLED)
 

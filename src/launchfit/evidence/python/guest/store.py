@@ -1,4 +1,4 @@
-"""Keeps what compilers gave, so that a second run compiles nothing."""
+"""Caches compilers' results, so that a second run compiles nothing."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from .protocol import Compiled
 
 
 def remembered(key: object, work: Callable[[], dict[str, Any]], *, lasts: bool = True) -> dict[str, Any]:
-    """`key` is spelt with `repr`. Unless it holds all that the result depends on, that must not last.
+    """Returns the cached result for `key`, or else runs `work` and caches its result.
 
-    A refusal never outlasts the run, since a full disk can cause one too.
+    `key` is spelt with `repr`. Unless it covers all that the result depends on, `lasts` must be False, which
+    keeps the result for this run only. A refusal never outlasts the run, since a full disk can cause one too.
     """
     path = _path(repr((journal.settings.architecture, key)).encode(), ".json")
     of_this_run = Path(journal.settings.journals, path.name)
@@ -35,7 +36,7 @@ def remembered(key: object, work: Callable[[], dict[str, Any]], *, lasts: bool =
 
 
 def _seal(path: Path, text: bytes) -> bytes:
-    """Tells a damaged or misplaced entry."""
+    """Returns a checksum that reveals a damaged or misplaced entry."""
     return hashlib.sha256(path.name.encode() + text).hexdigest().encode()
 
 
@@ -44,7 +45,7 @@ def _is_whole(binary: Path) -> bool:
 
 
 def keep(binary: bytes) -> str:
-    """The path of a file with these bytes."""
+    """Returns the path of a file with these bytes."""
     path = _path(binary, ".bin")
     _write(path, binary)
     return str(path)

@@ -1,4 +1,4 @@
-"""What happens when the program reads a kernel's output, which no kernel has computed."""
+"""Handles the program's reads of a kernel's output, which no kernel has computed."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from .protocol import Gap, Line, Waived
 _SHOWS = re.compile(r"print|pprint|.*\.(write|debug|info|warning|log|add_scalar|set_postfix)")
 
 doubted_since: Line | None = None
-"""The first decision that rested on such a value."""
+"""The line of the first decision that rested on an uncomputed value."""
 reads = 0
 
 
 def forget() -> None:
-    """Between tests, which do not depend on one another."""
+    """Resets the state between tests, which do not depend on one another."""
     global doubted_since, reads
     doubted_since, reads = None, 0
 
@@ -59,7 +59,10 @@ def _function_called(statement: ast.stmt | None) -> str:
 
 
 class Number(float):
-    """A loss that is only summed and printed decides nothing, so a float counts as read when it is tested."""
+    """An uncomputed float, which counts as read only when it is tested or converted.
+
+    A loss that is only summed and printed decides nothing.
+    """
 
     __hash__ = float.__hash__
 

@@ -1,4 +1,4 @@
-"""Warp as if it had the target GPU: a second CPU device has its name, and launches there only compile."""
+"""Runs Warp as if it had the target GPU: a second CPU device has its name, and launches only compile."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _add_device(runtime: Any) -> None:
 
 
 def _to_users(answer: bool, real: Any) -> property:
-    """Warp itself must go on treating the device as the CPU that it is."""
+    """Returns a property that gives `answer` only to the user's code: Warp must still see a CPU."""
     return property(
         lambda device: (
             answer if device.alias == _ALIAS and stack.is_users(sys._getframe(1)) else real.fget(device)
@@ -75,7 +75,7 @@ def _launch(call: dict[str, Any]) -> None:
     built = _compile(kernel.module, threads)
     symbol = f"{kernel.get_mangled_name()}_cuda_kernel_{'backward' if call['adjoint'] else 'forward'}"
     smem = built.get("meta", {}).get(f"{symbol}_smem_bytes", 0)
-    named = zip((each.label for each in kernel.adj.args), values, strict=False)
+    named = zip((argument.label for argument in kernel.adj.args), values, strict=False)
     # Warp cuts `max_blocks` to whole clusters, and opts in to large ones itself.
     cluster = kernel.options.get("cluster_dim") or kernel.module.options.get("cluster_dim", 1)
     most = call["max_blocks"] or settings.max_grid_dims[0]
@@ -118,7 +118,7 @@ def _instead_of(launch: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _launch_tiled(kernel: Any, dim: Any, *args: Any, block_dim: int, **options: Any) -> Any:
-    """Warp's own gives a CPU one thread a block."""
+    """Replaces Warp's `launch_tiled`, which on a CPU launches blocks of one thread."""
     sides = list(dim) if isinstance(dim, list | tuple) else [dim]
     return warp.launch(kernel, [*sides, block_dim], *args, block_dim=block_dim, **options)
 

@@ -83,7 +83,7 @@ std::optional<Repeats::Key> launch_key(CUpti_CallbackId id, const Call& call) {
   return {};
 }
 
-// Libraries make these calls anew before every launch, and only the first tells anything.
+// Libraries repeat these calls before every launch, and only the first carries news.
 std::optional<Repeats::Key> preparation_key(CUpti_CallbackId id, const Call& call) {
   switch (id) {
     case CUPTI_DRIVER_TRACE_CBID_cuFuncSetAttribute: {
@@ -105,7 +105,7 @@ std::optional<Repeats::Key> preparation_key(CUpti_CallbackId id, const Call& cal
   }
 }
 
-// Of a kernel's attributes, only its largest block may decide a launch's size.
+// The only attribute of a kernel that may decide a launch's size is its largest block.
 bool is_idle_question(CUpti_CallbackId id, const Call& call) {
   constexpr auto limit = CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
   return (id == CUPTI_DRIVER_TRACE_CBID_cuFuncGetAttribute && PARAMETERS(cuFuncGetAttribute).attrib != limit) ||
@@ -143,7 +143,7 @@ void any_node_added(const Call& call, const Parameters* node) {
   if (node && node->type == CU_GRAPH_NODE_TYPE_KERNEL) node_added(call, &node->kernel);
 }
 
-// In `body`, `p` is the call's parameters.
+// In a hook's body, `p` is the call's parameters.
 #define HOOK(id, parameters, on_failure, ...)                                                            \
   hooks[CUPTI_DRIVER_TRACE_CBID_##id] = {                                                                \
       [](const Call& call) {                                                                             \
@@ -153,7 +153,7 @@ void any_node_added(const Call& call, const Parameters* node) {
       on_failure}
 #define AFTER(name, ...) HOOK(name, name##_params, false, __VA_ARGS__)
 #define ALWAYS(name, ...) HOOK(name, name##_params, true, __VA_ARGS__)
-// With the twin that programs built for per-thread default streams call.
+// These also hook the `_ptsz` variant, which programs built for per-thread default streams call.
 #define AFTER_BOTH(name, ...) HOOK(name, name##_params, false, __VA_ARGS__), HOOK(name##_ptsz, name##_params, false, __VA_ARGS__)
 #define ALWAYS_BOTH(name, ...) HOOK(name, name##_params, true, __VA_ARGS__), HOOK(name##_ptsz, name##_params, true, __VA_ARGS__)
 
@@ -222,7 +222,8 @@ void hook_loading() {
   AFTER(cuDevicePrimaryCtxRelease_v2, kernels.unloaded());
 }
 
-// The runtime then refuses the launch itself. A library may also try one module after another.
+// Reports a module with no code for this GPU. It is only a notice: the runtime then refuses the launch
+// itself, and a library may try one module after another.
 void found_no_code(const Call& call) {
   // Each call that loads code takes its result and then what it loads from.
   const void* source = static_cast<const void* const*>(call.functionParams)[1];
@@ -232,12 +233,12 @@ void found_no_code(const Call& call) {
 }
 
 bool loads_code(CUpti_CallbackId id) {
-  for (const auto each : {CUPTI_DRIVER_TRACE_CBID_cuModuleLoad, CUPTI_DRIVER_TRACE_CBID_cuModuleLoadData,
-                          CUPTI_DRIVER_TRACE_CBID_cuModuleLoadDataEx, CUPTI_DRIVER_TRACE_CBID_cuModuleLoadFatBinary,
-                          CUPTI_DRIVER_TRACE_CBID_cuModuleGetFunction, CUPTI_DRIVER_TRACE_CBID_cuLibraryLoadData,
-                          CUPTI_DRIVER_TRACE_CBID_cuLibraryLoadFromFile, CUPTI_DRIVER_TRACE_CBID_cuLibraryGetModule,
-                          CUPTI_DRIVER_TRACE_CBID_cuLibraryGetKernel, CUPTI_DRIVER_TRACE_CBID_cuKernelGetFunction})
-    if (id == each) return true;
+  for (const auto loader : {CUPTI_DRIVER_TRACE_CBID_cuModuleLoad, CUPTI_DRIVER_TRACE_CBID_cuModuleLoadData,
+                            CUPTI_DRIVER_TRACE_CBID_cuModuleLoadDataEx, CUPTI_DRIVER_TRACE_CBID_cuModuleLoadFatBinary,
+                            CUPTI_DRIVER_TRACE_CBID_cuModuleGetFunction, CUPTI_DRIVER_TRACE_CBID_cuLibraryLoadData,
+                            CUPTI_DRIVER_TRACE_CBID_cuLibraryLoadFromFile, CUPTI_DRIVER_TRACE_CBID_cuLibraryGetModule,
+                            CUPTI_DRIVER_TRACE_CBID_cuLibraryGetKernel, CUPTI_DRIVER_TRACE_CBID_cuKernelGetFunction})
+    if (id == loader) return true;
   return false;
 }
 
@@ -308,7 +309,7 @@ void refused_by_runtime(const Call& call) {
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || is_idle_question(id, call)) return;
   auto key = launch_key(id, call);
   if (call.callbackSite != CUPTI_API_EXIT) {
-    // The entry arrives while the driver works.
+    // The table's entry is fetched into the cache while the driver works.
     if (key) repeats.prefetch(*key);
     return;
   }

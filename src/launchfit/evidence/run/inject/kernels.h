@@ -18,7 +18,7 @@ struct KernelState {
   uint32_t asked_limit = 0;
 };
 
-// Moves on whenever something that was learnt of a kernel may no longer hold.
+// This is incremented whenever something that was learnt of a kernel may no longer hold.
 inline std::atomic<uint64_t> epoch{1};
 
 class Kernels {

@@ -47,7 +47,7 @@ inline std::string file_holding(const void* address) {
   return search.name ? real_path(search.name) : "";
 }
 
-// Whether the file's name starts with one of the prefixes, which colons separate.
+// Returns whether the file's name starts with one of the prefixes, which colons separate.
 inline bool is_one_of(const std::string& path, std::string_view prefixes) {
   const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
   while (!prefixes.empty()) {
@@ -58,7 +58,7 @@ inline bool is_one_of(const std::string& path, std::string_view prefixes) {
   return false;
 }
 
-// The nearest file on the stack that is not part of CUDA itself.
+// Returns the nearest file on the stack that is not part of CUDA itself.
 inline std::string caller() {
   std::string found;
   _Unwind_Backtrace(

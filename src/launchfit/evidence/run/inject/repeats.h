@@ -1,5 +1,6 @@
-// Calls that succeeded since the last change to any kernel. A repeat is settled here, with no lock and no call.
-// Between two launches of a real program the caches go cold, so what counts is how few lines this touches.
+// The calls that succeeded since the last change to any kernel. A repeat is handled here, with no lock and no
+// driver call. The CPU's caches go cold between two launches of a real program, so this touches as few cache
+// lines as it can.
 #pragma once
 
 #include <cupti.h>
@@ -26,7 +27,7 @@ class Repeats {
             word(s.sharedMemBytes, x | y << 8 | z << 16 | launch.cooperative << 24)};
   }
 
-  // Where a launch has its grid, this has 0, which none that succeeded has.
+  // The word that holds a launch's grid is 0 here, which sets it apart from any successful launch.
   static Key of_call(CUpti_CallbackId id, const void* handle, const void* result, int attribute = 0, int value = 0,
                      int device = 0) {
     return {word(handle), word(result), 0, id, word(attribute, value), word(device, 0)};
@@ -34,7 +35,7 @@ class Repeats {
 
   void prefetch(const Key& key) const { __builtin_prefetch(entries_ + first_slot(key)); }
 
-  // Whether the call is a repeat. If it is a launch, it has then been counted.
+  // Returns whether the call is a repeat, and counts it if it is a repeated launch.
   bool settle(const Key& key) const {
     const Entry* entry = entries_ + first_slot(key);
     for (const Entry* end = entry + kWays; entry != end; ++entry) {
@@ -54,7 +55,7 @@ class Repeats {
   // Only one thread at a time may call this.
   void remember(const Key& key, uint64_t* counter = nullptr) {
     Entry* const first = entries_ + first_slot(key);
-    Entry* entry = std::find_if(first, first + kWays, [](const Entry& each) { return each.stamp >> kWriteBits != epoch; });
+    Entry* entry = std::find_if(first, first + kWays, [](const Entry& slot) { return slot.stamp >> kWriteBits != epoch; });
     ++writes_;
     if (entry == first + kWays) entry = first + writes_ % kWays;
     entry->stamp.store(0, std::memory_order_relaxed);
@@ -79,7 +80,7 @@ class Repeats {
 
   static size_t first_slot(const Key& key) {
     uint64_t hash = 0;
-    for (const uint64_t each : key) hash = (hash ^ hash >> 32 ^ each) * 0x9e3779b97f4a7c15;
+    for (const uint64_t part : key) hash = (hash ^ hash >> 32 ^ part) * 0x9e3779b97f4a7c15;
     return hash >> (64 - kSlotBits);
   }
 

@@ -1,4 +1,4 @@
-"""What every trace reader does with what it has read."""
+"""Helpers that turn a trace's fields into kernels and sizes."""
 
 from functools import lru_cache
 from sys import intern
@@ -12,7 +12,10 @@ from launchfit.targets import target
 
 @lru_cache(maxsize=4096)
 def traced_kernel(name: str, gpu: str | None, registers: int | None, static_smem: int | None) -> RunKernel:
-    """Profilers give a symbol or their own demangling of it; rocprofv3 may name the kernel's descriptor."""
+    """Returns the kernel that a trace names.
+
+    Profilers give a symbol or their own demangling of it; rocprofv3 may name the kernel's descriptor.
+    """
     name = intern(" ".join(name.split()).removesuffix(" [clone .kd]").removesuffix(".kd"))
     mangled = name.startswith(("_Z", "__nv_static_"))
     return RunKernel(
@@ -25,7 +28,7 @@ def traced_kernel(name: str, gpu: str | None, registers: int | None, static_smem
 
 
 def dims(x: object, y: object, z: object) -> Dim3 | None:
-    """None for what no launch that ran can have."""
+    """Returns three sizes as a shape, or None if no launch that ran can have them."""
     if type(x) is int and type(y) is int and type(z) is int and min(x, y, z) > 0 and not (x | y | z) >> 63:
         return x, y, z
     return None

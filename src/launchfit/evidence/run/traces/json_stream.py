@@ -29,7 +29,7 @@ class JsonStream:
         self._decode = json.JSONDecoder(strict=False).raw_decode
 
     def peek(self) -> str:
-        """The next character, past spaces and commas: Chrome's trace format allows a trailing one."""
+        """Returns the next character, past spaces and commas: Chrome's trace format allows a trailing one."""
         while not (found := _NEXT.search(self._buffer, self._at)):
             self._at = len(self._buffer)
             if not self._fill():
@@ -62,7 +62,7 @@ class JsonStream:
         self._at += 1
 
     def keys(self) -> Iterator[Any]:
-        """The caller reads each key's value before it asks for the next."""
+        """Yields an object's keys. The caller reads each key's value before it asks for the next."""
         self._expect("{")
         while self.peek() != "}":
             key = self.value()

@@ -31,7 +31,7 @@ _NAMES = {name: name for name in _WANTED} | {
 _DECIMALS = 2
 
 _Metrics = dict[str, tuple[str, str]]
-"""Each metric's value and unit."""
+"""Maps each metric to its value and unit."""
 
 
 def read(table: Table) -> Run:

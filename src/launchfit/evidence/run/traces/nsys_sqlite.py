@@ -36,7 +36,10 @@ def _read(database: sqlite3.Connection) -> Run:
         )
     run = Run("Nsight Systems SQLite")
     gpu = _gpu(database, run)
-    names, fields = (", ".join(c if c in present else "NULL" for c in wanted) for wanted in (_NAMES, _FIELDS))
+    names, fields = (
+        ", ".join(column if column in present else "NULL" for column in wanted)
+        for wanted in (_NAMES, _FIELDS)
+    )
     groups = ", ".join(str(place) for place in range(1, len(_FIELDS) + 2))
     query = f"""
         SELECT (SELECT value FROM StringIds WHERE id = launch.name), launch.* FROM (
@@ -60,14 +63,14 @@ def _read(database: sqlite3.Connection) -> Run:
 
 
 def _columns(database: sqlite3.Connection, table: str) -> set[str]:
-    """A view is not read: it could compute for ever."""
+    """Returns a table's columns. A view has none here, since reading one could compute for ever."""
     query = """SELECT c.name FROM sqlite_master t, pragma_table_info(t.name) c
         WHERE t.name = ? AND t.type = 'table'"""
     return {name for (name,) in database.execute(query, (table,))}
 
 
 def _gpu(database: sqlite3.Connection, run: Run) -> str | None:
-    """Each process numbers its devices itself, so the GPU is known only where all are alike."""
+    """Returns the GPUs' architecture if all are alike, since each process numbers its devices itself."""
     present = _columns(database, "TARGET_INFO_GPU")
     if "name" not in present:
         return None

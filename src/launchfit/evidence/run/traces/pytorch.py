@@ -18,7 +18,7 @@ _KIND = "PyTorch profiler trace"
 
 
 def read(text: io.TextIOBase) -> Run | None:
-    """None for JSON of another kind."""
+    """Returns the run in a trace, or None for JSON of another kind."""
     stream, run = JsonStream(text), Run(_KIND)
     devices: list[Any] = []
     is_trace = False
@@ -82,7 +82,7 @@ def _count(value: object) -> int | None:
 
 
 def _architecture(device: dict[str, Any]) -> str | None:
-    """ROCm fills in a compute capability too: an MI250 says 9.0."""
+    """Returns a device's architecture. AMD's goes by name, since ROCm fills in a compute capability too."""
     name, major, minor = str(device.get("name")), device.get("computeMajor"), device.get("computeMinor")
     on_amd = device.get("warpSize") == 64 or any(word in name for word in ("AMD", "Radeon", "Instinct"))
     if on_amd or _count(major) is None or _count(minor) is None:

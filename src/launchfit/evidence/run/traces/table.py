@@ -22,7 +22,7 @@ _BYTES |= {"mb": 10**6, "mbyte": 10**6, "mib": 2**20}
 
 @lru_cache(maxsize=4096)
 def plain(heading: str) -> str:
-    """A heading without its unit, case and punctuation."""
+    """Returns a heading without its unit, case and punctuation."""
     return "".join(filter(str.isalnum, _UNIT.sub("", heading.strip()).lower()))
 
 
@@ -48,7 +48,10 @@ class Table:
         return found[1] if found else ""
 
     def rows(self, columns: Sequence[str], needed: Sequence[str]) -> Iterator[tuple[str, ...]]:
-        """These columns' cells, empty where there is none. Lines too short for `needed` are log lines."""
+        """Yields these columns' cells, which are empty where there is none.
+
+        Lines too short for `needed` are log lines.
+        """
         places = [self._columns.get(column, -1) for column in columns]
         least = max(self._columns[column] for column in needed) + 1
         first, heading = self._columns[needed[0]], self._header[self._columns[needed[0]]]
@@ -65,7 +68,7 @@ class Table:
                 yield tuple([cells[place].strip() if 0 <= place < count else "" for place in places])
 
     def whole(self, cell: str) -> int | None:
-        """None where the profiler had no value."""
+        """Returns a cell's whole number, or None if the profiler had no value."""
         if cell.lower() in _ABSENT:
             return None
         digits = re.sub(r"\D", "", cell) if _GROUPED.fullmatch(cell) else cell
@@ -74,7 +77,7 @@ class Table:
         return int(found[1])
 
     def size(self, cell: str, unit: str, decimals: int) -> tuple[int, int] | None:
-        """Bytes, and how far rounding to at least `decimals` places may have moved them."""
+        """Returns a size in bytes, and how far rounding to at least `decimals` places may have moved it."""
         if cell.lower() in _ABSENT:
             return None
         scale = _BYTES.get(unit.lower().partition("/")[0].strip())
@@ -99,7 +102,7 @@ class Table:
 
 
 def find_table(lines: Iterator[str], layouts: Sequence[Sequence[str]]) -> Table | None:
-    """The table under the first line that has all the columns of one layout."""
+    """Returns the table under the first line that has all the columns of one layout."""
     nearly = None
     for number, text in enumerate(islice(lines, MOST_LINES_ABOVE), 1):
         if "name" not in text.lower() or len(text) > csv.field_size_limit() * 16:

@@ -52,8 +52,7 @@ int give_zero(int* value) {
 
 int give_zero_second(void* handle, int* value) { return give_zero(value); }
 
-// Says whether the caller is to see the GPU. A library that has hooks in Python must take itself to have
-// none.
+// Returns whether the caller is to see the GPU. A library with hooks in Python must find none.
 bool note_asked(const void* caller) {
   Message message;
   begin(&message, "asked");

@@ -129,7 +129,7 @@ static void* exported(const char* name) {
   return found ? found->function : NULL;
 }
 
-// A handler serves every version of its function, but for these, whose parameters were changed in between.
+// One handler serves every version of a function, except for these, whose parameters have changed.
 static const struct {
   const char* name;
   int before;

@@ -75,8 +75,7 @@ static void scan_for_pointers(const char* bytes, size_t size, Graph* graph) {
   }
 }
 
-// A kernel may write through any pointer among its arguments, but for one that it takes as a pointer to
-// const.
+// A kernel may write through any pointer among its arguments, except a pointer to const.
 static void forget_outputs(const Kernel* kernel, void** arguments, void** extra, Graph* graph) {
   const Figures* figures = kernel->figures;
   const char* packed = NULL;
@@ -106,7 +105,7 @@ static int launch_in(Graph* graph, const void* handle, Launch launch, void** arg
   add_launch(&message, kernel, &launch);
   add_origin(&message);
   add_flag(&message, "follows_a_handled_error", has_just_failed && !last_error);
-  // Whether a program got over a failure shows in what it does next, so those messages are never left out.
+  // What a program does next shows whether it recovered, so those messages are sent even if repeated.
   if (error || has_just_failed)
     ask(&message, NULL, 0, NULL);
   else
@@ -222,7 +221,7 @@ int change_kernel_node(Graph** executable, void* node, const void* parameters) {
   return launch_node(*executable, parameters);
 }
 
-// A refusal may end a C++ program before the launch that it foretells, so launchfit is told of it.
+// A refusal may end a C++ program before it reaches the launch, so launchfit is told of it.
 static int refuse(const Kernel* kernel, int error, int opt_in) {
   find_origin(WOULD_CATCH);
   if (!origin.gets_the_error) return SUCCESS;
@@ -235,7 +234,7 @@ static int refuse(const Kernel* kernel, int error, int opt_in) {
   return error;
 }
 
-// Gives the kernel if the program may ask about it, and otherwise the error.
+// Returns the kernel if the program may ask about it, and otherwise sets the error.
 static Kernel* loaded(const void* handle, int* error) {
   Kernel* kernel = find_kernel(handle);
   *error = !kernel                  ? INVALID_FUNCTION

@@ -1,4 +1,4 @@
-// The vendors' libraries. They pick their own kernels, which are not judged, so their calls only succeed.
+// Libraries such as cuBLAS. They pick their own kernels, which are not judged, so their calls only succeed.
 #include "standin.h"
 
 #include <dlfcn.h>

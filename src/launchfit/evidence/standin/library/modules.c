@@ -138,7 +138,7 @@ void register_managed_of_hip(Module* module, void** pointer, const void* initial
   unlock();
 }
 
-// Returns its size and then its first value, of which `length` counts the bytes.
+// Returns a variable's size followed by its initial value, whose bytes `length` counts.
 static const int64_t* ask_about_variable(Module* module, const char* symbol, size_t* length) {
   if (!module->id) send_module(module, module->image, image_size(module->image));
   Message message;

@@ -100,8 +100,8 @@ static int64_t post(const Communicator* communicator, const char* operation, con
   return *ask(&message, data, is_given ? size : 0, NULL);
 }
 
-// Gives null if the result was not computed. Another thread may hold the awaited rank, so the lock is given
-// up.
+// Returns null if the result was not computed. The lock is released while waiting, since another thread may
+// hold the awaited rank.
 static const void* collect(int64_t ticket, size_t size) {
   enum { WAITING = 0, UNCOMPUTED = 1 };
 

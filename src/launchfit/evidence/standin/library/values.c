@@ -24,7 +24,8 @@ void forget_allocation(Word start, Word end) {
   remove_range(&escaped, start, end);
 }
 
-// The bytes that a kernel can reach from a pointer: its tensor, or else all between the tensors around it.
+// Returns the bytes that a kernel can reach from a pointer: its tensor, or else all the bytes between the
+// tensors around it.
 static Range reach_of(Word address, const Range* allocation) {
   const size_t next = first_ending_after(&arrays, address);
   if (next < arrays.count && arrays.items[next].start <= address) return arrays.items[next];
@@ -55,7 +56,7 @@ void kernel_writes(Word address, Graph* graph) {
     host_sees_outputs = true;
 }
 
-// An operator of PyTorch says itself what it has written.
+// A PyTorch operator reports its own writes.
 void kernel_writes_anywhere(Graph* graph) {
   if (origin.is_in_operator) return;
   for (size_t at = 0; at < allocations.count; ++at)
@@ -81,7 +82,7 @@ static void note_pointers_in(const void* data, size_t size) {
   }
 }
 
-// Says whether these bytes of the device are to be filled in, and marks them accordingly.
+// Returns whether these bytes of the device are to be filled in, and marks them accordingly.
 static bool keep(void* destination, size_t size) {
   const Range* range = range_holding(&allocations, (Word)destination);
   Allocation* allocation = range->value;
@@ -122,7 +123,7 @@ int copy_async(void* to, const void* from, size_t size, int direction, void* str
     return SUCCESS;
   }
   const bool is_true = is_computed(from, size);
-  // What a kernel was free to write, it has often only read, so the old bytes are the best guess.
+  // A kernel often only reads what it is free to write, so the old bytes are the best guess.
   if (!is_true && !is_on_device(to) && size <= LARGEST_COPY) memmove(to, from, size);
   set_bytes(to, is_true ? from : NULL, size);
   return SUCCESS;
@@ -214,7 +215,7 @@ int fill_rows(char* to, size_t pitch, int value, size_t width, size_t height) {
   return fill_rows_async(to, pitch, value, width, height, NULL);
 }
 
-// The host reads managed and mapped memory unseen, so the wait that lets it counts as the read.
+// The host's reads of managed and mapped memory cannot be seen, so the wait before them counts as the read.
 int synchronize(void) {
   if (host_sees_outputs) {
     host_sees_outputs = false;

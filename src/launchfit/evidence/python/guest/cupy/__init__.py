@@ -1,4 +1,4 @@
-"""CuPy as if it had the target GPU."""
+"""Runs CuPy as if it had the target GPU. `device` answers its queries, and `kernels` compiles raw kernels."""
 
 import cupy
 

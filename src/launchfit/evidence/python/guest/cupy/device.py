@@ -13,7 +13,7 @@ from ..idle import MILLISECONDS, Idle, answer
 from ..journal import settings
 
 _MAJOR, _MINOR = settings.capability
-# Each figure by its name among the attributes, and among the properties.
+# Each row has a figure's name as an attribute, its name as a property, and its value.
 _FIGURES = (
     ("ComputeCapabilityMajor", "major", _MAJOR),
     ("ComputeCapabilityMinor", "minor", _MINOR),
@@ -53,7 +53,7 @@ class Stream(Idle):
 
 
 def _random(function: Callable[..., Any]) -> Callable[..., Any]:
-    """CuPy's take a `dtype`, which most of NumPy's do not."""
+    """Wraps one of NumPy's random functions to take a `dtype`, as CuPy's do."""
 
     def wrapped(*args: Any, dtype: Any = None, **options: Any) -> Any:
         result = function(*args, **options)

@@ -127,7 +127,9 @@ class RawKernel:
             journal.write(Gap(stack.here(), reason))
             return
         launch = replace(
-            cuda_launch.described("CuPy", self.name, self._definition(), ((n, v) for (n, _), v in pairs)),
+            cuda_launch.described(
+                "CuPy", self.name, self._definition(), ((name, value) for (name, _), value in pairs)
+            ),
             block=cuda_launch.sides(block),
             grid=cuda_launch.sides(grid),
             dynamic_smem=int(shared_mem or 0),
@@ -149,14 +151,14 @@ class RawKernel:
         return rf"__global__[^;{{]*?\b{re.escape(identifier)}\s*\(([^()]*)\)"
 
     def _parameters(self) -> Iterator[tuple[str, bool]]:
-        """Each name, and whether the kernel may write through it."""
+        """Yields each parameter's name, and whether the kernel may write through it."""
         head = re.search(self._head, self.code)
         for parameter in head[1].split(",") if head else ():
             words = re.findall(r"\w+", parameter)
             yield words[-1] if words else "", "const" not in parameter.partition("*")[0].split()
 
     def _definition(self) -> Line:
-        """Where its source stands in the Python file, or else where that was handed to CuPy."""
+        """Returns the kernel's line in the Python file, or else the line that handed its source to CuPy."""
         made_at = self.module.made_at
         text = "".join(linecache.getlines(made_at.file))
         head = re.search(self._head, text)

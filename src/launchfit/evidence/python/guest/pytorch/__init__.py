@@ -1,4 +1,8 @@
-"""PyTorch as if it had the target GPU. A CUDA build runs on the stand-in, and any other on the CPU."""
+"""Runs PyTorch as if it had the target GPU.
+
+A recent CUDA build runs on the stand-in GPU (`on_stand_in/`), and any other build on the CPU (`on_cpu/`).
+`common` has what the two share.
+"""
 
 import re
 

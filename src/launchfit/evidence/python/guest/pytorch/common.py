@@ -1,4 +1,4 @@
-"""What both ways of running PyTorch do with tensors."""
+"""Helpers that both ways of running PyTorch share."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ def tensors_in(value: Any) -> Iterator[Any]:
     if isinstance(value, torch.Tensor):
         yield value
     elif isinstance(value, list | tuple):
-        for each in value:
-            if not isinstance(each, int | float):
-                yield from tensors_in(each)
+        for item in value:
+            if not isinstance(item, int | float):
+                yield from tensors_in(item)
     elif isinstance(value, slice):
         yield from tensors_in((value.start, value.stop))
 

@@ -1,4 +1,8 @@
-"""Triton as if it had the target GPU: it compiles, and launches nothing."""
+"""Runs Triton as if it had the target GPU: it compiles, and launches nothing.
+
+`driver` names the target, and `launches` replaces launches and benchmarks. `kernel` is one compiled variant,
+which `compiler` builds with the help of `ttir`. `cure` searches for a variant that fits.
+"""
 
 import re
 
@@ -22,4 +26,4 @@ def install() -> None:
         compiler.install()
         launches.install()
     except (ImportError, AttributeError) as error:
-        journal.give_up(f"Triton {version} is not one that this launchfit can follow: {error}")
+        journal.give_up(f"Triton {version} is not supported by this launchfit: {error}")

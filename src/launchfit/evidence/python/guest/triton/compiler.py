@@ -51,11 +51,11 @@ _progress = _Progress()
 
 
 class _Parsed(BaseException):
-    """Leaves Triton's pipeline with the text of the IR that enters it."""
+    """Stops Triton's pipeline, and carries the text of the IR that enters it."""
 
 
 class _Allocated(BaseException):
-    """Leaves Triton's pipeline with the passes, and then with the metadata."""
+    """Stops Triton's pipeline before lowering. It carries the passes, then is raised with the metadata."""
 
 
 class _NeedsMachineCode(BaseException):
@@ -63,7 +63,7 @@ class _NeedsMachineCode(BaseException):
 
 
 def build(source: Any, options: dict[str, Any], *, quick: bool) -> Result:
-    """A source is a Python function's, or the path of a file of IR."""
+    """Compiles a kernel, or finds it in the cache. `source` is an `ASTSource`, or the path of an IR file."""
     _require_target()
     parsed = stock.make_backend(TARGET).parse_options(options)
     variables = sorted(libtriton.get_cache_invalidating_env_vars().items())
@@ -78,14 +78,14 @@ def build(source: Any, options: dict[str, Any], *, quick: bool) -> Result:
 
 
 def _front_end(source: Any, options: dict[str, Any]) -> str | None:
-    """The kernel's IR, if it can be had. Triton's own hash leaves out constants of other modules."""
+    """Returns the kernel's IR for the cache key, or None. Triton's hash omits other modules' constants."""
     _progress.wants_ir = True
     try:
         stock_kernel(source, options)
     except _Parsed as stop:
         return str(stop.args[0])
     except Exception:
-        pass  # the whole compile meets this again, and reports it
+        pass  # The whole compile meets this again, and reports it.
     finally:
         _progress.wants_ir = False
     return None
@@ -96,7 +96,7 @@ def stock_kernel(source: Any, options: dict[str, Any]) -> Any:
 
 
 def _until_allocated(source: Any, options: dict[str, Any]) -> Result:
-    """Empty where only the whole compile can tell."""
+    """Returns the metadata once shared memory is allocated, or nothing if only a whole compile can tell."""
     _progress.may_stop = True
     try:
         stock_kernel(source, options)
@@ -141,7 +141,10 @@ def _refusal(error: BaseException, source: Any) -> Result:
 
 
 def _in_a_child(work: Callable[[], Result]) -> Result:
-    """LLVM aborts the process at some of what a target lacks, and says why only on stderr."""
+    """Runs a compile in a forked child, and returns its result.
+
+    LLVM aborts the process on some features that a target lacks, and says why only on stderr.
+    """
     with tempfile.TemporaryFile("w+") as answer, tempfile.TemporaryFile("w+", errors="replace") as log:
         sys.stdout.flush()
         sys.stderr.flush()
@@ -178,7 +181,10 @@ def _trial(values):  # type: ignore[no-untyped-def]
 
 @cache
 def _require_target() -> None:
-    """A Triton that does not know the GPU would allocate shared memory for it all the same."""
+    """Ends the run unless Triton can compile a small kernel for the target.
+
+    A Triton that does not know the GPU would allocate shared memory for it all the same.
+    """
 
     def attempt() -> Result:
         return _to_machine_code(stock.ASTSource(triton.jit(_trial), {"values": "*fp16"}), {"num_warps": 1})
@@ -193,7 +199,10 @@ def _require_target() -> None:
 
 @cache
 def _installation() -> str:
-    """Triton's own key hashes its library of 400 MB in every process."""
+    """Returns a key that identifies this installation of Triton.
+
+    Triton's own key hashes its library of 400 MB in every process.
+    """
     root = Path(triton.__file__).parent
     tools = sorted((name, value) for name, value in os.environ.items() if "PTXAS" in name or "LLD" in name)
     files = [Path(libtriton.__file__), *root.glob("compiler/*.py"), *root.glob("backends/*/*.py")]

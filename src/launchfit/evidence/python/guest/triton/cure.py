@@ -16,7 +16,10 @@ _SMALLEST_TILE = 16
 
 @cache
 def find(variant: TritonVariant, free: frozenset[str]) -> str | None:
-    """`free` names the constants that the caller does not rely on: those that are tuned or size the grid."""
+    """Describes the nearest configuration that fits, or returns None.
+
+    `free` names the constants that the caller does not rely on: those that are tuned or size the grid.
+    """
     for changes in islice(_nearest_first(variant, {*free, *_loop_steps(variant)}), _MOST_TRIALS):
         # The back end can take minutes over large tiles, so it gets only those that fit in shared memory.
         if not changes or variant.changed(changes, quick=True).failure():
@@ -39,12 +42,12 @@ def _nearest_first(variant: TritonVariant, free: Collection[str]) -> Iterator[di
     yield fixed
     if variant.metadata.shared <= settings.max_smem_per_block and not variant.refusal:
         return
-    yield from ({**fixed, **each} for each in fewer_stages)
+    yield from ({**fixed, **change} for change in fewer_stages)
     tiles = {name: value for name, value in variant.constants.items() if name in free and _is_tile(value)}
     halved = dict(fixed)
     while tiles and tiles[largest := max(tiles, key=tiles.__getitem__)] > _SMALLEST_TILE:
         halved[largest] = tiles[largest] = tiles[largest] // 2
-        yield from ({**halved, **each} for each in [{}, *fewer_stages[-2:]])
+        yield from ({**halved, **change} for change in [{}, *fewer_stages[-2:]])
     for count in (warps // 2, warps * 2):
         if 0 < count * settings.warp_size <= settings.max_threads_per_block:
             yield {"num_warps": count, "num_stages": 1}
@@ -55,10 +58,13 @@ def _is_tile(value: object) -> bool:
 
 
 def _loop_steps(variant: TritonVariant) -> Iterator[str]:
-    """A loop's step only divides the work: `range(0, n, STEP)` or `range(tl.cdiv(n, STEP))`."""
+    """Yields the names of loop steps, which only divide the work and so are free to change.
+
+    It finds them in `range(0, n, STEP)` and `range(tl.cdiv(n, STEP))`.
+    """
     for node in ast.walk(variant.src.fn.parse()):
         if isinstance(node, ast.For) and isinstance(node.iter, ast.Call):
             bounds = node.iter.args
-            divisions = (each for each in bounds if isinstance(each, ast.Call))
-            steps = [*bounds[2:], *(each.args[-1] for each in divisions if "cdiv" in ast.unparse(each.func))]
+            divisions = (bound for bound in bounds if isinstance(bound, ast.Call))
+            steps = [*bounds[2:], *(call.args[-1] for call in divisions if "cdiv" in ast.unparse(call.func))]
             yield from (step.id for step in steps if isinstance(step, ast.Name))

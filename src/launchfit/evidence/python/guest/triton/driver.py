@@ -24,7 +24,7 @@ else:
 def run_once(
     function: Callable[[], Any], *_: Any, quantiles: Sequence[float] | None = None, **__: Any
 ) -> Any:
-    """In place of a benchmark."""
+    """Replaces a benchmark: calls the function once, and returns a fixed time."""
     function()
     return [MILLISECONDS] * len(quantiles) if quantiles and len(quantiles) > 1 else MILLISECONDS
 

@@ -36,12 +36,13 @@ class TritonVariant:
 
     @cached_property
     def constants(self) -> dict[str, Any]:
-        """The `tl.constexpr` parameters."""
+        """Returns the `tl.constexpr` parameters."""
         found = self.src.constants
         return {
-            each.name: getattr(value, "value", value)
-            for each in self.src.fn.params
-            if each.is_constexpr and (value := found.get(each.name, found.get((each.num,)))) is not None
+            parameter.name: getattr(value, "value", value)
+            for parameter in self.src.fn.params
+            if parameter.is_constexpr
+            and (value := found.get(parameter.name, found.get((parameter.num,)))) is not None
         }
 
     def changed(self, changes: dict[str, int], *, quick: bool) -> TritonVariant:
@@ -64,7 +65,7 @@ class TritonVariant:
         return NotBuilt(self.built["refusal"], Line(*self.built["line"]) if self.built["line"] else None)
 
     def failure(self) -> Exception | None:
-        """What Triton would raise when it compiles or loads this."""
+        """Returns what Triton would raise when it compiles or loads this."""
         if "refusal" in self.built:
             return _compile_error(self.built["kind"], self.built["refusal"])
         failure: Exception | None = None

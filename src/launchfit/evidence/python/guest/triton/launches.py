@@ -1,4 +1,4 @@
-"""Takes the place of Triton's launches and of its autotuner's benchmarks."""
+"""Replaces Triton's launches and its autotuner's benchmarks."""
 
 from __future__ import annotations
 
@@ -33,13 +33,13 @@ _LONGEST_VALUE = 40
 
 
 class _Call(threading.local):
-    """What the layers above a launch know of it."""
+    """The state that the layers above a launch pass down to it."""
 
     tuning = False
     free: frozenset[str] = frozenset()
     """The constants that an autotuner sets or the grid's function reads."""
     smem = 0
-    """Of the last launch."""
+    """The bytes of shared memory of the last launch."""
 
 
 class _LeftToTriton(threading.local):
@@ -52,7 +52,7 @@ _call, left_to_triton = _Call(), _LeftToTriton()
 
 
 class HookedKernel(TritonVariant):
-    """With the interface of Triton's `CompiledKernel`."""
+    """A variant with the interface of Triton's `CompiledKernel`."""
 
     function = module = packed_metadata = None
 
@@ -87,9 +87,11 @@ class HookedKernel(TritonVariant):
         cluster = sides(self.built.get("cluster_dims") or [blocks]) if blocks > 1 else None
         grid = sides(list(map(operator.mul, grid, cluster))) if cluster else grid
         parameters = [
-            each for each in function.params if not each.is_constexpr or len(args) == len(function.params)
+            parameter
+            for parameter in function.params
+            if not parameter.is_constexpr or len(args) == len(function.params)
         ]
-        values = dict(zip((each.name for each in parameters), args, strict=False))
+        values = dict(zip((parameter.name for parameter in parameters), args, strict=False))
         _call.smem = self.metadata.shared
         launch = replace(
             _described(function, values, {**self.constants, **_options(self.options)}),
@@ -142,12 +144,12 @@ def _allocate_scratch(built: dict[str, Any], blocks: int) -> int:
 
 
 def _pointers(args: Sequence[Any]) -> Iterator[Any]:
-    for each in args:
-        if isinstance(each, tuple):
-            yield from _pointers(each)
-        elif hasattr(each, "data_ptr") or hasattr(each, "block_shape"):
+    for argument in args:
+        if isinstance(argument, tuple):
+            yield from _pointers(argument)
+        elif hasattr(argument, "data_ptr") or hasattr(argument, "block_shape"):
             # Descriptors and reinterpreted tensors wrap the real one.
-            yield getattr(each, "base", each)
+            yield getattr(argument, "base", argument)
 
 
 def _options(options: dict[str, Any]) -> dict[str, Any]:
@@ -175,7 +177,10 @@ def _described(function: Any, values: dict[str, Any], configuration: dict[str, A
 
 
 def _conclude(launch: Launched, failure: Exception | None, find_cure: Callable[[], str | None]) -> None:
-    """A failure is raised only where something would catch it. Otherwise the run goes on, to see the rest."""
+    """Records a launch, and raises its failure only if something would catch it.
+
+    Otherwise the run goes on, so that later launches are seen.
+    """
     if failure is None:
         journal.write(launch)
         return
@@ -188,7 +193,7 @@ def _conclude(launch: Launched, failure: Exception | None, find_cure: Callable[[
 
 
 class _Watched(dict[str, Any]):
-    """The arguments that a grid's function is given."""
+    """The arguments of a grid's function. It notes which of them the function reads."""
 
     def __getitem__(self, name: str) -> Any:
         _call.free |= {name}
@@ -206,7 +211,11 @@ def _jit_run(run: Callable[..., Any]) -> Callable[..., Any]:
             if warmup or not _refuses_an_option(error):
                 raise
             values = {**dict(zip(function.arg_names, args, strict=False)), **kwargs}
-            constants = {each.name: values.get(each.name) for each in function.params if each.is_constexpr}
+            constants = {
+                parameter.name: values.get(parameter.name)
+                for parameter in function.params
+                if parameter.is_constexpr
+            }
             launch = _described(function, values, {**constants, **_options(kwargs)})
             _conclude(replace(launch, refusal=NotBuilt(error.args[0])), error, lambda: None)
             arrays.mark_uncomputed(_pointers(tuple(values.values())))
@@ -218,7 +227,10 @@ def _jit_run(run: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _refuses_an_option(error: Exception) -> bool:
-    """As with `num_ctas` before sm_90, or an option of the other vendor's back end."""
+    """Returns whether Triton refused an option for this target.
+
+    Examples are `num_ctas` before sm_90, and an option of the other vendor's back end.
+    """
     if traceback.extract_tb(error.__traceback__)[-1].name == "parse_options":
         return True
     words = str(error).split()
@@ -260,7 +272,7 @@ def _tuner_bench(bench: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def launches_as_a_trial(launch: Callable[[], Any]) -> bool:
-    """For another library's autotuner, which goes on without a configuration that fails."""
+    """Returns whether a launch works, for another library's autotuner that drops failing configurations."""
     _call.tuning = True
     try:
         launch()

@@ -1,4 +1,4 @@
-"""What a kernel's IR, as text, says of it."""
+"""Reads facts about a kernel from the text of its Triton IR."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ _LOWERED_BY_TARGET = re.compile(
 
 
 def may_be_refused_later(ir: str, *, is_amd: bool, few_registers: bool) -> bool:
-    """Whether it uses something that a target's back end or assembler may lack."""
+    """Returns whether the IR uses something that a target's back end or assembler may lack."""
     foreign = '"__nv_' if is_amd else '"__oc'
     # A matrix instruction needs all its operands in registers at once, so ptxas cannot always spill.
     return bool(_LOWERED_BY_TARGET.search(ir)) or foreign in ir or (few_registers and "tt.dot" in ir)
 
 
 def written_pointers(ir: str) -> list[bool] | None:
-    """For each pointer parameter, whether the kernel may store through it. None where that is unclear."""
+    """Returns whether the kernel may store through each pointer parameter, or None if that is unclear."""
     entry = _ENTRY.search(ir)
     if entry is None or _OPAQUE.search(ir):
         return None

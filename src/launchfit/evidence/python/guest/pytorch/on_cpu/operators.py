@@ -37,7 +37,7 @@ def _stay_on_cpu(storage: Any, location: str) -> Any:
 
 
 class _LegacyType(type):
-    """`torch.cuda.FloatTensor` and its kin."""
+    """The metaclass of `torch.cuda.FloatTensor` and the like."""
 
     @property
     def dtype(cls) -> Any:
@@ -57,13 +57,16 @@ def _set_default_tensor_type(kind: Any) -> None:
 
 
 def compare_checkpoints_by_shape() -> None:
-    """A recomputed tensor is compared with one whose device was noted where the stand-in is not active."""
+    """Makes checkpointing compare recomputed tensors by shape and type, and not by device.
+
+    It notes the first tensor's device where the function mode is not active, so the two would differ.
+    """
     checks = getattr(import_module("torch.utils.checkpoint"), "_allowed_determinism_checks_to_fns", {})
     checks["default"] = lambda tensor: {"shape": tensor.shape, "dtype": tensor.dtype}
 
 
 def _custom_operators() -> None:
-    """An operator's CUDA kernel serves the CPU, where the tensors really are."""
+    """Registers an operator's CUDA kernel for the CPU, where the tensors really are."""
     register = torch.library.Library.impl
     for_gpu: set[tuple[str, str]] = set()
 
@@ -88,7 +91,7 @@ def _custom_operators() -> None:
 
 
 def _autocast() -> None:
-    """CUDA's autocast brings the CPU's with it."""
+    """Makes CUDA's autocast turn on the CPU's too."""
     enter, leave = torch.autocast.__enter__, torch.autocast.__exit__
 
     def __enter__(self: Any) -> Any:
@@ -120,7 +123,7 @@ def _generators() -> None:
 
 
 def _process_groups() -> None:
-    """Gloo does NCCL's work."""
+    """Makes every process group use Gloo in place of NCCL."""
     if not torch.distributed.is_available():
         return
     start = torch.distributed.init_process_group
@@ -133,7 +136,7 @@ def _process_groups() -> None:
 
 
 def _run_eagerly(model: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """The user's own kernels are still seen. Those that Inductor would write are not."""
+    """Replaces `torch.compile`. The user's own kernels are still seen, but Inductor's are not."""
     if model is None:
         return partial(_run_eagerly, **options)
     if options.get("disable"):

@@ -1,4 +1,4 @@
-"""A CPU multiplies 16-bit matrices hundreds of times more slowly than 32-bit ones, so they are widened."""
+"""Widens 16-bit matrix products, which a CPU computes hundreds of times more slowly than 32-bit ones."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ _NARROW = (torch.float16, torch.bfloat16)
 
 
 def multiply(function: Any, inputs: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The result has the type that it would have had, and the backward pass is widened too."""
-    types = {each.dtype for each in inputs if each.is_floating_point()}
+    """Computes a product in 32 bits and returns it in its usual type. The backward pass is widened too."""
+    types = {tensor.dtype for tensor in inputs if tensor.is_floating_point()}
     if torch.is_autocast_enabled("cpu") and types and torch.float64 not in types:
         types = {torch.get_autocast_dtype("cpu")}
     if len(types) != 1 or (narrow := types.pop()) not in _NARROW or kwargs.keys() & {"out", "out_dtype"}:

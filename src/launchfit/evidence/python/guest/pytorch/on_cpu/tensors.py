@@ -146,10 +146,10 @@ def _compute(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, 
         result = result if inputs and _on_gpu(inputs[0]) else result.clone()
     if name in _OVERWRITES and args and args[0].nbytes == args[0].untyped_storage().nbytes():
         from_outputs = _marks(args[0])[_UNCOMPUTED] = any(map(is_uncomputed, inputs[1:]))
-    known = [_marks(each) for each in inputs]
+    known = [_marks(tensor) for tensor in inputs]
     for tensor in tensors_in(args[0] if name == "__setitem__" else result):
         marks = _marks(tensor)
-        if not any(marks is each for each in known):
+        if not any(marks is input_marks for input_marks in known):
             marks[_ON_HOST] = not to_gpu
         if from_outputs:
             marks[_UNCOMPUTED] = True
@@ -169,7 +169,7 @@ def _after_reading(name: str, args: tuple[Any, ...], result: Any) -> Any:
 
 
 def _sizes_by_value(name: str, args: tuple[Any, ...]) -> bool:
-    """Whether the shape of the result depends on what an uncomputed tensor holds."""
+    """Returns whether the shape of the result depends on what an uncomputed tensor holds."""
     if name == "__getitem__":
         indices = args[1] if isinstance(args[1], tuple) else (args[1],)
         return any(
@@ -183,7 +183,10 @@ def _sizes_by_value(name: str, args: tuple[Any, ...]) -> bool:
 
 
 def standing_in() -> AbstractContextManager[Any]:
-    """PyTorch leaves a mode while it handles a call, and does not take it to a new thread."""
+    """Returns a context in which the `StandIn` mode is active.
+
+    PyTorch leaves a mode while it handles a call, and does not carry it to a new thread.
+    """
     if any(isinstance(mode, StandIn) for mode in _get_current_function_mode_stack()):
         return nullcontext()
     mode: AbstractContextManager[Any] = StandIn()
@@ -200,7 +203,7 @@ def with_stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a maker of CPU tensors that modes do not see."""
+    """Wraps a function that makes CPU tensors unseen by modes, so that they are marked as on the host."""
 
     @wraps(function)
     def wrapped(*args: Any, **kwargs: Any) -> Any:

@@ -1,8 +1,9 @@
-"""A CUDA build of PyTorch on the stand-in GPU, which sees its launches.
+"""Runs a CUDA build of PyTorch on the stand-in GPU, which sees its launches.
 
-What is added here names each launch's operator, and gives small tensors their values. `dispatch` gets between
-each operator and its kernel, `operators` decides what to compute, `values` keeps track of what is computed,
-and `reads` sees the program read what is not.
+This package names each launch's operator, and gives small tensors their values. `dispatch` intercepts each
+operator before its kernel. `operators` decides what to compute, from the operator's `schema`, and `twin`
+computes it on the CPU. `values` tracks which tensors are computed, and `reads` sees the program read those
+that are not.
 """
 
 from dataclasses import replace
@@ -16,7 +17,7 @@ from . import dispatch, reads, values
 
 
 def _note_out_of_memory(device: int, size: int, total: int, free: int) -> None:
-    """PyTorch calls this once it has freed its cache in vain, just before it raises."""
+    """Records a failed allocation. PyTorch calls this after freeing its cache in vain, before it raises."""
     site = replace(native.site_here(), recovery=stack.recovery_from(torch.cuda.OutOfMemoryError()))
     journal.write(OutOfMemory(site, size, journal.settings.memory - free))
 

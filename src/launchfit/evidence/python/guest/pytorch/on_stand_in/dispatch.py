@@ -1,4 +1,4 @@
-"""Gets between each of PyTorch's operators and its kernel.
+"""Intercepts each of PyTorch's operators before its kernel.
 
 A dispatch mode would change what is launched, since many operators take another path under one. The
 `BackendSelect` key does not: it is always on, it lies just above the kernels, and few operators use it.
@@ -103,7 +103,7 @@ def _libraries(space: str) -> Any:
 
 
 def _intercept_extensions() -> None:
-    """An extension's operator is met when Python first names it."""
+    """Intercepts each operator of an extension when Python first names it."""
     make = torch._ops.OpOverload.__init__
 
     @wraps(make)

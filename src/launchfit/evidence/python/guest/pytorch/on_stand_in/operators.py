@@ -28,7 +28,7 @@ _ONLY_READ_BACK = ("copy_", "_local_scalar_dense")
 
 class _Reading(threading.local):
     is_accounted_for = False
-    """It is set while a caller of the operators deals with what they read."""
+    """True while a caller of the operators does its own reporting of what they read."""
 
 
 reading = _Reading()
@@ -53,7 +53,10 @@ class Call(native.Scope):
         return replace(site, operator=self._operator.title, arguments=arrays.describe(dense))
 
     def outputs(self) -> list[int] | None:
-        """An extension's schema is not trusted, since many write arguments that they do not mark."""
+        """Returns the addresses that the operator writes, or None for an extension's operator.
+
+        An extension's schema is not trusted, since many write arguments that they do not mark.
+        """
         if not self._operator.is_pytorchs:
             return None
         return [tensor.data_ptr() for tensor in self._written if values.is_plain(tensor)]
@@ -67,7 +70,9 @@ class Call(native.Scope):
             return self._launched(launch)
         if operator.name == "_linalg_check_errors" and not self._are_computed:
             return uncomputed.waive()
-        is_read_back = operator.name in _ONLY_READ_BACK and not any(each.is_cuda for each in self._written)
+        is_read_back = operator.name in _ONLY_READ_BACK and not any(
+            tensor.is_cuda for tensor in self._written
+        )
         # While a graph is captured, nothing runs.
         is_idle = is_read_back or torch._C._cuda_isCurrentStreamCapturing()
         if not is_idle and all(map(values.is_small, (*self._read, *self._written))):
@@ -89,11 +94,11 @@ class Call(native.Scope):
         try:
             return launch()
         except RuntimeError:
-            # It has read back what no kernel computed, and takes that for a fault.
+            # The operator read back values that no kernel computed, and took them for an error.
             if not (self.doubted_since and self._twin and self._twin.outcome) or self._written:
                 raise
             return tree_map_only(
-                torch.Tensor, lambda each: each.to(self._read[0].device), self._twin.outcome.result
+                torch.Tensor, lambda tensor: tensor.to(self._read[0].device), self._twin.outcome.result
             )
         finally:
             native.scopes.open.pop()
@@ -120,7 +125,7 @@ class Call(native.Scope):
                     values.forget(tensor)
 
     def on_host(self, compute: Callable[[], Any]) -> Any:
-        """What is worked out from a copy of a kernel's output is no more computed than that is."""
+        """Runs an operator on the CPU. Its results are uncomputed if any of its inputs is."""
         result = compute()
         if self._are_computed:
             for tensor in self._tensors(self._operator.only_written.__contains__):

@@ -1,4 +1,4 @@
-"""The ways of reading a tensor that go past the operators, or that mean more than their operators do."""
+"""Watches the reads of a tensor that bypass the operators, or that mean more than their operators do."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .values import is_uncomputed
 
 
 def _watched(function: Callable[..., Any], then: Callable[[Any], Any]) -> Callable[..., Any]:
-    """`then` is given the result, where an argument was not computed."""
+    """Wraps a function so that its result goes through `then` if an argument was not computed."""
 
     @wraps(function)
     def watched(*args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What an operator does with its arguments."""
+"""Reads from an operator's schema what it does with its arguments."""
 
 from __future__ import annotations
 
@@ -23,23 +23,25 @@ class Operator:
         self.overload, arguments = overload, overload._schema.arguments
         self.title: str = overload._schema.name
         self.name, self.is_pytorchs = self.title.partition("::")[2], self.title.startswith("aten::")
-        self.parameters = [each.name for each in arguments]
-        self.written = {each.name for each in arguments if each.alias_info and each.alias_info.is_write}
+        self.parameters = [argument.name for argument in arguments]
+        self.written = {
+            argument.name for argument in arguments if argument.alias_info and argument.alias_info.is_write
+        }
         self.written |= {"running_mean", "running_var"} if self.name in _UPDATE_STATISTICS else set()
-        self.only_written = {each.name for each in arguments if each.is_out}
+        self.only_written = {argument.name for argument in arguments if argument.is_out}
         self.only_written |= {"self"} if self.name in _OVERWRITE else set()
         self.wraps_a_number_on_the_gpu = self.name in _WRAP_A_NUMBER and overload._overloadname.startswith(
             "Scalar"
         )
-        """If so, it makes a special kind of tensor of its first number, as in `2 ** x`."""
+        """True if it makes a special kind of tensor from its first number, as in `2 ** x`."""
         self.reads_its_length = self.name in _READ_THEIR_LENGTH
-        """If so, it reads one number back from the GPU: the length of its first result."""
+        """True if it reads one number back from the GPU: the length of its first result."""
         self.tells_of_values = not {
             torch.Tag.dynamic_output_shape,
             torch.Tag.data_dependent_output,
         }.isdisjoint(overload.tags)
-        """If so, what it reads can decide what the program does next."""
-        self._tensor_places = [at for at, each in enumerate(arguments) if "Tensor" in str(each.type)]
+        """True if what it reads can decide what the program does next."""
+        self._tensor_places = [at for at, argument in enumerate(arguments) if "Tensor" in str(argument.type)]
 
     def takes_a_number_as_tensor(self, args: Sequence[Any]) -> bool:
         return any(isinstance(args[at], _NUMBERS) for at in self._tensor_places if at < len(args))

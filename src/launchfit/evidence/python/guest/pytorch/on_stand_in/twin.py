@@ -19,14 +19,14 @@ Kernel = Callable[[Sequence[Any], dict[str, Any]], Any]
 class Outcome(NamedTuple):
     result: Any
     outputs: list[Any]
-    """These are the tensors that it has changed, then those that it returns."""
+    """The tensors that the operator has changed, then those that it returns."""
 
 
 class Twin:
     def __init__(
         self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any], kernel: Kernel
     ) -> None:
-        """What the operator changes is copied now, since the operators that it calls may change it too."""
+        """Copies the arguments that the operator changes, since operators that it calls may change them."""
         self._operator, self._kernel = operator, kernel
         with torch._C._DisableTorchDispatch():
             self._args = [self._for_cpu(*pair) for pair in zip(operator.parameters, args, strict=False)]
@@ -38,14 +38,14 @@ class Twin:
                 return torch.zeros(value.shape, dtype=value.dtype, device="cpu")
             return values.on_host(value).clone() if name in self._operator.written else values.on_host(value)
         if isinstance(value, list | tuple):
-            return [self._for_cpu(name, each) for each in value]
+            return [self._for_cpu(name, item) for item in value]
         if isinstance(value, torch.device):
             return torch.device("cpu")
         return None if isinstance(value, torch._C.Generator) else value
 
     @cached_property
     def outcome(self) -> Outcome | None:
-        """It is None where the CPU has no such kernel, or refuses the values."""
+        """Returns the CPU's result, or None if the CPU has no such kernel or refuses the values."""
         try:
             with torch._C._DisableTorchDispatch(), warnings.catch_warnings():
                 warnings.simplefilter("ignore")

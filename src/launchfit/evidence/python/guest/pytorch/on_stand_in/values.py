@@ -1,4 +1,4 @@
-"""Which tensors hold their true values.
+"""Tracks which tensors hold their true values.
 
 The stand-in knows it for each byte of device memory, which is ordinary memory of this process. A tensor on
 the host is computed unless its storage is marked.
@@ -54,7 +54,10 @@ def is_computed(tensor: Any) -> bool:
 
 
 def is_uncomputed(value: Any) -> bool:
-    """This is for what the program itself holds, which may be a subclass with no memory of its own."""
+    """Returns whether a value of the program's is an uncomputed tensor.
+
+    The value may be of a subclass that has no memory of its own.
+    """
     if not isinstance(value, torch.Tensor) or torch._C._dispatch_keys(value).has(torch._C.DispatchKey.Python):
         return False
     with torch._C.DisableTorchFunction():
@@ -73,12 +76,12 @@ def on_host(tensor: Any) -> Any:
 
 
 def is_dense(tensor: Any) -> bool:
-    """Says whether it has no gaps, which would hold another view's bytes."""
+    """Returns whether it has no gaps, which would hold another view's bytes."""
     return bool(extent(tensor)[1] <= tensor.nbytes)
 
 
 def has_content(tensor: Any) -> bool:
-    """Says whether its bytes are its own, true or not, and were not left by an earlier tensor."""
+    """Returns whether its bytes are its own, true or not, and were not left by an earlier tensor."""
     return (
         is_computed(tensor)
         or not tensor.is_cuda
@@ -118,13 +121,16 @@ def note_overwritten_on_host(tensor: Any) -> None:
 
 
 def note_written_by_kernel(value: Any) -> None:
-    """It is for the kernels whose launches a library's hook takes the place of."""
+    """Marks a tensor as written by a kernel whose launch a library's hook has replaced."""
     if isinstance(value, torch.Tensor) and value.is_cuda:
         library.launchfit_kernel_writes(value.data_ptr(), torch.cuda.current_stream(value.device).cuda_stream)
 
 
 def shared_with_numpy(value: Any) -> Any:
-    """It is for CuPy's hooks. What is written through the array is not seen, so the tensor is forgotten."""
+    """Returns an array that shares a GPU tensor's memory, for CuPy's hooks.
+
+    Writes through the array are not seen, so the tensor no longer counts as computed.
+    """
     if not (isinstance(value, torch.Tensor) and value.is_cuda):
         return value
     from ... import ndarrays
