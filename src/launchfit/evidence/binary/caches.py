@@ -67,7 +67,7 @@ def _add_triton_launch(library: Library, files: Mapping[str, InputFile]) -> None
         metadata = msgspec.convert(fields, _TritonMetadata)
     except (Damaged, ValueError, RecursionError) as error:
         if not _is_portable(library):
-            _complain(library, beside, error)
+            _add_metadata_problem(library, beside, error)
         return
     # Early versions leave the warp size out.
     lanes = metadata.warp_size or (64 if module.images[0].code.architecture.startswith("gfx9") else 32)
@@ -86,7 +86,7 @@ def _add_warp_launch(library: Library, files: Mapping[str, InputFile]) -> None:
         source = files.get(stem(library.file) + ".cu")
         block = _WARP_BLOCK.search(source.start(_WARP_HEAD)) if source else None
     except (Damaged, ValueError, RecursionError) as error:
-        _complain(library, beside, error)
+        _add_metadata_problem(library, beside, error)
         return
     by_kernel = {key.removesuffix(_WARP_SMEM): size for key, size in smem.items()}
     library.modules[0].launch = CachedLaunch(int(block[1]) if block else None, smem_by_kernel=by_kernel)
@@ -97,5 +97,5 @@ def _parsed(file: InputFile, library: Library) -> dict[str, Any]:
     return fields if isinstance(fields, dict) else {}
 
 
-def _complain(library: Library, file: InputFile, error: Exception) -> None:
-    library.complain(file.path, Damaged(f"the metadata beside this kernel cannot be read: {error}"))
+def _add_metadata_problem(library: Library, file: InputFile, error: Exception) -> None:
+    library.add_problem(file.path, Damaged(f"the metadata beside this kernel cannot be read: {error}"))

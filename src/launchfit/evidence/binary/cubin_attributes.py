@@ -85,11 +85,11 @@ def launch_records(data: Buffer, starts: Iterable[int], ends: Sequence[int]) -> 
     matches = list(map(_match_kernel, repeat(data), starts, ends))
     found = list(map(re.Match.groups, matches))
     for index in compress(count(), map(ne, map(re.Match.end, matches), ends)):
-        found[index] = _go_on(matches[index], data, ends[index])
+        found[index] = _finish_scan(matches[index], data, ends[index])
     return found
 
 
-def _go_on(match: re.Match[bytes], data: Buffer, end: int) -> Found:
+def _finish_scan(match: re.Match[bytes], data: Buffer, end: int) -> Found:
     """Finishes a scan that the pattern left incomplete.
 
     The pattern stops at a very long record, or at more launch records than it has groups for.

@@ -64,4 +64,4 @@ def _paths(folder: str, library: Library) -> Iterator[str]:
 
 
 def _unreadable(error: OSError, library: Library) -> None:
-    library.complain(shown(error.filename), Damaged(f"cannot be read: {error.strerror}"))
+    library.add_problem(shown(error.filename), Damaged(f"cannot be read: {error.strerror}"))

@@ -95,7 +95,7 @@ def read(window: Window, library: Library) -> None:
         regions = _regions(window, library)
     except Damaged as error:
         # A truncated ELF file loses its section table first, and its device code is still there.
-        library.complain(window.path, error)
+        library.add_problem(window.path, error)
         regions = []
     if not regions:
         search(window, 0, window.size, None, library)
@@ -125,7 +125,7 @@ def read_run(window: Window, position: int, limit: int, library: Library) -> Non
                 raise Damaged("corrupt: a fatbin or a bundle should start here", position)
             position = _read_module(entry, window, position, limit, None, library)
     except Damaged as error:
-        library.complain(window.path, error)
+        library.add_problem(window.path, error)
         search(window, position + 1, min(limit, window.size), None, library)
 
 
@@ -143,7 +143,7 @@ def search(window: Window, start: int, limit: int, section: str | None, library:
                 position = _read_module(entry, window, at, limit, section, library)
             except Damaged as error:
                 position = at + 1
-                library.complain(window.path, error)
+                library.add_problem(window.path, error)
         position = max(position, chunk_at + _CHUNK)
 
 

@@ -102,12 +102,12 @@ def assemble(image: Image, architecture: str, ptxas: Path, *options: str) -> byt
                     command, cwd=folder, capture_output=True, timeout=_LONGEST_COMPILE_SECONDS
                 )
             if done.returncode:
-                return _complaint(done.stderr.decode(errors="replace"), done.returncode)
+                return _first_error(done.stderr.decode(errors="replace"), done.returncode)
             return Path(folder, "out").read_bytes()
     except (Damaged, OSError, subprocess.TimeoutExpired) as error:
         return str(error)
 
 
-def _complaint(log: str, status: int) -> str:
+def _first_error(log: str, status: int) -> str:
     errors = (" ".join(line.split()) for line in log.splitlines() if "error" in line or "fatal" in line)
     return next(errors, f"ptxas ended with status {status}")

@@ -74,5 +74,5 @@ class Library(Struct, eq=False):
     package: Package | None = None
     notices: list[str] = field(default_factory=list)
 
-    def complain(self, file: str, error: Exception) -> None:
+    def add_problem(self, file: str, error: Exception) -> None:
         self.problems.append(Problem(file, str(error)))

@@ -31,14 +31,14 @@ def _load_payload(
             except Damaged as error:
                 offset = payload.offset + (image.start if payload.codec == "stored" else 0)
                 reason = f"in the {image.code.architecture} code that starts here, {error}"
-                library.complain(module.file, Damaged(reason, offset))
+                library.add_problem(module.file, Damaged(reason, offset))
             else:
                 if image.contents is None:
                     library.unread["bitcode or a code object before version 3"] += 1
     except Damaged as error:
-        library.complain(module.file, error)
+        library.add_problem(module.file, error)
     except (MemoryError, OSError):
-        library.complain(
+        library.add_problem(
             module.file, Damaged("there is not enough memory to unpack this code", payload.offset)
         )
     for image in images:

@@ -11,7 +11,7 @@ import msgspec
 from launchfit.evidence.binary.inputs import InputFile, read_metadata
 from launchfit.evidence.binary.library import Library, Package
 from launchfit.evidence.binary.limits import Damaged
-from launchfit.evidence.binary.requirements import choices
+from launchfit.evidence.binary.requirements import requiring_packages
 
 _PYTHON = (".dist-info/METADATA", ".egg-info/PKG-INFO")
 _CONDA_INSTALLED = re.compile(r"/conda-meta/[^/]+\.json\Z")
@@ -66,7 +66,7 @@ def assign_packages(
     owners = {library: claim for library, claim in nearest.items() if claim.depth(library.file) >= 0}
     installed = not packed and len(claims) > 1
     requirements = {claim.name: claim.requires for claim in claims if installed}
-    chosen = choices(requirements, {claim.name for claim in owners.values()})
+    chosen = requiring_packages(requirements, {claim.name for claim in owners.values()})
     for library, claim in owners.items():
         library.package = Package(claim.name, claim.version, claim.root, installed, chosen.get(claim.name))
 
@@ -104,7 +104,7 @@ def _python_claim(files: Mapping[str, InputFile], metadata: str, container: Libr
             row[0] for row in csv.reader(_text(files, f"{folder}/RECORD", container).splitlines()) if row
         ]
     except csv.Error as error:
-        container.complain(f"{folder}/RECORD", Damaged(f"cannot be read: {error}"))
+        container.add_problem(f"{folder}/RECORD", Damaged(f"cannot be read: {error}"))
         return
     paths = paths or _text(files, f"{folder}/top_level.txt", container).split() or [spelt.partition("-")[0]]
     yield _Claim(
@@ -121,7 +121,7 @@ def _conda_record(file: InputFile, container: Library, *, strict: bool) -> _Cond
         return msgspec.json.decode(read_metadata(file, container), type=_CondaRecord)
     except (Damaged, ValueError, RecursionError, msgspec.DecodeError) as error:
         if strict:
-            container.complain(file.path, Damaged(f"not a conda package's record: {error}"))
+            container.add_problem(file.path, Damaged(f"not a conda package's record: {error}"))
         return None
 
 
@@ -129,5 +129,5 @@ def _text(files: Mapping[str, InputFile], path: str, container: Library) -> str:
     try:
         return read_metadata(files[path], container).decode("utf-8-sig", "replace") if path in files else ""
     except Damaged as error:
-        container.complain(path, error)
+        container.add_problem(path, error)
         return ""

@@ -15,7 +15,9 @@ def _normal(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def choices(requirements: Mapping[str, Sequence[str]], with_code: Collection[str]) -> dict[str, str]:
+def requiring_packages(
+    requirements: Mapping[str, Sequence[str]], with_code: Collection[str]
+) -> dict[str, str]:
     """Maps each runtime package with GPU code to the package that pulled it in.
 
     `requirements` has each installed package's requirements as its metadata spells them. `with_code` names

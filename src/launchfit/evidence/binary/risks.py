@@ -72,14 +72,14 @@ def is_worth_comparing(plan: LoadPlan, index: int) -> bool:
     drop.
     """
     return any(
-        _is_held_by_registers(figures, ceilings(target)[figures], target)
+        _is_limited_by_registers(figures, ceilings(target)[figures], target)
         for _, target, image in running(plan, index)
         if image.contents
         for figures in set(image.contents.kernels.values())
     )
 
 
-def _is_held_by_registers(figures: Figures, threads: int, target: Target) -> bool:
+def _is_limited_by_registers(figures: Figures, threads: int, target: Target) -> bool:
     if figures.kernel is None or figures.kernel.required_block:
         return False
     return (
@@ -113,17 +113,17 @@ def find_risks(plans: Sequence[LoadPlan], wanted: Callable[[str], bool] | None, 
                 continue
             asked = _asked_builds(runs)
             builds = asked + _other_builds(plan, module, [image for _, _, image in runs])
-            for symbol in sorted(filter(wanted, _standing_out(builds))):
+            for symbol in sorted(filter(wanted, _differing_kernels(builds))):
                 key = module.file, symbol
                 threads = [build.threads.get(symbol, _ABSENT) for build in builds]
                 for risk in _hollow(*key, asked, threads) if _STUB in threads else ():
                     hollow[*key, risk.stub] = risk
                 if len({*threads} - _NO_CEILING) > 1 and (drop := _drop(*key, asked, builds)):
-                    drops[key] = min(drop, drops.get(key, drop), key=_gravity)
+                    drops[key] = min(drop, drops.get(key, drop), key=_severity)
             if module.launch is None:
                 limited.update(filter(wanted, _limited(asked[0])))
     return Risks(
-        drops=_by_template(sorted(drops.values(), key=_gravity)),
+        drops=_by_template(sorted(drops.values(), key=_severity)),
         hollow=tuple(sorted(_by_template(hollow.values()), key=len, reverse=True)),
         kernel_count=kernel_count,
         limited_count=len(limited - {symbol for _, symbol in drops}),
@@ -150,7 +150,7 @@ def _other_builds(plan: LoadPlan, module: Module, in_use: Sequence[Image]) -> li
     ]
 
 
-def _standing_out(builds: Sequence[_CeilingTable]) -> set[str]:
+def _differing_kernels(builds: Sequence[_CeilingTable]) -> set[str]:
     """Returns the kernels whose ceilings differ between builds, or the stubs if there is only one build."""
     first, *others = (build.threads for build in builds)
     if not others:
@@ -164,7 +164,7 @@ def _limited(build: _CeilingTable) -> list[str]:
     held = {
         figures
         for figures in set(build.kernels.values())
-        if _is_held_by_registers(figures, table[figures], build.target)
+        if _is_limited_by_registers(figures, table[figures], build.target)
     }
     return [symbol for symbol, figures in build.kernels.items() if figures in held] if held else []
 
@@ -215,7 +215,7 @@ def _ceiling(symbol: str, threads: int, builds: Sequence[_CeilingTable]) -> Ceil
     return Ceiling(threads, registers, tuple(dict.fromkeys(_names(alike))))
 
 
-def _gravity(drop: Drop) -> tuple[bool, bool, float, int]:
+def _severity(drop: Drop) -> tuple[bool, bool, float, int]:
     """Returns a sort key that puts the most serious drop first.
 
     A launch bound is deliberate, and the host usually knows it. A register limit surprises the author.

@@ -30,14 +30,14 @@ _CONDA_PART = re.compile(r"(?:pkg|info)-[^/]*\.tar\.zst")
 # SHA-1, or in early versions MD5.
 _CUPY_HASH = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{32}")
 
-Spread = Callable[[Callable[[InputFile], list[Library]], Sequence[InputFile]], Iterable[list[Library]]]
+MapFunction = Callable[[Callable[[InputFile], list[Library]], Sequence[InputFile]], Iterable[list[Library]]]
 """A function like `map`, which may use several threads."""
 
 
 class Scanner:
     """Finds libraries. What it returns can be loaded until it is closed."""
 
-    def __init__(self, spread: Spread = map) -> None:
+    def __init__(self, spread: MapFunction = map) -> None:
         self._spread = spread
         self._disk = Disk()
         self._cache = BlockCache()
@@ -59,7 +59,7 @@ class Scanner:
                     found = self._with_files_beside(path, found)
         except Damaged as error:
             found = []
-            outer.complain(outer.file, error)
+            outer.add_problem(outer.file, error)
         return [
             library
             for library in (outer, *found)
@@ -85,12 +85,12 @@ class Scanner:
                 members = self._tar_members(window, library, named=named)
             return [library, *self._scan_all(members, library, depth + 1, together=named)]
         except Damaged as error:
-            library.complain(entry.path, error)
+            library.add_problem(entry.path, error)
         except OverLimit as error:
             if depth:
                 raise
             library = Library(entry.path)
-            library.complain(entry.path, error)
+            library.add_problem(entry.path, error)
         return [library]
 
     def _zip_members(self, window: Window, library: Library) -> Sequence[InputFile]:
@@ -202,7 +202,7 @@ def read_code(name: str, data: bytes) -> Library:
     try:
         _read(Window.of_buffer(data, len(data)), library, 0)
     except (Damaged, OverLimit) as error:
-        library.complain(name, error)
+        library.add_problem(name, error)
     return library
 
 
@@ -215,7 +215,7 @@ def _read(window: Window, library: Library, depth: int) -> None:
             try:
                 _read(member, library, depth + 1)
             except Damaged as error:
-                library.complain(member.path, error)
+                library.add_problem(member.path, error)
         library.loose = False
     elif start.startswith(_DEVICE_MAGICS):
         host.read_run(window, 0, window.size, library)

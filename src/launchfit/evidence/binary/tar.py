@@ -133,7 +133,7 @@ def members(
         if not rest or rest.strip(b"\0"):
             raise tarfile.ReadError("the archive does not end here")
     except Damaged as error:
-        library.complain(window.path, error)
+        library.add_problem(window.path, error)
     except _BROKEN as error:
         reason = f"truncated or corrupt after {stream.tell():,} unpacked bytes ({error})"
-        library.complain(window.path, Damaged(reason))
+        library.add_problem(window.path, Damaged(reason))

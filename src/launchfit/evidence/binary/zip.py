@@ -78,10 +78,10 @@ class Member(msgspec.Struct, frozen=True):
                 checksum = zlib.crc32(window.peek(at, _CHECKSUM_STEP), checksum)
         if window.size < self.size:
             reason = f"truncated or corrupt: its data stops here, short of {self.size:,} bytes"
-            library.complain(self.path, Damaged(reason, window.size))
+            library.add_problem(self.path, Damaged(reason, window.size))
         elif checksum != self.checksum:
             reason = f"corrupt: the data at offset {self.header_at} of the zip does not match its checksum"
-            library.complain(self.path, Damaged(reason))
+            library.add_problem(self.path, Damaged(reason))
         return window
 
     def _packed(self) -> Window:
@@ -132,7 +132,7 @@ def members(window: Window, cache: BlockCache, library: Library) -> list[Member]
     except (zipfile.BadZipFile, ValueError, OSError, NotImplementedError, OverflowError):
         found = list(_walk(window, cache))
         reason = "truncated or corrupt: the zip's directory should end here"
-        library.complain(window.path, Damaged(reason, window.size))
+        library.add_problem(window.path, Damaged(reason, window.size))
     else:
         if sum(member.packed_size for member in found) > window.size:
             raise OverLimit("refused as a decompression bomb: its members claim more bytes than the zip has")

@@ -40,7 +40,7 @@ _UNTRACKED = "-ftrack-macro-expansion=0"
 _TOOLS = {"cicc": ".ii", "cudafe++": ".ii", "ptxas": ".ptx"}
 """Maps each tool to the suffix of its input."""
 # clang's own header includes these, but toolkits without cuRAND, or from 13 on, lack them.
-_STAND_INS = {
+_EMPTY_HEADERS = {
     "curand_mtgp32_kernel.h": b"",
     "texture_fetch_functions.h": b"",
 }
@@ -85,7 +85,7 @@ class NvccToolchain(_Toolkit):
 
     def device(self, target: Target, together: Sequence[Target]) -> Recipe:
         steps = self._steps(target.name)
-        expand = _for_all(steps["device"], together)
+        expand = _with_arch_list(steps["device"], together)
         return Recipe(
             expand=expand,
             emit=steps["cicc"],
@@ -103,7 +103,7 @@ class NvccToolchain(_Toolkit):
         }
 
     def host_text(self, together: Sequence[Target]) -> Step:
-        return _for_all(self._steps(together[0].name)["host"], together)
+        return _with_arch_list(self._steps(together[0].name)["host"], together)
 
     def host(self, together: Sequence[Target]) -> Iterator[HostRecipe]:
         """Yields nvcc's first two steps, with clang to preprocess: it cannot compile what gcc expanded."""
@@ -175,7 +175,7 @@ class ClangCudaToolchain(_Toolkit):
         return self._frontend(("-include", str(header), *self._flags, "-nocudalib", *HOST_SIDE), together)
 
     def _frontend(self, flags: Sequence[str], together: Sequence[Target]) -> Frontend:
-        stand_ins = self._files.files(_STAND_INS)
+        stand_ins = self._files.files(_EMPTY_HEADERS)
         toolkit = (f"--cuda-path={self._nvcc.root}", "-isystem", f"{self._nvcc.root}/include/cccl")
         words = (*toolkit, *flags, "-idirafter", str(stand_ins), "-U__CUDA_ARCH_LIST__", _arch_list(together))
         return Frontend(self._clang, "cuda", words, self._folder)
@@ -185,7 +185,7 @@ def _arch_list(targets: Sequence[Target]) -> str:
     return _ARCH_LIST + ",".join(map(str, sorted(set(map(arch_number, targets)))))
 
 
-def _for_all(step: Step, together: Sequence[Target]) -> Step:
+def _with_arch_list(step: Step, together: Sequence[Target]) -> Step:
     words = tuple(_arch_list(together) if word.startswith(_ARCH_LIST) else word for word in step.command)
     return Step(words, step.version, step.env)
 
@@ -244,7 +244,7 @@ def _dry_run(nvcc: Nvcc, flags: tuple[str, ...], folder: str, target: str) -> di
             side = "device" if any(word.startswith("-D__CUDA_ARCH__=") for word in words) else "host"
             steps[side] = Step((program, *words), nvcc.version, env)
         elif suffix := _TOOLS.get(tool):
-            steps[tool] = Step((program, *_alone(tool, words)), nvcc.version, env, suffix)
+            steps[tool] = Step((program, *_standalone_arguments(tool, words)), nvcc.version, env, suffix)
     if missing := {"host", "device", *_TOOLS} - steps.keys():
         raise LaunchfitError(f"with these flags nvcc builds no device code: it has no {min(missing)} step")
     if _GCC.search(steps["device"].command[0]) and "--clang" not in steps["cicc"].command:
@@ -252,7 +252,7 @@ def _dry_run(nvcc: Nvcc, flags: tuple[str, ...], folder: str, target: str) -> di
     return steps
 
 
-def _alone(tool: str, words: Sequence[str]) -> list[str]:
+def _standalone_arguments(tool: str, words: Sequence[str]) -> list[str]:
     """Returns a tool's arguments, for a run with no other step's files around it."""
     own = [INPUT if word.endswith(_TOOLS[tool]) else _TEMPORARY.sub(f"{SCRATCH}/", word) for word in words]
     if tool == "ptxas":

@@ -59,7 +59,7 @@ def place_of(line: Line) -> Place:
     return Place(str(shown) if line.file else "", line.number)
 
 
-class Seen(NamedTuple):
+class TargetLaunch(NamedTuple):
     """A launch on one target, and the products of that target that make it."""
 
     event: Launched
@@ -71,14 +71,16 @@ def dry_launches(runs: Iterable[tuple[Target, Product, list[Launched]]], *, spil
 
     With `spills`, the rules may report every kernel that spills.
     """
-    made: dict[Target, dict[object, list[Seen]]] = defaultdict(lambda: defaultdict(list))
+    made: dict[Target, dict[object, list[TargetLaunch]]] = defaultdict(lambda: defaultdict(list))
     for target, product, events in runs:
         for event in events:
             code = event.code if isinstance(event, CompiledLaunch) else event.binary
-            made[target][_call(event), _launch(event), code, event.refusal].append(Seen(event, (product,)))
-    calls: dict[object, dict[Target, list[Seen]]] = defaultdict(lambda: defaultdict(list))
+            made[target][_call(event), _launch(event), code, event.refusal].append(
+                TargetLaunch(event, (product,))
+            )
+    calls: dict[object, dict[Target, list[TargetLaunch]]] = defaultdict(lambda: defaultdict(list))
     for target, alike in made.items():
-        for seen in map(_most_telling, alike.values()):
+        for seen in map(_merge_repeats, alike.values()):
             calls[_call(seen.event)][target].append(seen)
     # Each target's nth launch from one call goes with the others' nth.
     return [
@@ -101,13 +103,13 @@ def _call(event: Launched) -> object:
     )
 
 
-def _most_telling(alike: list[Seen]) -> Seen:
+def _merge_repeats(alike: list[TargetLaunch]) -> TargetLaunch:
     """Merges the repeats of a launch, preferring one that is neither caught nor in doubt."""
     events = (seen.event for seen in alike)
     event = min(
         events, key=lambda launch: (bool(launch.recovery), bool(launch.doubted_since), not launch.tuned)
     )
-    return Seen(event, tuple(dict.fromkeys(seen.products[0] for seen in alike)))
+    return TargetLaunch(event, tuple(dict.fromkeys(seen.products[0] for seen in alike)))
 
 
 def _launch(event: Launched) -> Launch:
@@ -136,7 +138,7 @@ def _is_skipped(event: Launched, target: Target) -> bool:
     )
 
 
-def _dry_launch(made: Mapping[Target, Seen], *, spills: bool) -> DryLaunch:
+def _dry_launch(made: Mapping[Target, TargetLaunch], *, spills: bool) -> DryLaunch:
     events = {target: seen.event for target, seen in made.items()}
     first = next(iter(events.values()))
     place, *callers = map(place_of, first.calls or (Line("", 0),))

@@ -40,7 +40,7 @@ def default_limit() -> int:
 
 def excess_over(limit: int, first: int, journals: Path) -> Excess | None:
     """Returns the excess if a process and its descendants exceed `limit`. Mapped files do not count."""
-    taken = {pid: _bytes_in(pid, "status", "Rss") for pid in _family(first)}
+    taken = {pid: _bytes_in(pid, "status", "Rss") for pid in _process_tree(first)}
     # Forks share their pages, which only the slower count divides among them.
     if sum(taken.values()) <= limit or sum(_bytes_in(pid, "smaps_rollup", "Pss_") for pid in taken) <= limit:
         return None
@@ -48,13 +48,13 @@ def excess_over(limit: int, first: int, journals: Path) -> Excess | None:
     return Excess(limit, largest, _current_line(largest, journals))
 
 
-def _family(pid: int) -> Iterator[int]:
+def _process_tree(pid: int) -> Iterator[int]:
     yield pid
     with suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
             with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children") as children:  # noqa: PTH123
                 for child in children.read().split():
-                    yield from _family(int(child))
+                    yield from _process_tree(int(child))
 
 
 def _bytes_in(pid: int, file: str, prefix: str) -> int:

@@ -71,7 +71,7 @@ class FoundCode(Struct):
     """Maps a GPU, and the threads and dynamic shared memory of the recorded launch, to its recompile."""
 
 
-class Finds(Struct):
+class CodeSearchResult(Struct):
     builds: dict[RunKernel, FoundCode]
     compilers: tuple[Compiler, ...] = ()
     problems: list[Problem] = []
@@ -86,7 +86,7 @@ class _Match(Struct, frozen=True):
 
 def find_code(
     kernels: Sequence[RunKernel], binaries: Sequence[str], gpus: Sequence[Gpu], *, jit: bool, jobs: int | None
-) -> Finds:
+) -> CodeSearchResult:
     """Finds each kernel's builds for each GPU.
 
     `binaries` come before the libraries that a recording names, so that a new build can be tried.
@@ -101,7 +101,7 @@ def find_code(
 
 class _CodeSearch:
     def __init__(self, kernels: Sequence[RunKernel], scanner: Scanner, jobs: int) -> None:
-        self._found = Finds({kernel: FoundCode(file=kernel.library) for kernel in kernels})
+        self._found = CodeSearchResult({kernel: FoundCode(file=kernel.library) for kernel in kernels})
         self._scanner = scanner
         self._jobs = jobs
         self._has_binaries = False
@@ -209,7 +209,7 @@ class _CodeSearch:
             match for match, same in zip(matches, agree, strict=True) if same is not False or not any(agree)
         ]
 
-    def finish(self, gpus: Sequence[Gpu], *, jit: bool, jobs: int | None) -> Finds:
+    def finish(self, gpus: Sequence[Gpu], *, jit: bool, jobs: int | None) -> CodeSearchResult:
         owners = {match.module: match.library for matches in self._matches.values() for match in matches}
         plans = {
             module: make_plan(Library(library.file, [module]), "", gpus, None)

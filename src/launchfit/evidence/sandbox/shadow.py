@@ -79,14 +79,14 @@ class Shadow:
         """Walks an absolute path as the kernel would, if the shadow were laid over the real files."""
         head, _, name = path.rpartition("/")
         if (folder := self._folders.get(head)) is None:
-            folder, is_anyones = self._walk(self._top, head, thread, follows=True)
-            if is_anyones and folder.is_folder and len(self._folders) < _MOST_FOLDERS_KEPT:
+            folder, is_same_for_all = self._walk(self._top, head, thread, follows=True)
+            if is_same_for_all and folder.is_folder and len(self._folders) < _MOST_FOLDERS_KEPT:
                 self._folders[head] = folder
         return self._walk(folder, name or ".", thread, follows=follows)[0]
 
     def _walk(self, entry: Entry, path: str, thread: int, *, follows: bool) -> tuple[Entry, bool]:
         """Returns the entry that a path leads to, and whether it is the same for every process."""
-        names, links, is_anyones = path.split("/")[::-1], 0, True
+        names, links, is_same_for_all = path.split("/")[::-1], 0, True
         while names:
             name = names.pop()
             if not entry.is_folder:
@@ -96,14 +96,14 @@ class Shadow:
                 entry = above._replace(is_plain=entry.is_plain and above.is_plain)
             elif name not in ("", "."):
                 folder, entry = entry, self._child(entry, name)
-                is_anyones &= entry.virtual != "/proc"
+                is_same_for_all &= entry.virtual != "/proc"
                 is_link = entry.status and stat.S_ISLNK(entry.status.st_mode)
                 if is_link and (names or follows) and (target := self._target(entry, thread)):
                     if (links := links + 1) > _MOST_LINKS:
                         raise fail(errno.ELOOP)
                     entry = (self._top if target[0] == "/" else folder)._replace(is_plain=entry.is_plain)
                     names += target.split("/")[::-1]
-        return entry, is_anyones
+        return entry, is_same_for_all
 
     def _child(self, folder: Entry, name: str) -> Entry:
         assert folder.status

@@ -184,7 +184,7 @@ def _laid_out(arguments: Mapping[int, Argument], start: int) -> tuple[bytes, dic
     return bytes(data), numbers
 
 
-def _become(
+def _exec_filtered(
     command: Sequence[str], variables: Mapping[str, str], go: int, tell: int, probe: Path
 ) -> NoReturn:
     """Installs the filter in the child and executes the command. An early failure is written to `tell`."""
@@ -228,7 +228,7 @@ def supervise(
         # A program that signals its own group must not reach the supervisor.
         os.setsid()
         os.close(start)
-        _become(command, variables, go, tell, probe)
+        _exec_filtered(command, variables, go, tell, probe)
     os.close(tell)
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # one for each thread

@@ -21,12 +21,14 @@ from launchfit.evidence.python.guest.protocol import (
     Unseen,
 )
 from launchfit.evidence.run.libraries import library_of_file
-from launchfit.evidence.standin import messages as asks
+from launchfit.evidence.standin import messages
 from launchfit.evidence.standin.frames import SourceLines
 from launchfit.evidence.standin.gpu import Entry, Process, StandInGpu
 
 _READS = "the program reads a kernel's output here, which a dry run does not compute"
-_ONLY_LOOK = re.compile(r"lib(cupti|nvrtc|nvJitLink|nvvm|nvptx|cufile|nvperf|nvshmem|ffi)|^_ctypes|^ptxas$")
+_NEVER_LAUNCH = re.compile(
+    r"lib(cupti|nvrtc|nvJitLink|nvvm|nvptx|cufile|nvperf|nvshmem|ffi)|^_ctypes|^ptxas$"
+)
 """Matches the files that ask the driver for private tables or a GPU, but launch no user kernel."""
 
 
@@ -39,7 +41,7 @@ def events_of(gpu: StandInGpu, statuses: Mapping[int, int], *, has_failed: bool)
     events: list[Event] = []
     for process in gpu.processes:
         own = list(_Reader(gpu, lines, process, has_failed or process.pid in statuses).events())
-        is_compiled = any(isinstance(entry.message, asks.Made) and entry.stack for entry in process.log)
+        is_compiled = any(isinstance(entry.message, messages.Made) and entry.stack for entry in process.log)
         # A Python process has a journal, which tells how it ended.
         if (
             is_compiled
@@ -58,26 +60,26 @@ class _Reader:
     def __init__(self, gpu: StandInGpu, lines: SourceLines, process: Process, ended_badly: bool) -> None:
         self._gpu, self._lines, self._log, self._ended_badly = gpu, lines, process.log, ended_badly
         self._doubted_since: Line | None = None
-        launches = (at for at, entry in enumerate(self._log) if isinstance(entry.message, asks.Made))
+        launches = (at for at, entry in enumerate(self._log) if isinstance(entry.message, messages.Made))
         self._last_launch = max(launches, default=-1)
 
     def events(self) -> Iterator[Event]:
         for at, entry in enumerate(self._log):
             match message := entry.message:
-                case asks.Made():
+                case messages.Made():
                     yield from self._launch(at, entry, message)
-                case asks.Refused() if not message.python and self._stops_at(at):
+                case messages.Refused() if not message.python and self._stops_at(at):
                     yield from self._refusal(entry, message)
-                case asks.Exhausted():
+                case messages.Exhausted():
                     yield from self._out_of_memory(at, entry, message)
-                case asks.LibraryWork():
+                case messages.LibraryWork():
                     yield LibraryCall(message.library, message.function, self._site(entry, message))
-                case asks.Read():
+                case messages.Read():
                     line = _first(self._site(entry, message))
                     self._doubted_since = self._doubted_since or line
                     yield Gap(line, _READS)
 
-    def _site(self, entry: Entry, message: asks.Located, kernel: str = "") -> CallSite:
+    def _site(self, entry: Entry, message: messages.Located, kernel: str = "") -> CallSite:
         if message.python:
             return message.python
         calls, definition = self._lines.calls(entry.stack, kernel)
@@ -89,7 +91,7 @@ class _Reader:
     def _stop(self, site: CallSite) -> Ended:
         return Ended("the program", _first(site), "", None, is_finding=True, ends_process=True)
 
-    def _launch(self, at: int, entry: Entry, made: asks.Made) -> Iterator[Event]:
+    def _launch(self, at: int, entry: Entry, made: messages.Made) -> Iterator[Event]:
         kernel = self._gpu.kernels[made.kernel].kernel
         name = demangle(kernel.symbol)
         site = self._site(entry, made, name)
@@ -106,7 +108,7 @@ class _Reader:
     def _is_retried(self, at: int, name: str) -> bool:
         """Returns whether the program fetches the error, and tries the kernel again until it works."""
         for later in self._log[at + 1 :]:
-            if isinstance(made := later.message, asks.Made):
+            if isinstance(made := later.message, messages.Made):
                 retried = demangle(self._gpu.kernels[made.kernel].kernel.symbol)
                 if not made.follows_a_handled_error or template_name(retried) != template_name(name):
                     return False
@@ -114,16 +116,16 @@ class _Reader:
                     return not self._ended_badly
         return False
 
-    def _refusal(self, entry: Entry, refused: asks.Refused) -> Iterator[Event]:
+    def _refusal(self, entry: Entry, refused: messages.Refused) -> Iterator[Event]:
         """Yields the launch that a refusal prevented, as far as it is known, and the program's stop."""
         site, smem = self._site(entry, refused), refused.smem_opt_in
-        sizes = asks.Made(
+        sizes = messages.Made(
             kernel=refused.kernel, grid=(1, 1, 1), block=(1, 1, 1), dynamic_smem=smem or 0, smem_opt_in=smem
         )
         yield replace(self._event(sizes, site), is_foretold=True)
         yield self._stop(site)
 
-    def _event(self, made: asks.Made, site: CallSite) -> CompiledLaunch:
+    def _event(self, made: messages.Made, site: CallSite) -> CompiledLaunch:
         kernel = self._gpu.kernels[made.kernel].kernel
         owners = (
             library.name
@@ -153,15 +155,15 @@ class _Reader:
             code=kernel,
         )
 
-    def _out_of_memory(self, at: int, entry: Entry, message: asks.Exhausted) -> Iterator[Event]:
+    def _out_of_memory(self, at: int, entry: Entry, message: messages.Exhausted) -> Iterator[Event]:
         site = self._site(entry, message)
         refusal = next(
-            earlier for earlier in reversed(self._log[:at]) if isinstance(earlier.message, asks.Allocate)
+            earlier for earlier in reversed(self._log[:at]) if isinstance(earlier.message, messages.Allocate)
         )
-        assert isinstance(refusal.message, asks.Allocate)
+        assert isinstance(refusal.message, messages.Allocate)
         recovery: Recovery | None = site.recovery
         is_later_served = any(
-            isinstance(later.message, asks.Allocate) and not later.has_failed for later in self._log[at:]
+            isinstance(later.message, messages.Allocate) and not later.has_failed for later in self._log[at:]
         )
         if not message.python and is_later_served and not self._ended_badly:
             # It may have made do with less, or may only have missed the error.
@@ -183,23 +185,25 @@ def _owner(file: str) -> str:
 
 
 def _unseen(gpu: StandInGpu) -> Iterator[Event]:
-    log: Sequence[asks.Request] = [entry.message for process in gpu.processes for entry in process.log]
+    log: Sequence[messages.Request] = [entry.message for process in gpu.processes for entry in process.log]
     for message in log:
         match message:
-            case asks.Lacking(function, file):
+            case messages.Lacking(function, file):
                 yield Unseen(
                     f"{_owner(file)} called {function}, which the stand-in GPU lacks, so it got an error"
                 )
-            case asks.Private(file) if _may_launch(file, HOOKED_PACKAGES):
+            case messages.Private(file) if _may_launch(file, HOOKED_PACKAGES):
                 yield Unseen(_static_runtime(file))
-            case asks.Foreign(function, file) if "Launch" in function or _may_launch(file, KNOWN_PACKAGES):
+            case messages.Foreign(function, file) if "Launch" in function or _may_launch(
+                file, KNOWN_PACKAGES
+            ):
                 vendor = "NVIDIA" if gpu.settings.is_amd else "AMD"
                 yield Unseen(
                     f"{_owner(file)} is built for {vendor}'s GPUs, so it found none; -t names others"
                 )
     at_work = {_owner(loaded.kernel.file) for loaded in gpu.kernels}
-    at_work |= {_owner(message.file) for message in log if isinstance(message, asks.Private)}
-    askers = (message.file for message in log if isinstance(message, asks.Asked))
+    at_work |= {_owner(message.file) for message in log if isinstance(message, messages.Private)}
+    askers = (message.file for message in log if isinstance(message, messages.Asked))
     owners = (
         _owner(file) for file in askers if _may_launch(file, KNOWN_PACKAGES) and not library_of_file(file)
     )
@@ -208,7 +212,7 @@ def _unseen(gpu: StandInGpu) -> Iterator[Event]:
 
 def _may_launch(file: str, exempt: Collection[str]) -> bool:
     path = PurePath(file)
-    return not _ONLY_LOOK.search(path.name) and set(exempt).isdisjoint(path.parts)
+    return not _NEVER_LAUNCH.search(path.name) and set(exempt).isdisjoint(path.parts)
 
 
 def _static_runtime(file: str) -> str:

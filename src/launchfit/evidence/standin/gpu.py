@@ -11,8 +11,7 @@ from typing import NamedTuple, assert_never
 
 from launchfit.evidence.python.guest.libraries import HOOKED_PACKAGES
 from launchfit.evidence.python.guest.protocol import GuestSettings
-from launchfit.evidence.standin import device
-from launchfit.evidence.standin import messages as asks
+from launchfit.evidence.standin import device, messages
 from launchfit.evidence.standin.code import Found, LoadedModule
 from launchfit.evidence.standin.collectives import Collectives
 from launchfit.evidence.standin.frames import AddressSpace, Frame
@@ -33,7 +32,7 @@ _UNKNOWN_KERNEL = Kernel(registers=32)
 class Entry(NamedTuple):
     """One thing that a process did."""
 
-    message: asks.Request
+    message: messages.Request
     stack: tuple[Frame, ...] = ()
     has_failed: bool = False
     in_use: int = 0
@@ -73,62 +72,62 @@ class StandInGpu:
         for ticket in list(process.memory):
             self._free(process, ticket)
 
-    def answer(self, process: Process, request: asks.Request, attachment: bytes) -> bytes:
+    def answer(self, process: Process, request: messages.Request, attachment: bytes) -> bytes:
         match request:
-            case asks.Machine():
+            case messages.Machine():
                 return _packed(*self._machine(process, request))
-            case asks.Attribute(number, ordinal):
+            case messages.Attribute(number, ordinal):
                 return _packed(device.attribute(self.target, self.settings, ordinal, number))
-            case asks.Properties(layout, ordinal):
+            case messages.Properties(layout, ordinal):
                 return device.properties_struct(self.target, self.settings, ordinal, layout)
-            case asks.Allocate():
+            case messages.Allocate():
                 return _packed(self._allocate(process, request))
-            case asks.Free(ticket):
+            case messages.Free(ticket):
                 self._free(process, ticket)
-            case asks.Memory(ordinal):
+            case messages.Memory(ordinal):
                 return _packed(
                     self.settings.memory - self._in_use[_device(process, ordinal)], self.settings.memory
                 )
-            case asks.Module(file):
+            case messages.Module(file):
                 return _packed(self._module(file, attachment))
-            case asks.KernelWanted(module, symbol):
+            case messages.KernelWanted(module, symbol):
                 return _packed(*self._figures(module, symbol))
-            case asks.Variable(module, symbol):
+            case messages.Variable(module, symbol):
                 size, initial = self._modules[module - 1].variable(symbol) or (0, b"")
                 return _packed(size) + initial
-            case asks.Judge():
+            case messages.Judge():
                 return _packed(self._error(request))
-            case asks.Blocks():
+            case messages.Blocks():
                 return _packed(self._blocks(request))
-            case asks.Clusters():
+            case messages.Clusters():
                 size = prod(request.cluster or self._kernel(request).required_cluster or (1,))
                 return _packed(self._blocks(request) * self.settings.sms // size)
-            case asks.LargestCluster():
+            case messages.LargestCluster():
                 target = self.target
                 return _packed(
                     target.max_large_cluster_size if request.large_clusters else target.max_cluster_size
                 )
-            case asks.NewGroup():
+            case messages.NewGroup():
                 return _packed(self._collectives.new_group())
-            case asks.Post():
+            case messages.Post():
                 return _packed(self._collectives.post(request, attachment))
-            case asks.Collect(ticket):
+            case messages.Collect(ticket):
                 return self._collectives.collect(ticket)
-            case asks.Made():
+            case messages.Made():
                 stack = process.addresses.frames(request.frames)
                 process.log.append(Entry(request, stack, bool(self._error(request))))
-            case asks.Exhausted() | asks.Refused() | asks.Read() | asks.LibraryWork():
+            case messages.Exhausted() | messages.Refused() | messages.Read() | messages.LibraryWork():
                 process.log.append(Entry(request, process.addresses.frames(request.frames)))
-            case asks.Asked(file):
+            case messages.Asked(file):
                 process.log.append(Entry(request))
                 return _packed(HOOKED_PACKAGES.isdisjoint(PurePath(file).parts))
-            case asks.Lacking() | asks.Foreign() | asks.Private():
+            case messages.Lacking() | messages.Foreign() | messages.Private():
                 process.log.append(Entry(request))
             case _:
                 assert_never(request)
         return b""
 
-    def _machine(self, process: Process, request: asks.Machine) -> tuple[int, ...]:
+    def _machine(self, process: Process, request: messages.Machine) -> tuple[int, ...]:
         visible = [name.strip() for name in (request.visible or "").split(",")]
         visible = [name for name in visible if name and not name.startswith("-")]
         ranks = int(request.ranks) if request.ranks.isdecimal() else 1
@@ -145,7 +144,7 @@ class StandInGpu:
             self.target.warp_size,
         )
 
-    def _allocate(self, process: Process, request: asks.Allocate) -> int:
+    def _allocate(self, process: Process, request: messages.Allocate) -> int:
         # A process's end may not have reached its thread yet, and its forks keep its connection open.
         for other in self.processes:
             if other.memory and other is not process and _has_ended(other.pid):
@@ -185,7 +184,7 @@ class StandInGpu:
             self.kernels.append(self._modules[module - 1].find(symbol))
         number = self._kernel_numbers[module, symbol]
         found = self.kernels[number]
-        kernel, room = _told(found), smem_room(_told(found).static_smem, self.target)
+        kernel, room = _reported_kernel(found), smem_room(_reported_kernel(found).static_smem, self.target)
         return [
             self._load_error(found),
             number,
@@ -207,10 +206,10 @@ class StandInGpu:
             return _INVALID_FUNCTION if self.settings.is_amd else _NO_IMAGE
         return 0 if found.exists else _NOT_FOUND
 
-    def _kernel(self, request: asks.Sized) -> Kernel:
-        return _told(self.kernels[request.kernel])
+    def _kernel(self, request: messages.Sized) -> Kernel:
+        return _reported_kernel(self.kernels[request.kernel])
 
-    def _blocks(self, request: asks.Sized) -> int:
+    def _blocks(self, request: messages.Sized) -> int:
         """Returns the blocks that fit on one SM, which is 0 if they need an opt-in that was not made."""
         kernel, threads = self._kernel(request), prod(request.block)
         allowed = (
@@ -223,12 +222,12 @@ class StandInGpu:
         carve_out = -1 if request.carve_out is None else request.carve_out
         return judge.admitted_blocks(kernel, threads, request.dynamic_smem, self.target, carve_out)
 
-    def _error(self, request: asks.Sized) -> int:
+    def _error(self, request: messages.Sized) -> int:
         """Returns the driver's answer, which decides only how the program goes on."""
         found = self.kernels[request.kernel]
         if error := self._load_error(found):
             return error
-        verdict = judge.judge(_told(found), request.launch, self.target)
+        verdict = judge.judge(_reported_kernel(found), request.launch, self.target)
         if verdict.error:
             is_shape = verdict.broken in ("block-dims", "grid-dims")
             return _INVALID_CONFIGURATION if is_shape and self.settings.is_amd else _ERRORS[verdict.error]
@@ -245,7 +244,7 @@ def _has_ended(pid: int) -> bool:
         return True
 
 
-def _told(found: Found) -> Kernel:
+def _reported_kernel(found: Found) -> Kernel:
     return (found.figures and found.figures.kernel) or _UNKNOWN_KERNEL
 
 

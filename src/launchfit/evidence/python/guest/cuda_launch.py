@@ -44,7 +44,7 @@ def build(
             return {"refusal": str(error)}
 
     # Only the compiler can tell which headers and libraries a kernel reads, so each run compiles it again.
-    built = store.remembered((library, key), attempt, lasts=False)
+    built = store.cached((library, key), attempt, lasts=False)
     if _UNKNOWN_TARGET.search(built.get("refusal", "")):
         journal.give_up(f"{library}'s compiler is too old or too new for {settings.architecture}")
     return built

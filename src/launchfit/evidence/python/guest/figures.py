@@ -21,5 +21,5 @@ def figures(binary: str, symbol: str) -> dict[str, Any]:
         done = subprocess.run(command, env=variables, capture_output=True, check=False)
         return {kernel["symbol"]: kernel for kernel in json.loads(done.stdout)["kernels"]}
 
-    found: dict[str, Any] = store.remembered(("figures", binary), inspect)[symbol]
+    found: dict[str, Any] = store.cached(("figures", binary), inspect)[symbol]
     return found

@@ -15,7 +15,7 @@ from . import journal
 from .protocol import Compiled
 
 
-def remembered(key: object, work: Callable[[], dict[str, Any]], *, lasts: bool = True) -> dict[str, Any]:
+def cached(key: object, work: Callable[[], dict[str, Any]], *, lasts: bool = True) -> dict[str, Any]:
     """Returns the cached result for `key`, or else runs `work` and caches its result.
 
     `key` is spelt with `repr`. Unless it covers all that the result depends on, `lasts` must be False, which
@@ -27,15 +27,19 @@ def remembered(key: object, work: Callable[[], dict[str, Any]], *, lasts: bool =
         with suppress(OSError, ValueError):
             text, _, seal = known.read_bytes().rpartition(b"\n")
             result: dict[str, Any] = json.loads(text)
-            if seal == _seal(path, text) and (not result.get("binary") or _is_whole(Path(result["binary"]))):
+            if seal == _checksum(path, text) and (
+                not result.get("binary") or _is_whole(Path(result["binary"]))
+            ):
                 return result
     text = json.dumps(result := work()).encode()
     journal.write(Compiled(path.stem))
-    _write(path if lasts and "refusal" not in result else of_this_run, b"%s\n%s" % (text, _seal(path, text)))
+    _write(
+        path if lasts and "refusal" not in result else of_this_run, b"%s\n%s" % (text, _checksum(path, text))
+    )
     return result
 
 
-def _seal(path: Path, text: bytes) -> bytes:
+def _checksum(path: Path, text: bytes) -> bytes:
     """Returns a checksum that reveals a damaged or misplaced entry."""
     return hashlib.sha256(path.name.encode() + text).hexdigest().encode()
 

@@ -345,7 +345,7 @@ void start() {
   if (!recorder.launches.open_counts(counts))
     return notice(std::string("a process was not recorded, as it cannot write to ") + counts);
   driver_library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  if (const char* vendors = getenv("LAUNCHFIT_VENDOR_LIBRARIES")) origins.vendor_libraries = vendors;
+  if (const char* libraries = getenv("LAUNCHFIT_VENDOR_LIBRARIES")) origins.kernel_libraries = libraries;
   Line("process").number("pid", getpid()).write();
   if (const CUptiResult result = subscribe(); result != CUPTI_SUCCESS) {
     const char* name = "an unknown error";

@@ -86,7 +86,7 @@ struct JitOptions {
 
 class Origins {
  public:
-  std::string vendor_libraries;
+  std::string kernel_libraries;
 
   // `size` is given only where the image need not end in a null.
   Origin of_image(const void* image, JitOptions options, size_t size = 0) {
@@ -94,7 +94,7 @@ class Origins {
     if (magic(image) == kWrapperMagic) image = static_cast<const void* const*>(image)[1];
     if (const std::string file = file_holding(image); is_binary(image) && !file.empty()) return {file, false, {}};
     Origin origin{caller(), true, {}};
-    if (!is_one_of(origin.library, vendor_libraries)) keep(origin, image, size, options);
+    if (!is_one_of(origin.library, kernel_libraries)) keep(origin, image, size, options);
     return origin;
   }
 

@@ -36,7 +36,7 @@ def waive_comparisons(is_uncomputed: Callable[[Any], bool]) -> None:
     torch.testing.assert_close = assert_close
 
 
-def telling_who_asks(query: Callable[..., Any]) -> Callable[..., Any]:
+def recording_callers(query: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps a function that gives the GPU's compute capability."""
 
     def wrapped(*args: Any, **options: Any) -> Any:

@@ -71,10 +71,10 @@ def build(source: Any, options: dict[str, Any], *, quick: bool) -> Result:
     key, lasts = (_installation(), ir or source.hash(), parsed.hash(), variables), bool(ir)
     # Whether a cooperative grid fits depends on the registers.
     if quick and not options.get("launch_cooperative_grid"):
-        result = store.remembered((key, "allocated"), lambda: _until_allocated(source, options), lasts=lasts)
+        result = store.cached((key, "allocated"), lambda: _until_allocated(source, options), lasts=lasts)
         if result:
             return result
-    return store.remembered(key, lambda: _in_a_child(lambda: _to_machine_code(source, options)), lasts=lasts)
+    return store.cached(key, lambda: _in_a_child(lambda: _to_machine_code(source, options)), lasts=lasts)
 
 
 def _front_end(source: Any, options: dict[str, Any]) -> str | None:
@@ -189,7 +189,7 @@ def _require_target() -> None:
     def attempt() -> Result:
         return _to_machine_code(stock.ASTSource(triton.jit(_trial), {"values": "*fp16"}), {"num_warps": 1})
 
-    result = store.remembered((_installation(), "trial"), lambda: _in_a_child(attempt))
+    result = store.cached((_installation(), "trial"), lambda: _in_a_child(attempt))
     if "refusal" in result:
         journal.give_up(
             f"Triton {triton.__version__} is too old or too new for {settings.architecture}: "

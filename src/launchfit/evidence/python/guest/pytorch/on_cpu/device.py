@@ -11,7 +11,7 @@ import torch
 
 from ...idle import Idle, answer
 from ...journal import settings
-from ..common import telling_who_asks
+from ..common import recording_callers
 
 GPU = torch.device("cuda", 0)
 _CUDA_RELEASE, _HIP_RELEASE = "13.0", "7.0.0"
@@ -117,7 +117,7 @@ def install() -> None:
             # PyTorch's compiler keeps rules by function, and refuses one function under two names.
             setattr(module, name, answer(answers[name]) if name in answers else replacements[name])
     for name in ("get_device_capability", "get_device_properties"):
-        setattr(torch.cuda, name, telling_who_asks(getattr(torch.cuda, name)))
+        setattr(torch.cuda, name, recording_callers(getattr(torch.cuda, name)))
     for name in ("range_push", "range_pop", "mark", "range_start", "range_end"):
         setattr(torch.cuda.nvtx, name, answer(0))
     torch._C._cuda_getCurrentRawStream = answer(0)

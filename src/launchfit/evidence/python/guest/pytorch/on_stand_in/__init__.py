@@ -12,7 +12,7 @@ import torch
 
 from ... import arrays, journal, native, stack
 from ...protocol import OutOfMemory
-from ..common import telling_who_asks
+from ..common import recording_callers
 from . import dispatch, reads, values
 
 
@@ -30,7 +30,7 @@ def install() -> None:
     # PyTorch defines this when it starts CUDA. Its compiler knows the public functions by their identity.
     torch.cuda._lazy_call(
         lambda: setattr(
-            torch.cuda, "_get_device_properties", telling_who_asks(torch.cuda._get_device_properties)
+            torch.cuda, "_get_device_properties", recording_callers(torch.cuda._get_device_properties)
         )
     )
     dispatch.install()

@@ -45,7 +45,7 @@ def _operator(name: str) -> Operator:
     return Operator(getattr(getattr(getattr(torch.ops, space), packet), overload or "default"))
 
 
-def _go_on(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
+def _redispatch(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
     if not operator.takes_a_number_as_tensor(args):
         return operator.overload.redispatch(keys, *args, **kwargs)
     # A tensor that wraps a number comes to Python as the number. It is wrapped again only inside a primitive.
@@ -57,13 +57,13 @@ def _go_on(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
 
 def _launch(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
     if not operator.wraps_a_number_on_the_gpu:
-        return _go_on(operator, keys, args, kwargs)
+        return _redispatch(operator, keys, args, kwargs)
     # Such a tensor cannot come to Python. So the operators that this one calls are let through, and those
     # that make tensors get their device from the thread. Only this guard takes a device's key out again.
     included = torch._C._dispatch_tls_local_include_set().add(_KEY.CUDA)
     excluded = torch._C._dispatch_tls_local_exclude_set().add(_KEY.BackendSelect)
     with torch._C._ForceDispatchKeyGuard(included, excluded):
-        return _go_on(operator, keys, args, kwargs)
+        return _redispatch(operator, keys, args, kwargs)
 
 
 def _make_the_waiting_call() -> None:
@@ -79,13 +79,13 @@ def _kernel(name: str) -> Callable[..., Any]:
                 on_cpu = torch._C.DispatchKeySet(_KEY.CPU)
                 return operators.Call(operator, args, kwargs).on_gpu(
                     lambda: _launch(operator, keys, args, kwargs),
-                    lambda *given: _go_on(operator, on_cpu, *given),
+                    lambda *given: _redispatch(operator, on_cpu, *given),
                 )
             if backend == _KEY.CPU and values.has_marked_host_tensors:
                 return operators.Call(operator, args, kwargs).on_host(
-                    lambda: _go_on(operator, keys, args, kwargs)
+                    lambda: _redispatch(operator, keys, args, kwargs)
                 )
-        return _go_on(operator, keys, args, kwargs)
+        return _redispatch(operator, keys, args, kwargs)
 
     return kernel
 

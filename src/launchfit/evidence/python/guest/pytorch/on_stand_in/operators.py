@@ -20,7 +20,7 @@ from ...protocol import CallSite
 from ..common import tensors_in
 from . import values
 from .schema import Operator
-from .twin import Kernel, Twin
+from .twin import CpuReplica, Kernel
 
 _LARGEST_CLEARED = 4 << 20
 _ONLY_READ_BACK = ("copy_", "_local_scalar_dense")
@@ -42,7 +42,7 @@ class Call(native.Scope):
         self._written = self._tensors(lambda name: name in operator.written)
         self._read = self._tensors(lambda name: name not in operator.only_written)
         self._are_computed = all(map(values.is_computed, self._read))
-        self._twin: Twin | None = None
+        self._replica: CpuReplica | None = None
 
     def _tensors(self, is_wanted: Callable[[str], bool]) -> list[Any]:
         return list(tensors_in([value for name, value in self._given.items() if is_wanted(name)]))
@@ -66,7 +66,7 @@ class Call(native.Scope):
         if not operator.is_pytorchs:
             # A collective or an extension may fill an argument with a copy.
             for tensor in filter(values.is_small, self._read):
-                values.keep_apart(tensor)
+                values.track_array(tensor)
             return self._launched(launch)
         if operator.name == "_linalg_check_errors" and not self._are_computed:
             return uncomputed.waive()
@@ -76,17 +76,17 @@ class Call(native.Scope):
         # While a graph is captured, nothing runs.
         is_idle = is_read_back or torch._C._cuda_isCurrentStreamCapturing()
         if not is_idle and all(map(values.is_small, (*self._read, *self._written))):
-            self._twin = Twin(operator, self._args, self._kwargs, on_cpu)
-        were_computed = {id(tensor): values.is_computed(tensor) for tensor in self._written if self._twin}
+            self._replica = CpuReplica(operator, self._args, self._kwargs, on_cpu)
+        were_computed = {id(tensor): values.is_computed(tensor) for tensor in self._written if self._replica}
         result = self._launched(launch)
         outputs = [*self._written, *tensors_in(result)]
         if is_read_back and outputs:
             (values.note_overwritten_on_host if self._are_computed else values.forget)(result)
         elif outputs:
             self._fill_in(outputs, were_computed)
-        elif self._twin and self._twin.outcome:
-            result = self._twin.outcome.result
-        is_true = self._are_computed and (is_read_back or self._twin)
+        elif self._replica and self._replica.outcome:
+            result = self._replica.outcome.result
+        is_true = self._are_computed and (is_read_back or self._replica)
         return result if outputs or is_true else self._decided(result)
 
     def _launched(self, launch: Callable[[], Any]) -> Any:
@@ -95,16 +95,16 @@ class Call(native.Scope):
             return launch()
         except RuntimeError:
             # The operator read back values that no kernel computed, and took them for an error.
-            if not (self.doubted_since and self._twin and self._twin.outcome) or self._written:
+            if not (self.doubted_since and self._replica and self._replica.outcome) or self._written:
                 raise
             return tree_map_only(
-                torch.Tensor, lambda tensor: tensor.to(self._read[0].device), self._twin.outcome.result
+                torch.Tensor, lambda tensor: tensor.to(self._read[0].device), self._replica.outcome.result
             )
         finally:
             native.scopes.open.pop()
 
     def _fill_in(self, outputs: list[Any], were_computed: dict[int, bool]) -> None:
-        outcome = self._twin.outcome if self._twin and all(map(values.is_small, outputs)) else None
+        outcome = self._replica.outcome if self._replica and all(map(values.is_small, outputs)) else None
         sources = (
             outcome.outputs if outcome and len(outcome.outputs) == len(outputs) else [None] * len(outputs)
         )
@@ -148,7 +148,7 @@ class Call(native.Scope):
     def read(self, destination: int | None, size: int) -> None:
         calls = [scope for scope in native.scopes.open if isinstance(scope, Call)]
         counter = next((call for call in reversed(calls) if call._operator.reads_its_length), None)
-        outcome = counter._twin.outcome if counter and counter._twin and size in (4, 8) else None
+        outcome = counter._replica.outcome if counter and counter._replica and size in (4, 8) else None
         if destination and counter and outcome:
             ctypes.memmove(destination, len(outcome.outputs[0]).to_bytes(size, "little"), size)
             if counter._are_computed:
@@ -161,7 +161,7 @@ class Call(native.Scope):
         outermost = calls[0]
         if outermost._operator.name in (*_ONLY_READ_BACK, "equal"):
             return
-        if outermost._operator.tells_of_values or not outermost._operator.is_pytorchs:
+        if outermost._operator.is_data_dependent or not outermost._operator.is_pytorchs:
             _note_read()
         else:
             # Its results have the same shapes whatever it has read, so only its own launches are in doubt.

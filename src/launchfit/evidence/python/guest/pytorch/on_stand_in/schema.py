@@ -36,7 +36,7 @@ class Operator:
         """True if it makes a special kind of tensor from its first number, as in `2 ** x`."""
         self.reads_its_length = self.name in _READ_THEIR_LENGTH
         """True if it reads one number back from the GPU: the length of its first result."""
-        self.tells_of_values = not {
+        self.is_data_dependent = not {
             torch.Tag.dynamic_output_shape,
             torch.Tag.data_dependent_output,
         }.isdisjoint(overload.tags)

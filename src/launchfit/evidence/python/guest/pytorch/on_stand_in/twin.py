@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
     """The tensors that the operator has changed, then those that it returns."""
 
 
-class Twin:
+class CpuReplica:
     def __init__(
         self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any], kernel: Kernel
     ) -> None:

@@ -89,7 +89,7 @@ def has_content(tensor: Any) -> bool:
     )
 
 
-def keep_apart(tensor: Any) -> None:
+def track_array(tensor: Any) -> None:
     storage = tensor.untyped_storage()
     array = storage.data_ptr(), storage.nbytes()
     if tensor.is_cuda and vars(storage).get(_ARRAY) != array:
@@ -100,7 +100,7 @@ def keep_apart(tensor: Any) -> None:
 
 def store(tensor: Any, value: Any, *, is_true: bool) -> None:
     if tensor.numel():
-        keep_apart(tensor)
+        track_array(tensor)
         on_host(tensor).copy_(value)
         library.launchfit_set_computed(*extent(tensor), is_true)
 
