@@ -1,4 +1,10 @@
-"""Will these CUDA and HIP kernels launch on GPUs you don't own?"""
+"""Checks whether CUDA and HIP kernels will launch on GPUs that you don't own.
+
+This module exports the public API. `cli/` parses the command line and calls `commands/`, which gathers
+`evidence/` into `facts/`, applies `rules/`, and returns `results/` for `report/` to render. `targets/` holds
+the data on each GPU, and `model/` judges one launch. The modules beside this one are small helpers that every
+layer may import.
+"""
 
 from importlib import import_module
 

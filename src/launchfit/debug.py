@@ -1,4 +1,4 @@
-"""What `--debug` shows. It goes through the `launchfit` logger, so callers of the library can have it too."""
+"""The log that `--debug` shows. Callers of the library can read it from the `launchfit` logger."""
 
 import logging
 import shlex

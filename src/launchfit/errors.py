@@ -2,4 +2,7 @@
 
 
 class LaunchfitError(Exception):
-    """Bad input or a missing tool. The message says what to do; the command exits with 2."""
+    """An error caused by bad input or a missing tool.
+
+    The message says what to do; the command exits with 2.
+    """

@@ -9,7 +9,10 @@ from launchfit.ownership import require_own
 
 
 def cache_folder() -> Path:
-    """`LAUNCHFIT_CACHE`, or the user's cache folder. It holds code to run, so it must be theirs."""
+    """Returns `LAUNCHFIT_CACHE` or the user's cache folder, and creates it if need be.
+
+    The cache holds code that is run, so it must belong to the user.
+    """
     if chosen := os.environ.get("LAUNCHFIT_CACHE"):
         folder = Path(chosen).absolute()
     else:

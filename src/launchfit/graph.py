@@ -1,4 +1,4 @@
-"""The one walk of a graph that calls, includes, macros and blocks all need."""
+"""Graph reachability, shared by the walks over calls, includes, macros and basic blocks."""
 
 from collections.abc import Callable, Iterable, KeysView
 from typing import TypeVar
@@ -7,12 +7,12 @@ T = TypeVar("T")
 
 
 def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> KeysView[T]:
-    """The starts and all that they lead to, as a set in the order in which they are found."""
+    """Returns the nodes reachable from `starts`, including those, as a set in order of discovery."""
     found = dict.fromkeys(starts)
     queue = list(found)
     while queue:
-        for each in neighbours(queue.pop()):
-            if each not in found:
-                found[each] = None
-                queue.append(each)
+        for neighbour in neighbours(queue.pop()):
+            if neighbour not in found:
+                found[neighbour] = None
+                queue.append(neighbour)
     return found.keys()

@@ -9,13 +9,16 @@ from launchfit.errors import LaunchfitError
 
 
 def require_own(path: Path, cure: str) -> None:
-    """A link must be the user's too, and so must what it leads to. What root owns is trusted."""
+    """Raises unless the user or root owns the path, and no other user can write it.
+
+    A symbolic link and its target are both checked. `cure` is the advice that ends the message.
+    """
     if sys.platform == "win32":
         return
-    # As for git, the files of the user who ran sudo are root's own.
+    # As in git, root also trusts the files of the user who ran sudo.
     trusted = {0, os.geteuid(), *(_sudo_user() if os.geteuid() == 0 else ())}
     link, real = path.lstat(), path.stat()
-    if stranger := next((each.st_uid for each in (link, real) if each.st_uid not in trusted), None):
+    if stranger := next((status.st_uid for status in (link, real) if status.st_uid not in trusted), None):
         raise LaunchfitError(f"{path} is refused, since another user (uid {stranger}) owns it; {cure}")
     if real.st_mode & stat.S_IWOTH or (real.st_mode & stat.S_IWGRP and not _is_private_group(real)):
         raise LaunchfitError(f"{path} is refused, since other users can write it; run chmod go-w, or {cure}")
@@ -27,7 +30,10 @@ def _sudo_user() -> tuple[int, ...]:
 
 
 def _is_private_group(status: os.stat_result) -> bool:
-    """Many systems give each user a group of their own, and make new files writable by it."""
+    """Says whether the file's group holds only its owner.
+
+    Many systems give each user such a group, and make new files writable by it.
+    """
     import grp
     import pwd
 

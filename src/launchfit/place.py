@@ -1,4 +1,4 @@
-"""A point in a source file, which every layer speaks of."""
+"""Source locations, which every layer uses."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Place(Struct, frozen=True, order=True):
-    """Lines and columns count from 1; 0 is unknown."""
+    """A position in a source file. Lines and columns count from 1; 0 is unknown."""
 
     file: str
     line: int = 0

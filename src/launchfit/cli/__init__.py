@@ -1,4 +1,9 @@
-"""The command line. A command is a module here with `configure(parser)` and `run(args) -> status`."""
+"""The command line.
+
+Each command is a module here with `configure(parser)` and `run(args) -> status`, imported only when it is
+used. `options.py` has the shared options, and `deliver.py` writes a report. `probe.py` is `targets --probe`,
+and `pytest_plugin.py` runs `dry-run` from pytest.
+"""
 
 import argparse
 import os
@@ -38,7 +43,7 @@ BROKEN_PIPE = 141
 
 
 def main(argv: list[str] | None = None) -> int:
-    """Run one command and return its exit status."""
+    """Runs one command and returns its exit status."""
     if isinstance(sys.stdout, TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
         # Names and source lines may hold what the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -82,11 +87,14 @@ def _without_debug(words: list[str]) -> list[str]:
 
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
-    """CI cancels a job with SIGTERM, and a closed terminal sends SIGHUP. Both must stop the compilers."""
+    """Turns the signals that end a job into `KeyboardInterrupt`.
+
+    CI cancels a job with SIGTERM, and a closed terminal sends SIGHUP. Both must stop the compilers.
+    """
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
     before = {}
     # Under nohup, SIGHUP is ignored, and must stay so.
-    for number in (each for each in numbers if signal.getsignal(each) == signal.SIG_DFL):
+    for number in (number for number in numbers if signal.getsignal(number) == signal.SIG_DFL):
         with suppress(ValueError):  # only the main thread may set a handler
             before[number] = signal.signal(number, signal.default_int_handler)
     try:
@@ -120,7 +128,7 @@ def command_module(name: str) -> ModuleType:
 
 
 def overview() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    """The top parser, and each command's, still without its options."""
+    """Returns the top-level parser, and each command's parser without its options."""
     parser = argparse.ArgumentParser("launchfit", description="Will it launch on GPUs you don't own?")
     parser.add_argument("--version", action="version", version=f"launchfit {__version__}")
     parser.add_argument("--debug", action="store_true", help="log each tool's command, and whole tracebacks")

@@ -63,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
-    """What to compile, how, and for which GPUs."""
+    """Adds the options that say what to compile, how, and for which GPUs."""
     parser.usage = "%(prog)s [options] [FILE...] [-p BUILD_DIR | --package DIR] [-- COMPILER_FLAG...]"
     parser.add_argument(
         "files",
@@ -138,7 +138,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # Outlining a text makes many tuples and no cycles, and each full collection walks all that is kept.
+    # Outlining source makes many tuples and no cycles, and each full collection walks every live object.
     gc.set_threshold(100_000)
     with progress_bar() as progress:
         request = request_from(args, progress, full=args.full)
@@ -147,12 +147,12 @@ def run(args: argparse.Namespace) -> int:
             [
                 args.project or "",
                 *args.launches,
-                *(each.path for each in request.inputs.sources),
-                *(each.file for each in request.inputs.host_files),
+                *(source.path for source in request.inputs.sources),
+                *(host_file.file for host_file in request.inputs.host_files),
             ],
         )
         listed = args.full or args.kernels_only
-        # The page plots every kernel, which takes its figures.
+        # The HTML page plots every kernel, so it needs the figures of all of them.
         depth = Depth(
             full=listed or "html" in delivery.formats,
             quick=args.quick,
@@ -166,14 +166,17 @@ def run(args: argparse.Namespace) -> int:
             )
         except Interrupted as interrupted:
             report, stop = interrupted.report, interrupted
-    status = delivery.finish(report, text=lambda each: render_check(each, full=listed))
+    status = delivery.finish(report, text=lambda result: render_check(result, full=listed))
     if stop:
         raise stop
     return status
 
 
 def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = False) -> CheckRequest:
-    """Also fills in, from the settings, the `--fail-on` and `--baseline` that were not given."""
+    """Returns the request that the options and the settings describe.
+
+    It also fills in `args.fail_on` and `args.baseline` from the settings, where they were not given.
+    """
     settings = Settings() if args.no_config else find_settings(rules.all_rules(), args.config)
     keys = settings.keys
     args.fail_on = vars(args).get("fail_on") or keys.fail_on or "error"
@@ -193,13 +196,13 @@ def request_from(args: argparse.Namespace, progress: Progress, *, full: bool = F
         return (*anchored(written, settings.folder), *(anchored(typed, Path.cwd()) if build else typed))
 
     listed = gather_sources(names, build, flags(keys.flags, args.rest))
-    sources = [each for each in listed.found if not settings.excludes(each.path)]
-    problems = [each for each in listed.problems if not settings.excludes(each.file)]
+    sources = [source for source in listed.found if not settings.excludes(source.path)]
+    problems = [problem for problem in listed.problems if not settings.excludes(problem.file)]
     excluded = len(listed.found) + len(listed.problems) - len(sources) - len(problems)
-    host_files = [each for each in listed.host if not settings.excludes(each.file)]
-    left_out = [*(each.path for each in listed.found), *(each.file for each in listed.host)]
+    host_files = [host_file for host_file in listed.host if not settings.excludes(host_file.file)]
+    left_out = [*(source.path for source in listed.found), *(host_file.file for host_file in listed.host)]
     inputs = Inputs(
-        sources=[replace(each, compiler=each.compiler or args.compiler) for each in sources],
+        sources=[replace(source, compiler=source.compiler or args.compiler) for source in sources],
         host_files=host_files,
         is_whole=listed.is_whole and not excluded and host_files == listed.host,
         left_out=[*listed.left_out, *filter(settings.excludes, left_out)],
@@ -271,7 +274,7 @@ def _progress_text(stage: str, done: int, total: int) -> str:
 
 @contextmanager
 def _progress_log() -> Iterator[Progress]:
-    """For CI, which may end a job that prints nothing, even in one long step."""
+    """Yields a progress callback whose state is printed every minute, since CI may end a silent job."""
     text, has_ended = "starting", threading.Event()
 
     def note(stage: str, done: int, total: int) -> None:

@@ -17,8 +17,8 @@ def run(args: argparse.Namespace) -> int:
     from launchfit import rules
     from launchfit.targets import known_targets
 
-    groups = (name.lower() for each in known_targets() for name in (each.vendor, each.family))
-    names = [each.name + suffix for each in known_targets() for suffix in ("", *each.variants)]
+    groups = (name.lower() for target in known_targets() for name in (target.vendor, target.family))
+    names = [target.name + suffix for target in known_targets() for suffix in ("", *target.variants)]
     words = {"NAME": [*names, *dict.fromkeys(groups)], "RULE": list(rules.all_rules())}
     parser, commands = overview()
     for name, command in commands.items():

@@ -1,4 +1,4 @@
-"""How `check`, `inspect` and `replay` end: the baseline, the report in each format, and a status."""
+"""Ends a command that makes a report: applies the baseline, writes each format, and picks the status."""
 
 import argparse
 import os
@@ -20,7 +20,7 @@ R = TypeVar("R", bound=Report)
 
 
 class Delivery:
-    """Made before the work, so that a wrong path is not found out hours later."""
+    """The outputs of a command. It is made before the work, so that a wrong path is not found hours later."""
 
     def __init__(self, args: argparse.Namespace, inputs: Sequence[str]) -> None:
         self._args = args
@@ -43,13 +43,16 @@ class Delivery:
         _vet(files, inputs)
 
     def tell(self, problem: Problem) -> None:
-        """At once, and not again at the end."""
+        """Prints a problem at once, so that `finish` does not print it again."""
         if problem.message not in self._told:
             self._told.add(problem.message)
             options.print_messages((), [problem])
 
     def finish(self, report: R, **renderers: Callable[[R], str]) -> int:
-        """`renderers` are the command's own formats: `text`, and any other that it added."""
+        """Writes the report in each format, and returns the exit status.
+
+        `renderers` are the command's own formats: `text`, and any other that it added.
+        """
         fail_on = self._args.fail_on
         if self._baseline:
             report, new_unknown = self._without_accepted(report)
@@ -57,14 +60,17 @@ class Delivery:
         if self._args.format != "text" and isinstance(sys.stdout, TextIOWrapper):
             # Programs read these formats as UTF-8, whatever the terminal's encoding is.
             sys.stdout.reconfigure(encoding="utf-8")
-        # First, so that a terminal's last line is the report's own.
+        # Messages come first, so that the last line on a terminal is the report's own.
         options.print_messages(
-            report.notices, (each for each in report.problems if each.message not in self._told)
+            report.notices, (problem for problem in report.problems if problem.message not in self._told)
         )
         for name, file in self._outputs:
             text = renderers[name](report) if name in renderers else render(report, name)
             if name == "text" and file:
-                text = "".join(printable(f"error: {each}\n\n", lines=True) for each in report.problems) + text
+                text = (
+                    "".join(printable(f"error: {problem}\n\n", lines=True) for problem in report.problems)
+                    + text
+                )
             options.emit(text, file)
         return options.exit_status(report, fail_on)
 
@@ -89,7 +95,7 @@ class Delivery:
 
 
 def render(report: Report, name: str) -> str:
-    """In a format that every report has: json, sarif, markdown or html."""
+    """Returns the report in a format that every report has: json, sarif, markdown or html."""
     if name == "json":
         from launchfit.report.as_json import render_json
 
@@ -119,7 +125,9 @@ def _vet(outputs: Sequence[str], inputs: Sequence[str]) -> None:
     # ruff: noqa: PTH110, PTH112, PTH113, PTH120, PTH121
     real = [os.path.realpath(file) for file in outputs]
     for file, path in zip(outputs, real, strict=True):
-        if os.path.isfile(path) and any(os.path.exists(p) and os.path.samefile(p, path) for p in inputs):
+        if os.path.isfile(path) and any(
+            os.path.exists(source) and os.path.samefile(source, path) for source in inputs
+        ):
             raise LaunchfitError(f"writing {file} would overwrite an input")
         if os.path.isdir(path):
             raise LaunchfitError(f"cannot write {file}: it is a folder")

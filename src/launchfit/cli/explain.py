@@ -39,7 +39,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _stdin_has_text() -> bool:
-    """A script may ask for the list of rules with a pipe open that nobody writes to."""
+    """Says whether stdin is ready to read, after a short wait.
+
+    A script may ask for the list of rules with a pipe open that nobody writes to.
+    """
     try:
         return not sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], _PATIENCE)[0])
     except (AttributeError, OSError, ValueError):
@@ -55,7 +58,7 @@ def _piped() -> str:
 
 
 def _rule_name(text: str) -> str:
-    """People paste `error[registers]:` whole."""
+    """Returns the text as a rule's name. People paste `error[registers]:` whole."""
     labelled = re.match(r"\s*(?:error|warning|note)?\[([\w-]+)\]", text, re.IGNORECASE)
     return (labelled[1] if labelled else text.strip(" \r\n]:")).lower().replace("_", "-")
 

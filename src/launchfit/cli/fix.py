@@ -27,11 +27,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with progress_bar() as progress:
         request = request_from(args, progress, full=args.full)
-        protect_inputs([*args.launches, *(each.path for each in request.inputs.sources)], args.output)
+        protect_inputs([*args.launches, *(source.path for source in request.inputs.sources)], args.output)
         fixed = run_fix(request)
     report = fixed.report
     protect_inputs([document.path for document in fixed.contents], args.output)
-    # It quotes the source, so it is made before that changes.
+    # The summary quotes the source, so it is rendered before the files change.
     if args.format == "text":
         summary = render_fix(report, written=args.write) if report.targets else ""
     else:
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def emit_patch(contents: Contents, output: str | None) -> None:
-    """As bytes, so that line ends and encoding match the source's."""
+    """Writes the patch as bytes, so that its line ends and encoding match the source's."""
     patch = unified_diff(contents)
     for notice in where_to_apply(contents):
         print(f"launchfit: {printable(notice)}", file=sys.stderr)

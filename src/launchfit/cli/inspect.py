@@ -101,20 +101,27 @@ def _sorted(kernels: Sequence["BinaryKernel"], order: str) -> tuple["BinaryKerne
     if order == "name":
         return tuple(sorted(kernels, key=lambda kernel: kernel.name))
     field, sign = _ORDERS[order]
-    return tuple(sorted(kernels, key=lambda k: (getattr(k, field) is None, sign * (getattr(k, field) or 0))))
+    return tuple(
+        sorted(
+            kernels, key=lambda kernel: (getattr(kernel, field) is None, sign * (getattr(kernel, field) or 0))
+        )
+    )
 
 
 def protect_inputs(inputs: Sequence[str], output: str | None) -> None:
     if (
         output
         and os.path.isfile(output)
-        and any(os.path.exists(p) and os.path.samefile(p, output) for p in inputs)
+        and any(os.path.exists(path) and os.path.samefile(path, output) for path in inputs)
     ):
         raise LaunchfitError(f"-o {output} would overwrite an input")
 
 
 def collect_rarely() -> None:
-    """Reading kernels makes millions of tuples and no cycles. Looking for some takes a twentieth of a run."""
+    """Makes the garbage collector run less often.
+
+    Reading kernels makes millions of tuples and no cycles, and looking for cycles takes a twentieth of a run.
+    """
     gc.set_threshold(100_000)
 
 

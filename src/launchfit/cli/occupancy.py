@@ -52,7 +52,10 @@ def run(args: argparse.Namespace) -> int:
     targets = [selection.target for selection in select(args.targets)] or current_targets("nvidia")
     results = [occupancy(_kernel(args, target), _launch(args, target), target) for target in targets]
     if args.format == "json":
-        emit(render_json({"format": REPORT_FORMAT, "targets": [_record(r) for r in results]}), args.output)
+        emit(
+            render_json({"format": REPORT_FORMAT, "targets": [_record(result) for result in results]}),
+            args.output,
+        )
     else:
         is_unicode = args.output or (sys.stdout.encoding or "").lower().startswith("utf")
         emit(render_occupancy(results, BARS if is_unicode else ASCII_BARS), args.output)

@@ -1,4 +1,4 @@
-"""Options and endings that several commands share."""
+"""The options, the output and the exit status that several commands share."""
 
 import argparse
 import sys
@@ -36,7 +36,7 @@ def add_output(parser: argparse.ArgumentParser, *formats: str) -> None:
 
 
 def add_report_output(parser: argparse.ArgumentParser, *own_formats: str) -> None:
-    """The options that `cli.deliver.Delivery` acts on."""
+    """Adds the options that `cli.deliver.Delivery` acts on."""
     formats = ("text", "json", "sarif", "markdown", "html", *own_formats)
 
     def format_and_file(text: str) -> tuple[str, str]:
@@ -99,7 +99,7 @@ def _kernel_block(text: str) -> tuple[str, int]:
 
 
 def emit(text: str, output: str | None) -> None:
-    """Write a command's result to stdout or to the `-o` file."""
+    """Writes a command's result to stdout or to the `-o` file."""
     if output is None:
         sys.stdout.write(text)
         return
@@ -118,7 +118,7 @@ def print_messages(notices: Iterable[str], problems: Iterable["Problem"]) -> Non
 
 
 def conclude(report: "Report", fail_on: str) -> int:
-    """Print a report's notices and problems to stderr, and return the exit status."""
+    """Prints a report's notices and problems to stderr, and returns the exit status."""
     print_messages(report.notices, report.problems)
     return exit_status(report, fail_on)
 

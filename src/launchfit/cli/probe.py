@@ -1,4 +1,4 @@
-"""`launchfit targets --probe`."""
+"""`launchfit targets --probe`: compare the local NVIDIA GPUs with the known targets."""
 
 import json
 from pathlib import Path

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import Any
 
-# The plugin cannot import the dry run's own name for it without slowing every pytest.
+# This repeats the dry run's own constant, since importing that would slow every pytest run.
 _IN_A_DRY_RUN = "LAUNCHFIT_DRY_RUN"
 
 
@@ -24,7 +24,10 @@ def pytest_addoption(parser: Any) -> None:
 
 
 def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
-    """This process only starts the runs. A conftest.py may need a GPU, and may be what defines an option."""
+    """Keeps the outer pytest, which only starts the dry runs, from loading any conftest.py.
+
+    A conftest.py may need a GPU. It may also define options, so the other arguments are dropped here.
+    """
     known = early_config.known_args_namespace
     if known.launchfit is not None and _IN_A_DRY_RUN not in os.environ:
         known.noconftest = True

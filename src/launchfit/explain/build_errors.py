@@ -22,7 +22,7 @@ def _finder(message: Message, gpu: str | None = None) -> list[commands.Command]:
 def _static_smem(found: re.Match[str], message: Message) -> Diagnosis:
     required, limit = int(found[1], 16), int(found[2], 16)
     roomy = gpus.where(
-        message, lambda each: vendor_of(each).has_smem_opt_in and each.max_smem_per_block >= required
+        message, lambda target: vendor_of(target).has_smem_opt_in and target.max_smem_per_block >= required
     )
     facts = [f"as dynamic shared memory it fits on {gpus.listed(roomy) or 'no known GPU'}"]
     cure = "Make the arrays smaller, or use `extern __shared__` and opt in with cudaFuncSetAttribute."
@@ -46,9 +46,11 @@ def _instruction(found: re.Match[str], message: Message) -> Diagnosis:
     if found["on"]:
         gpu = found["on"] if known_target(found["on"].rstrip("af")) else None
         name = re.split(r"[ .]", found["name"].lstrip("."))[0]
-        having = (each for each in known_features() if each.name == name)
+        having = (feature for feature in known_features() if feature.name == name)
         for feature in having:
-            facts.append(f"{name} is only on {', '.join(each.name for each in targets_with(feature.name))}")
+            facts.append(
+                f"{name} is only on {', '.join(target.name for target in targets_with(feature.name))}"
+            )
     cure = (
         "Use a type or a kernel that this GPU has."
         if message.framework

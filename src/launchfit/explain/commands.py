@@ -9,7 +9,7 @@ Command = tuple[str, str]
 
 
 def inspect(message: Message, *words: str, gpu: str | None = None) -> Command:
-    """With no GPU named, `inspect` judges the machine's own."""
+    """Returns an `inspect` command. With no GPU named, that judges the machine's own."""
     where = message.site_packages or ("ENVIRONMENT" if message.is_python else "PROGRAM_OR_LIBRARY")
     what = "packages" if message.is_python else "libraries"
     return _line("inspect", where, *_target(message, gpu), *words), f"says which {what} load, and what to do"
@@ -28,7 +28,7 @@ def dry_run(message: Message, gpu: str | None = None) -> Command:
 
 
 def for_launch(message: Message, gpu: str | None = None) -> list[Command]:
-    """`record` needs NVIDIA's profiling interface."""
+    """Returns the commands that find a failed launch. `record` needs NVIDIA's profiling interface."""
     record = (
         _line("record", "-o", "run.jsonl", "--", *_program(message)),
         "names the failing launch, on the GPU",

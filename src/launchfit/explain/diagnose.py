@@ -1,4 +1,4 @@
-"""Finds the families of errors in a text, and words what they say."""
+"""Finds the families of errors in a text, and renders their diagnoses."""
 
 import re
 import textwrap
@@ -28,15 +28,20 @@ _LONGEST_NAME = 200
 
 
 def diagnose(message: Message) -> list[Diagnosis]:
-    """Words count before numbers, and a precise message before a vague one. Empty where none is known."""
+    """Returns a diagnosis for each known error in the message.
+
+    An error's words count before its number, and a precise message before a vague one.
+    """
     found = [(family, match) for family in _FAMILIES if (match := _search(family, message))]
     general = (
         (family, match) for family in library_errors.LAST_RESORTS if (match := _search(family, message))
     )
     found = [pair for pair in found if not pair[0].vague] or list(general) or found
     if not found:
-        numbered = ((each, _CODE % {"code": each.code}) for each in _FAMILIES if each.code)
-        found = [(each, match) for each, code in numbered if (match := re.search(code, message.text, re.I))]
+        numbered = ((family, _CODE % {"code": family.code}) for family in _FAMILIES if family.code)
+        found = [
+            (family, match) for family, code in numbered if (match := re.search(code, message.text, re.I))
+        ]
     distinct = {family.diagnose: match for family, match in reversed(found)}
     return [explain(match, message) for explain, match in reversed(distinct.items())]
 
@@ -47,7 +52,7 @@ def _search(family: Family, message: Message) -> re.Match[str] | None:
 
 
 def _is_a_gpus(match: re.Match[str]) -> bool:
-    """The C library says "invalid argument" too."""
+    """Says whether a match is a GPU's error. The C library says "invalid argument" too."""
     if match[0].lower() != _COMMON_WORDS or match.string.lower().strip(" .\"'") == _COMMON_WORDS:
         return True
     near = Message(match.string[max(0, match.start() - _NEAR) : match.end() + _NEAR])

@@ -1,4 +1,4 @@
-"""What there is to say about one family of errors."""
+"""The types that describe a family of errors and its diagnosis."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -17,17 +17,17 @@ class Fault(NamedTuple):
 class Diagnosis(NamedTuple):
     headline: str
     causes: Sequence[Fault]
-    """The likeliest first."""
+    """The possible causes, the likeliest first."""
     commands: Sequence[Command]
     facts: Sequence[str] = ()
-    """What follows from the names and numbers in the message."""
+    """The facts that follow from the names and numbers in the message."""
 
 
 class Family(NamedTuple):
     pattern: str
-    """Searched for without regard to case, in text whose spaces are single."""
+    """A regular expression. It is matched without regard to case, in text whose spaces are single."""
     diagnose: Callable[[re.Match[str], Message], Diagnosis]
     code: int | None = None
-    """CUDA's number for it."""
+    """CUDA's number for the error."""
     vague: bool = False
-    """Whether it says so little that it gives way to any other family."""
+    """True if it says so little that it gives way to any other family."""

@@ -10,15 +10,17 @@ _MOST_NAMED = 8
 
 
 def where(message: Message, test: Callable[[Target], bool]) -> list[Target]:
-    """Of AMD's where the message is HIP's, and otherwise of both vendors'."""
-    sold = (each for each in known_targets() if each.products)
-    return [each for each in sold if test(each) and (each.vendor == "amd" or not message.on_amd)]
+    """Returns the targets with products that pass the test: only AMD's if the message is HIP's."""
+    sold = (target for target in known_targets() if target.products)
+    return [target for target in sold if test(target) and (target.vendor == "amd" or not message.on_amd)]
 
 
 def listed(targets: Sequence[Target]) -> str:
-    """Each with a product that people know it by. A long list keeps the best known."""
+    """Returns the targets as text, each with a familiar product. A long list keeps the best known."""
     shown = sorted(targets, key=_is_obscure)[:_MOST_NAMED]
-    names = ", ".join(f"{each.name} ({familiar_products(each)[0]})" for each in targets if each in shown)
+    names = ", ".join(
+        f"{target.name} ({familiar_products(target)[0]})" for target in targets if target in shown
+    )
     return f"{names} and {len(targets) - len(shown)} more" if len(shown) < len(targets) else names
 
 
@@ -27,7 +29,7 @@ def _is_obscure(target: Target) -> bool:
 
 
 def likeliest(message: Message, candidates: Sequence[Target]) -> str | None:
-    """Any that has the limit shows the fault."""
+    """Returns the GPU to reproduce the fault on: the message's own, or else the best known candidate."""
     if message.gpu:
         return message.gpu.name
     return min(candidates, key=_is_obscure).name if candidates else None

@@ -29,7 +29,9 @@ def _driver_for(release: tuple[int, int]) -> Driver:
 def _no_image(found: re.Match[str], message: Message) -> Diagnosis:
     listing = _BUILT_FOR.search(message.text)
     built = (
-        listing[1].split() if listing else [f"sm_{a}{b}" for a, b in _BUILT_FOR_LISTED.findall(message.text)]
+        listing[1].split()
+        if listing
+        else [f"sm_{major}{minor}" for major, minor in _BUILT_FOR_LISTED.findall(message.text)]
     )
     facts = [f"PyTorch was built for {', '.join(built)}"] if built else []
     culprit = (

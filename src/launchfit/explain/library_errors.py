@@ -26,9 +26,12 @@ def _bytes(found: re.Match[str]) -> int:
 
 
 def _need_and_limit(found: re.Match[str]) -> tuple[int, int] | None:
-    """The need is the larger of the two, whichever words introduce them."""
+    """Returns the bytes needed and the limit, from the text around the match.
+
+    The need is the larger of the two, whichever words introduce them.
+    """
     near = found.string[max(found.start() - _NEAR, 0) : found.end() + _NEAR]
-    named = {_bytes(each) for pattern in (_NEED, _LIMIT) for each in pattern.finditer(near)}
+    named = {_bytes(match) for pattern in (_NEED, _LIMIT) for match in pattern.finditer(near)}
     for sizes in (named, set(map(_bytes, _ANY_SIZE.finditer(near)))):
         plausible = sorted(size for size in sizes if size >= _LEAST_LIMIT)
         if len(plausible) >= 2 and plausible[-2] <= _MOST_LIMIT:
@@ -119,4 +122,4 @@ LAST_RESORTS = (
         _too_much_shared_memory,
     ),
 )
-"""These count where no family knows the very words."""
+"""The loose patterns that are tried only where no precise family matches."""

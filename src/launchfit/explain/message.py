@@ -1,4 +1,4 @@
-"""What a pasted text says around its error: the GPU, the framework, the files and the kernel."""
+"""Extracts the context of an error from a pasted text: the GPU, the framework, the files and the kernel."""
 
 import re
 from functools import cache, cached_property
@@ -48,7 +48,7 @@ class Message:
 
     @cached_property
     def architecture(self) -> str | None:
-        """Of the GPU that it happened on, which may be none that launchfit knows."""
+        """The architecture of the GPU that the error happened on, which launchfit may not know."""
         if capability := _CAPABILITY.search(self.text):
             return f"sm_{capability[1]}{capability[2]}"
         if product := _product_pattern().search(self.text):
@@ -62,7 +62,7 @@ class Message:
 
     @cached_property
     def framework(self) -> str | None:
-        """The one that compiled the kernel as the program ran."""
+        """The framework that compiled the kernel as the program ran."""
         marks = {
             "Triton": r"triton|Hardware limit",
             "Numba": "numba|CudaAPIError",
@@ -71,14 +71,17 @@ class Message:
             "Warp": r"\bWarp (CUDA )?error|[/\\]warp[/\\]",
         }
         last = {
-            name: [each.end() for each in re.finditer(mark, self.text, re.I)] for name, mark in marks.items()
+            name: [match.end() for match in re.finditer(mark, self.text, re.I)]
+            for name, mark in marks.items()
         }
         return max((name for name in last if last[name]), key=lambda name: last[name][-1], default=None)
 
     @cached_property
     def frames(self) -> list[tuple[str, int]]:
-        """Python's, outermost first."""
-        return [(each[1] or each[3], int((each[2] or each[4])[:9])) for each in _FRAME.finditer(self.text)]
+        """The file and line of each frame of a Python traceback, outermost first."""
+        return [
+            (match[1] or match[3], int((match[2] or match[4])[:9])) for match in _FRAME.finditer(self.text)
+        ]
 
     @property
     def own_frames(self) -> list[tuple[str, int]]:
@@ -95,7 +98,7 @@ class Message:
 
     @property
     def source_file(self) -> str | None:
-        """In a traceback it is a library's, on the machine that built that."""
+        """The source file that the text names. One in a traceback is a library's, and so is ignored."""
         found = None if self.is_python else _SOURCE.search(self.text)
         return found[0] if found else None
 
@@ -112,7 +115,7 @@ def _products() -> dict[str, Target]:
 
 @cache
 def _product_pattern() -> re.Pattern[str]:
-    """A name as short as T4 could be anything, so it needs its maker's before it."""
+    """Returns a pattern for the names of products. One as short as T4 needs its maker's name before it."""
     names = sorted(
         (product for target in known_targets() for product in target.products), key=len, reverse=True
     )

@@ -33,27 +33,27 @@ class DeviceCode(Struct, frozen=True, kw_only=True):
     symbol: str
     launch_bound: int | None = None
     second: int | None = None
-    """Blocks per SM on NVIDIA; waves per execution unit on AMD."""
+    """The bound's second argument: blocks per SM on NVIDIA, waves per execution unit on AMD."""
     max_cluster_size: int | None = None
     register_limit: int | None = None
     required_block: Dim3 | None = None
     required_cluster: Dim3 | None = None
     needs_cluster: bool = False
-    """Whether it must be launched in clusters, of a shape that the launch gives."""
+    """True if it must be launched in clusters, of a shape that the launch gives."""
     frame_at_most: int = 0
-    """No less than its stack frame, but for spills and recursion."""
+    """An upper bound on its stack frame, not counting spills and recursion."""
     smem_at_most: int = 0
-    """No less than its static shared memory."""
+    """An upper bound on its static shared memory."""
     calls_out: bool = False
-    """Whether it calls a function that a device linker would have a say in."""
+    """True if it calls a function that device linking may affect."""
     launches_kernels: bool = False
     exchanges_between: int = 0
-    """On AMD, the lanes of its waves, if it votes or shuffles."""
+    """The wave size of an AMD kernel that votes or shuffles, and otherwise 0."""
     body: Body = Body()
 
 
 class Usage(Struct, frozen=True, kw_only=True):
-    """What the register allocator made of a kernel."""
+    """The resources that a kernel uses after register allocation."""
 
     kernel: Kernel
     registers: int
@@ -79,6 +79,6 @@ class Refused(Struct, frozen=True, kw_only=True):
     frames: Frames = ()
     instruction: str | None = None
     static_smem: int | None = None
-    """Set where the error is that a kernel declares this many bytes of shared memory."""
+    """The bytes of shared memory that a kernel declares, where those are the error."""
     parameters: tuple[int, int] | None = None
-    """Set where a kernel's parameters are too large: their bytes, and the target's limit."""
+    """The bytes of a kernel's parameters and the target's limit, where their size is the error."""

@@ -8,19 +8,19 @@ from launchfit.targets import Target
 
 
 class FlippedGuard(NamedTuple):
-    """It is an `#if` that goes the other way on the new GPU."""
+    """An `#if` that goes the other way on the new GPU."""
 
     place: Place
     text: str
     holds: bool
     lines: int
-    """How many lines of its arms either GPU compiles."""
+    """The number of lines in its arms that either GPU compiles."""
     followers: tuple["FlippedGuard", ...] = ()
     """The guards that go the other way because of its macros."""
 
 
 class Profile(NamedTuple):
-    """It is one kernel's figures on one GPU."""
+    """One kernel's figures on one GPU."""
 
     target: Target
     kernel: Kernel

@@ -12,31 +12,31 @@ from launchfit.place import Place
 @dataclass(frozen=True, kw_only=True)
 class Circumstances:
     launch: Launch | None
-    """None where the kernel did not compile."""
+    """The launch's sizes, or None if the kernel did not compile."""
     tuned: bool = False
-    """Whether an autotuner tried it."""
+    """True if an autotuner tried it."""
     recovery: Literal["autotuner", "handler", "catch-all"] | None = None
-    """What takes the exception if it fails, after which the program goes on."""
+    """The code that catches the exception of a failed launch, so that the program goes on."""
     raises: str | None = None
     cure: str | None = None
     """Changes to its configuration with which it was compiled, and fitted."""
     doubted_since: Place | None = None
-    """Where the program had decided something by a value that no kernel computed."""
+    """The line at which the program had branched on a value that no kernel computed."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DryLaunch:
     kernel: KernelFacts
-    """With this launch as its one site."""
+    """The kernel, with this launch as its only site."""
     library: str
     advice: Mapping[str, str]
-    """By rule, what the library's users can do."""
+    """Maps a rule's name to what the library's users can do about it."""
     operator: str
     configuration: str
     arguments: str
     callers: tuple[Place, ...]
     on: dict[str, Circumstances]
-    """By the name of each target on which the program makes it."""
+    """Maps the name of each target on which the program makes this launch to its circumstances there."""
 
     @property
     def place(self) -> Place:
@@ -50,7 +50,7 @@ class FailedAllocation:
     target: str
     product: str
     capacity: int | None
-    """None where the product's memory is not known, so that the program was told a guess."""
+    """The product's memory, or None if that is not known and the program was told a guess."""
     in_use: int
     size: int
     calls: tuple[Place, ...]

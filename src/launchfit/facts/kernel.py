@@ -21,7 +21,7 @@ R = TypeVar("R")
 
 
 class Evidence(Flag):
-    """What a kind of evidence gives, and a rule needs."""
+    """The kinds of information that evidence can provide and a rule can need."""
 
     LAUNCHES = auto()
     """A kernel's figures on each target, and the sizes that it is launched with."""
@@ -32,12 +32,12 @@ class Evidence(Flag):
 
 
 class NoImage(NamedTuple):
-    """A build has no code that a GPU loads."""
+    """The lack of any code in a build that a given GPU can load."""
 
     images: tuple[str, ...]
-    """Those that it has."""
+    """The architectures that the build does have."""
     is_meant_to_run: bool
-    """Whether the GPU was named, and the build lists several architectures, as one that is shipped does."""
+    """True if the GPU was named, and the build lists several architectures, as one that is shipped does."""
     file: str | None = None
     """The binary, where a program was seen to launch from it."""
 
@@ -49,24 +49,24 @@ class Build:
     target: Target
     code: DeviceCode
     usage: Usage | None = None
-    """None for a sketch, and where it is known only after linking."""
+    """The resources used. None for a sketch, and where they are known only after linking."""
     declarations: tuple[Declaration, ...] = ()
-    """In the order of the source."""
+    """The kernel's declarations, in source order."""
     trials: dict[Bound, Usage] = field(default_factory=dict)
     is_sketch: bool = False
-    """Whether it was compiled without the optimiser, so that it is only taken to work."""
+    """True if it was compiled without the optimiser, so that it is only assumed to work."""
     lacking: str | None = None
-    """Why a binary has no figures for it."""
+    """The reason that a binary has no figures for it."""
     has_working_twin: bool = False
-    """For a stub in a binary: whether another instantiation of its template has a body there."""
+    """True for a stub in a binary if another instantiation of its template has a body there."""
     works_on: tuple[str, ...] = ()
-    """For a stub that a program was seen to launch: the architectures on which it has a body."""
+    """The architectures on which it has a body, for a stub that a program was seen to launch."""
     unmet_scratch: int = 0
     """The global memory that each block needs from an allocator, where the program has set none."""
 
     @classmethod
     def shipped(cls, symbol: str, figures: Figures, architecture: str, target: Target) -> "Build":
-        """A kernel of a code object that the target loads."""
+        """Returns the build of a kernel in a code object that the target loads."""
         kernel, stub = figures.kernel, figures.stub
         if vendor_of(target).has_suffixes and architecture.endswith("a"):
             # Such code may have more static shared memory.
@@ -99,18 +99,20 @@ class Build:
 
     @property
     def written(self) -> BoundAttribute | None:
-        """The `__launch_bounds__` that should hold: the last."""
-        return next((each.bounds for each in reversed(self.declarations) if each.bounds), None)
+        """The last `__launch_bounds__` in the source, which is the one that should apply."""
+        return next(
+            (declaration.bounds for declaration in reversed(self.declarations) if declaration.bounds), None
+        )
 
 
 class LazyFacts:
-    """What costs a compile or a read of the source, so that a rule asks only when it has cause.
+    """Facts that cost a compile or a read of the source, so that a rule asks for them only at need.
 
-    These are the answers of evidence that has no source.
+    This base class gives the answers for evidence that has no source.
     """
 
     def located(self, kernel: "KernelFacts", target: Target) -> Body:
-        """The kernel's body with source lines."""
+        """Returns the kernel's body with source lines."""
         return Body()
 
     def machine_code(self, kernel: "KernelFacts", build: Build) -> Listing:
@@ -121,26 +123,26 @@ class LazyFacts:
         return []
 
     def as_if(self, kernel: "KernelFacts", target: Target) -> Iterator[tuple[Target, Build]]:
-        """Yields the kernel as a target would get it, if its guards took it for each GPU that they name."""
+        """Yields the build that the target would get if the guards treated it as each GPU that they name."""
         return iter(())
 
     def elsewhere(self, kernel: "KernelFacts") -> list[Build]:
-        """The kernel on a target that was not asked for, if there is one on which it works."""
+        """Returns the kernel's build for a target that was not asked for and on which it works, if any."""
         return []
 
     def on_exact_matches(self, kernel: "KernelFacts") -> list[Build]:
-        """The kernel on the targets, not asked for, that an exact-match guard names."""
+        """Returns the kernel's builds for the unrequested targets that an exact-match guard names."""
         return []
 
     def has_exact_guards(self) -> bool:
         return False
 
     def guards(self, place: Place, last_line: int = 0) -> list[Guard]:
-        """The guards that decide what these lines mean."""
+        """Returns the guards that decide what these lines mean."""
         return []
 
     def guarded_bound(self, kernel: "KernelFacts") -> Guard | None:
-        """A guard that some `__launch_bounds__` of the kernel stands under."""
+        """Returns a guard that encloses some `__launch_bounds__` of the kernel, if there is one."""
         return None
 
 
@@ -149,37 +151,37 @@ class KernelFacts:
     name: str
     place: Place | None
     targets: Sequence[Target]
-    """Those that it is judged for. It may have builds for others, to compare with."""
+    """The targets that it is judged for. It may have builds for others, to compare with."""
     provides: Evidence = Evidence.LAUNCHES
     lazy: LazyFacts = field(default_factory=LazyFacts)
     cuda_release: int | None = None
     """The major version of the toolkit, which decides how the runtime words an error."""
     builds: dict[str, Build] = field(default_factory=dict)
-    """By target name. A target that refused the file, or lacks the kernel, has none."""
+    """Maps a target's name to its build. A target that refused the file, or lacks the kernel, has none."""
     namesakes: dict[str, list[Build]] = field(default_factory=dict)
     """Other builds that a trace's name may stand for."""
     absence: str = "the kernel is not in the device code of the files given"
-    """Why a target has no build."""
+    """The default reason that a target has no build."""
     absences: dict[str, str] = field(default_factory=dict)
-    """By target name, where it has a reason of its own."""
+    """Maps a target's name to its own reason for having no build."""
     failed_on: Collection[Target] = ()
     """The targets for which its file does not compile."""
     origins: Mapping[str, str] = field(default_factory=dict)
-    """By target name, what to call code that is not simply the build's own for that GPU."""
+    """Maps a target's name to a description of its code, where that is not simply the build's own."""
     no_image: Mapping[str, NoImage] = field(default_factory=dict)
-    """By target name, where the build's flags leave a GPU nothing. Its build is then that of a rebuild."""
+    """The targets, by name, for which the build's flags give no code. Their builds come from a rebuild."""
     products: NamedProducts = field(default_factory=dict)
     refused: dict[str, Refused] = field(default_factory=dict)
     sites: list[LaunchSite] = field(default_factory=list)
     is_named: bool = False
-    """Whether host code that was read names it, so that with no launch it is known not to run."""
+    """True if host code that was read refers to it. With no launch, it is then known not to run."""
     is_asked_about: bool = False
-    """Whether host code keeps or hands on the runtime's answer for its largest block."""
+    """True if host code stores or passes on the largest block that the runtime reports for it."""
     settings: Sequence[KernelSetting] = ()
     detours: list[Detour] = field(default_factory=list)
-    """Those whose first launch is of this kernel."""
+    """The detours whose first launch is of this kernel."""
     largest_block: dict[str, int | None] = field(default_factory=dict)
-    """Over its launches in all files; None where one of them has no known limit."""
+    """Maps a target's name to the largest block launched in any file, or None if one has no known limit."""
 
     def why_absent(self, target: Target) -> str:
         if target.name in self.absences:
@@ -189,7 +191,7 @@ class KernelFacts:
         return self.absence if self.name else "the kernel is a pointer that could not be followed"
 
     def products_on(self, target: Target) -> tuple[Product, ...]:
-        """Those that were named, or else all of the architecture whose figures are known."""
+        """Returns the products that were named, or else all of the architecture whose figures are known."""
         return self.products.get(target.base) or products_of(target)
 
     def launches_on(self, target: Target) -> Iterator[tuple[LaunchSite, Sizes]]:

@@ -10,9 +10,9 @@ class Instruction(Struct, frozen=True, array_like=True, gc=False):
     """The operation and its operands, as the compiler prints them."""
     frames: Frames = ()
     result: str = ""
-    """In IR, the value that it defines."""
+    """The value that it defines, in IR."""
     live: int = 0
-    """In machine code, the registers that hold a value before it. On AMD these are VGPRs."""
+    """The registers that are live before it, in machine code. On AMD these are VGPRs."""
     stored: int = 0
     """The bytes that it spills."""
     loaded: int = 0
@@ -21,14 +21,14 @@ class Instruction(Struct, frozen=True, array_like=True, gc=False):
 
 class Loop(Struct, frozen=True):
     latch: int
-    """The index of the branch that goes round again."""
+    """The index of the branch that is the loop's back edge."""
     body: tuple[int, ...]
 
 
 class Listing(Struct, frozen=True):
-    """It is one function, in machine code or in the compiler's IR."""
+    """One function, in machine code or in the compiler's IR."""
 
     instructions: tuple[Instruction, ...] = ()
     loops: tuple[Loop, ...] = ()
     lacking: str | None = None
-    """Why it is empty."""
+    """The reason that the listing is empty."""

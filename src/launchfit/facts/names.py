@@ -14,7 +14,7 @@ from typing import Literal
 from launchfit.cpp.names import bare_name, short_name, template_name
 
 Speller = Literal["symbol", "compiler", "profiler"]
-"""Who wrote a name: launchfit from the device's own symbol, the host's compiler, or a profiler."""
+"""The source of a name: launchfit's demangling of the device symbol, the host compiler, or a profiler."""
 
 SAME = 10
 _LAMBDA = re.compile(r"lambda|__nv_h?dl_|\$_\d")
@@ -37,7 +37,7 @@ _DEEPEST_GROUP = 8
 
 
 def best_matches(name: str, kernels: Collection[str], speller: Speller) -> list[str]:
-    """The kernels that a name may mean. Overloads and lambdas can leave several."""
+    """Returns the kernels that a name may mean. Overloads and lambdas can leave several."""
     if name in kernels:
         return [name]
     scores = {kernel: closeness(name, kernel, speller) for kernel in kernels}
@@ -46,7 +46,7 @@ def best_matches(name: str, kernels: Collection[str], speller: Speller) -> list[
 
 
 def closeness(traced: str, demangled: str, speller: Speller = "profiler") -> int:
-    """0 for another kernel. Of several that fit, those with the highest number fit best."""
+    """Returns how well two names match: 0 for different kernels, and higher for a better match."""
     if traced == demangled or speller == "symbol":
         return SAME if traced == demangled else 0
     if speller == "compiler":
@@ -68,7 +68,11 @@ def identifier(name: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _keys(name: str) -> tuple[str, str, str]:
-    """The whole name; without any parameter list, where Nsight writes `T1`; and without scopes too."""
+    """Returns three normal forms of a name, from the strictest to the loosest.
+
+    They are the whole name, the name without parameter lists (where Nsight writes `T1`), and that without
+    scopes too.
+    """
     if len(name) > _LONGEST_NAME:
         return name, name, name
     for pattern, replacement in _REWRITES:
@@ -85,7 +89,7 @@ def _without_lambdas(name: str) -> str:
     # The lexer is slow to import, and runs and binaries have no need of it.
     from launchfit.cpp.constants import template_arguments
 
-    arguments = ("lambda" if _LAMBDA.search(each) else each for each in template_arguments(name))
+    arguments = ("lambda" if _LAMBDA.search(argument) else argument for argument in template_arguments(name))
     return f"{template_name(name)}<{', '.join(arguments)}>"
 
 

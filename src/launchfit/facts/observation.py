@@ -10,7 +10,7 @@ from launchfit.targets import Target
 
 INVALID_VALUE = "CUDA_ERROR_INVALID_VALUE"
 BAD_SIZES = "cudaErrorInvalidConfiguration"
-"""Only runtimes before CUDA 13 give this for a block or a grid."""
+"""The error for a bad block or grid, which only runtimes before CUDA 13 give."""
 
 
 class SeenSizes(NamedTuple):
@@ -19,7 +19,7 @@ class SeenSizes(NamedTuple):
     block: Dim3
     grid: Dim3
     dynamic_smem: int | None
-    """None where a trace does not give it."""
+    """The dynamic shared memory, or None where a trace does not give it."""
     smem_opt_in: int | None
 
 
@@ -30,23 +30,23 @@ class Observation(Struct, frozen=True, kw_only=True):
     target: Target | None
     """That architecture, if it is known."""
     settles: frozenset[str]
-    """The targets asked about for which the run itself is the answer."""
+    """The requested targets for which the run itself gives the verdict."""
     error: str | None
     """The driver's name for its refusal."""
     asked_limit: bool | None
-    """Whether the program had asked for the kernel's largest block. No trace says."""
+    """True if the program had asked for the kernel's largest block. No trace says."""
     total_smem: int | None
     registers: int | None
     stack: int | None
     max_threads: int | None
     measured: Kernel | None
-    """The kernel by the driver's figures."""
+    """The kernel's figures as the driver reported them."""
     compiled: Kernel | None
     """The kernel as its binary has it for that GPU."""
     had_body: bool
-    """Whether that is known not to be a stub."""
+    """True if the kernel in that binary is known not to be a stub."""
     recompiled: bool = False
-    """Whether other GPUs' code was compiled from what a JIT was given in the run."""
+    """True if other GPUs' code was compiled from what a JIT was given in the run."""
 
     @property
     def traced(self) -> bool:

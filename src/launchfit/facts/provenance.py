@@ -1,4 +1,4 @@
-"""What evidence says of its own reading: the compilers that it used, and what it could not read."""
+"""Records how evidence was read: the compilers used, and what could not be read."""
 
 from msgspec import Struct
 
@@ -16,7 +16,7 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     also_in: tuple[str, ...] = ()
     """The other files that have the same cause."""
     launches_unread: bool = False
-    """Whether the kernels were checked, and only the launches are lacking."""
+    """True if the kernels were checked, and only the launches are lacking."""
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -28,7 +28,7 @@ class Problem(Struct, frozen=True, omit_defaults=True):
 
 
 class Remarks(Struct):
-    """Gathered along the way, for the report."""
+    """The problems and notices that are gathered during a run, for the report."""
 
     problems: list[Problem] = []
     notices: list[str] = []

@@ -1,4 +1,4 @@
-"""What stands out among a binary's kernels. Names stay mangled until they are shown."""
+"""The kernels of a binary that are at risk on some GPU. Names stay mangled until they are shown."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -10,7 +10,7 @@ from launchfit.model.code import Stub
 
 
 class Ceiling(Struct, frozen=True, gc=False):
-    """The largest block of a kernel, and the GPUs or architectures where it is so."""
+    """The largest block of a kernel, and the GPUs or architectures on which it has that limit."""
 
     threads: int
     registers: int
@@ -43,18 +43,18 @@ class Hollow(Struct, frozen=True, gc=False):
 
 class Risks(Struct, frozen=True, kw_only=True):
     drops: tuple[tuple[Drop, ...], ...] = ()
-    """Each template's instantiations together; the worst first."""
+    """The drops, grouped by template, with the worst first."""
     hollow: tuple[tuple[Hollow, ...], ...] = ()
     kernel_count: int = 0
-    """In the code objects that were asked about."""
+    """The number of kernels in the code objects that were asked about."""
     limited_count: int = 0
-    """Kernels that registers hold below the GPU's limit, equally everywhere."""
+    """The number of kernels that registers hold below the GPU's limit, equally on every GPU."""
     unknown_on: tuple[str, ...] = ()
     """GPUs that would compile kernels whose figures are not known."""
 
 
 class Survey(Struct, frozen=True, kw_only=True):
-    """What the rules may know of binaries as a whole, with no launch."""
+    """The facts that the rules get about whole binaries, where no launch is known."""
 
     targets: Sequence[str]
     drops: Sequence[Sequence[Drop]] = ()

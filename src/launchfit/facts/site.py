@@ -1,4 +1,4 @@
-"""A launch, whose sizes are exact, ranged or open, each with where it came from."""
+"""Launch sites, whose sizes are exact, bounded or unbounded, each with where it came from."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ EVERY_ASSUMPTION = {
     REBUILT: "a GPU for which the build has no code gets a build of its own",
     SKETCHED: "the steps of a compile that --quick leaves out would find no fault",
 }
-"""With those that are made of device code, which the analysis of host code knows nothing of."""
+"""The assumptions of the host analysis, and also those that are made about device code."""
 Attribute = Literal[
     "smem", "smem-mode", "large-clusters", "carve-out", "cluster-x", "cluster-y", "cluster-z", "not-modelled"
 ]
@@ -39,25 +39,25 @@ class Dispatch(Struct, frozen=True):
     label: str
     place: Place | None = None
     likely: bool = True
-    """Whether it is a fact about the GPU. The rest are what unread code gives, which may be one."""
+    """True if it is a fact about the GPU. Otherwise it is a result of unread code, which may be one."""
     is_in_a_failed_file: bool = False
 
 
 class Cause(Struct, frozen=True):
-    """Where and why something is not known."""
+    """The reason that something is not known, and where it arose."""
 
     text: str
     place: Place | None = None
 
 
 class Growth(Struct, frozen=True):
-    """How a size follows from an input, or from an expression of several. It never falls as that rises."""
+    """A size as a non-decreasing function of one input, or of an expression of several."""
 
     input: str
     low: int
     high: int
     stages: tuple[tuple[str, int], ...] = ()
-    """`add`, `mul` and `div` with their constants, in order.
+    """The operations `add`, `mul` and `div` with their constants, in the order in which they apply.
 
     `multiple` and `no-multiple` change nothing. They say which values these paths take at that point.
     """
@@ -65,14 +65,17 @@ class Growth(Struct, frozen=True):
     @property
     def formula(self) -> str:
         text = self.input
-        for operation, number in (each for each in self.stages if "multiple" not in each[0]):
+        for operation, number in (stage for stage in self.stages if "multiple" not in stage[0]):
             operand = f"({text})" if operation != "add" and " " in text else text
             sign = {"add": "-" if number < 0 else "+", "mul": "*", "div": "/"}[operation]
             text = f"{operand} {sign} {abs(number)}"
         return text
 
     def size_at(self, value: int, *, upward: bool = False) -> int:
-        """A value that these paths don't take counts as the next below that they do, or the next above."""
+        """Returns the size for a value of the input.
+
+        A value that these paths don't take is rounded down to one that they do, or up with `upward`.
+        """
         for operation, number in self.stages:
             if operation == "multiple":
                 value += -value % number if upward else -(value % number)
@@ -85,17 +88,17 @@ class Growth(Struct, frozen=True):
         return value
 
     def most(self, limit: int, *, upward: bool = False) -> int:
-        """The largest input at which the size is within a limit. Below `low` if there is none."""
+        """Returns the largest input whose size is within a limit, or a value below `low` if there is none."""
         return _most(self, limit, upward)
 
     def least(self, floor: int) -> int:
-        """The smallest input from which on the size is at least this."""
+        """Returns the smallest input at and above which the size is at least `floor`."""
         return self.most(floor - 1, upward=True) + 1
 
 
 @lru_cache(maxsize=1 << 12)
 def _most(growth: Growth, limit: int, upward: bool) -> int:
-    """Every instantiation of a kernel asks this again, on every target."""
+    """Computes `Growth.most`. It is cached, since every instantiation asks again on every target."""
     works, fails = growth.low - 1, growth.high + 1
     while fails - works > 1:
         middle = (works + fails) // 2
@@ -110,30 +113,30 @@ class Span(Struct, frozen=True):
     high: int | None
     basis: Basis
     reached: int | None = None
-    """A value that some input is proved to give. Nothing is an error without it."""
+    """A value that some input is proved to give. Without one, no finding is an error."""
     checked_at: Place | None = None
     dispatch: Dispatch | None = None
     callers: tuple[Place, ...] = ()
     """The calls that lead to the launch, innermost first."""
     exported: bool = False
-    """Whether the path starts at a function that other files can call."""
+    """True if the path starts at a function that other files can call."""
     given: bool = False
-    """Whether the user supplied the value."""
+    """True if the user supplied the value."""
     emptied: int | None = None
     """A value below the least that works, which some input is proved to give."""
     witness: str = ""
     """The inputs that give `reached`."""
     empty_witness: str = ""
-    """Those that give `emptied`."""
+    """The inputs that give `emptied`."""
     unproved: Cause | None = None
-    """What the witnesses had to take on trust, though it does not choose by GPU."""
+    """A condition that the witnesses had to assume, though it does not choose by GPU."""
     unknown: Cause | None = None
-    """Why the value is not known better."""
+    """The reason that the value is not known better."""
     is_state: bool = False
-    """Whether it is something that the program has set up, and no input."""
+    """True if the value is state that the program has set up, and not an input."""
     growth: Growth | None = None
     allowed_at: Place | None = None
-    """The user's test that holds its input to a constant, but not to one that is low enough."""
+    """The user's test that bounds the input by a constant, where that constant is too high."""
 
     def may_exceed(self, limit: int) -> bool:
         return self.high is None or self.high > limit
@@ -150,18 +153,18 @@ def constant(value: int, *, given: bool = False) -> Size:
 
 
 def highest(size: Size) -> int | None:
-    """The most that a size can be; None where nothing limits it."""
+    """Returns the largest value that a size can take, or None if nothing limits it."""
     highs = [span.high for span in size if span.high is not None]
     return max(highs, default=0) if len(highs) == len(size) else None
 
 
 def without_witness(size: Size, cause: Cause) -> Size:
-    """The same ranges, with no claim that any of them is reached."""
+    """Returns the same ranges, with no claim that any of them is reached."""
     return tuple(Span(span.low, span.high, "unclear", unknown=cause) for span in size)
 
 
 def longest_side(side: Size, threads: Size, most: int) -> int:
-    """The most that a side of a block can be in a launch that gets as far as its grid."""
+    """Returns the largest that a block's side can be in a launch whose block the driver accepts."""
     return min(highest(side) or most, highest(threads) or most, most)
 
 
@@ -171,10 +174,10 @@ def only_value(size: Size) -> int | None:
 
 
 class Wrap(Struct, frozen=True):
-    """A number on the way to a size that stops fitting 32 bits, beyond which the launch was seen to fail."""
+    """An intermediate value of a size that overflows 32 bits, after which the launch was seen to fail."""
 
     size: str
-    """Such as `grid.x`, or `smem`."""
+    """The name of the size, such as `grid.x` or `smem`."""
     number: Span
     most: int
 
@@ -187,38 +190,38 @@ class Sizes(Struct, frozen=True, kw_only=True):
     grid: Size3
     smem: Size
     smem_without_opt_in: Size
-    """`smem`, on the paths that set no opt-in before the launch."""
+    """The values of `smem` on the paths that set no opt-in before the launch."""
     opt_in: Size = ()
     """The opt-in, on the paths that set one."""
     smem_over_opt_in: Size = ()
-    """`smem`, on those of them where it is more than the opt-in."""
+    """The values of `smem` on the paths where it exceeds the opt-in."""
     cluster: Size3 | None = None
     preferred_cluster: Size3 | None = None
     carve_outs: tuple[int, ...] = (-1,)
     """The percentages of an SM's shared memory that the kernel may prefer. -1 is none, and -2 any."""
     is_skipped: bool = False
-    """Whether the library that was asked for it passes over it in silence."""
+    """True if the library that was asked for the launch silently skips it."""
     inherits_opt_in: bool = False
-    """Whether other entry points can have run since the opt-in was made."""
+    """True if other entry points can have run since the opt-in was made."""
     not_modelled: Cause | None = None
-    """What may keep it from launching, though no size shows that."""
+    """Something that may keep it from launching, though no size shows that."""
     large_clusters: bool | None = False
-    """Whether the program allows the kernel clusters above the portable size. None if it may."""
+    """True if the program allows the kernel clusters above the portable size, and None if it may do so."""
     cooperative: bool = False
-    """Whether it is on some path."""
+    """True if the launch is cooperative on some path."""
     grid_per_sm: int | None = None
-    """For a cooperative grid that follows the GPU's number of SMs, its most blocks for each."""
+    """The most blocks per SM, for a cooperative grid that follows the GPU's number of SMs."""
     wraps: tuple[Wrap, ...] = ()
-    """The ranges hold below these."""
+    """The overflows on the way to the sizes. The ranges hold only below them."""
     assumptions: tuple[Assumption, ...] = ()
-    """Those that the ranges rest on."""
+    """The assumptions that the ranges rest on."""
     explanation: tuple[str, ...] = ()
-    """How the sizes came about, for the one launch that the user asked about."""
+    """The derivation of the sizes, for the one launch that the user asked about."""
     dispatch: Dispatch | None = None
-    """Set where every path to the launch may be kept from this GPU."""
+    """A condition that may keep this GPU off every path to the launch."""
 
     def fits_each_sm(self, blocks: int) -> bool:
-        """Whether the grid is known to have no more than so many blocks for each SM."""
+        """Says whether the grid is known to have no more than so many blocks for each SM."""
         return self.grid_per_sm is not None and self.grid_per_sm <= blocks
 
 
@@ -245,7 +248,7 @@ def exact_sizes(launch: Launch, *, given: bool = False) -> Sizes:
 
 
 def largest_blocks(sites: Iterable["LaunchSite"]) -> dict[str, int | None]:
-    """By target name; None where a launch has no known limit."""
+    """Maps each target's name to its largest block, or to None if a launch has no known limit."""
     found: dict[str, Size] = defaultdict(tuple)
     for site in sites:
         for target, sizes in site.sizes.items():
@@ -268,7 +271,7 @@ class Launched(Struct, frozen=True):
 
 
 class Detour(Struct, frozen=True, kw_only=True):
-    """A test for an exact version holds for a target's older twin, and not for the target."""
+    """A test for an exact version that holds for a target's older twin, and not for the target."""
 
     target: str
     twin: str
@@ -278,7 +281,7 @@ class Detour(Struct, frozen=True, kw_only=True):
     taken: tuple[Launched, ...] = ()
     """The launches that the target makes because of it, or with other sizes."""
     missed: tuple[Launched, ...] = ()
-    """Those of the twin."""
+    """The launches that the twin makes because of it."""
     branch: Place | None = None
 
 
@@ -289,27 +292,29 @@ class LaunchSite(Struct, frozen=True, kw_only=True):
     """The demangled name; None where the code launches a pointer that could not be followed."""
     place: Place
     sizes: dict[str, Sizes]
-    """By target name. A target on which the host never reaches the launch has no entry."""
+    """Maps a target's name to the sizes. A target on which the host never reaches the launch has no entry."""
     wrappers: tuple[Place, ...] = ()
     """The lines below `place` that pass the kernel on and launch it."""
     entries: tuple[str, ...] = ()
     """The symbols of the functions at which the paths to it start."""
     unread: str | None = None
-    """Why the sizes are not known, where this stands for launches that were not seen."""
+    """The reason that the sizes are not known, where this stands for launches that were not seen."""
     lacking: dict[str, str] = {}
-    """By target name: what the evidence leaves out, without which the launch is not proved safe."""
+    """Maps a target's name to what the evidence leaves out, without which the launch is not proved safe."""
     observed: Observation | None = None
     idiom: str | None = None
     """The form of its file's own checks of inputs, for `cpp.checks.guard`."""
     library: bool = False
-    """Whether it is inside CUB, Thrust or rocPRIM."""
+    """True if it is inside CUB, Thrust or rocPRIM."""
     forks: dict[str, Place] = {}
-    """By the name of each target that does not reach it, the branch that turns that target away."""
+    """Maps the name of each target that does not reach the launch to the branch that turns it away."""
     with_arch_macro: dict[str, Sizes] = {}
-    """What the sizes would be if host code saw `__CUDA_ARCH__`, on the targets where that differs."""
+    """The sizes if host code saw `__CUDA_ARCH__`, on the targets where that changes them."""
 
     def is_at(self, line: Place) -> bool:
-        return any((each.file, each.line) == (line.file, line.line) for each in (self.place, *self.wrappers))
+        return any(
+            (place.file, place.line) == (line.file, line.line) for place in (self.place, *self.wrappers)
+        )
 
 
 class KernelSetting(Struct, frozen=True, kw_only=True):
@@ -322,7 +327,7 @@ class KernelSetting(Struct, frozen=True, kw_only=True):
     entry: str = ""
     """The symbol of the function at which the path to it starts."""
     is_probe: bool = False
-    """Whether the code picks a launch by whether the setting is refused."""
+    """True if the code picks a launch by whether the setting is refused."""
 
 
 class HostKernel(Struct, frozen=True):
@@ -330,16 +335,16 @@ class HostKernel(Struct, frozen=True):
 
     name: str
     place: Place | None
-    """Of its name in the definition. HIP does not give it."""
+    """The position of its name in the definition. HIP does not give it."""
     defined: bool
-    """Whether this file defines it."""
+    """True if this file defines it."""
     exported: bool
     escapes: bool
-    """Whether its address is handed to code that was not read."""
+    """True if its address is handed to code that was not read."""
     is_named: bool = False
-    """Whether host code names it, even if on no path that a target takes."""
+    """True if host code names it, even if on no path that a target takes."""
     is_asked_about: bool = False
-    """Whether host code keeps or hands on the runtime's answer for its largest block."""
+    """True if host code stores or passes on the largest block that the runtime reports for it."""
 
 
 class HostCode(Struct, frozen=True):
@@ -349,11 +354,11 @@ class HostCode(Struct, frozen=True):
     asks_about: tuple[str, ...] = ()
     """The kernels whose figures the code asks the runtime for, and that were not given."""
     unread: str | None = None
-    """Why none of the file's launches could be read."""
+    """The reason that none of the file's launches could be read."""
     reader: str | None = None
     """The version of the clang that read it."""
     caveats: tuple[str, ...] = ()
-    """Where the reading is not quite the build's."""
+    """The ways in which this reading of the file differs from the build's."""
     inputs: tuple[str, ...] = ()
     """The names of the inputs that its sizes depend on."""
     detours: tuple[Detour, ...] = ()

@@ -33,7 +33,7 @@ def wave_size(kernel: Kernel, target: Target) -> int:
 
 
 def total_vgprs(vgprs: int, agprs: int, target: Target) -> int:
-    """VGPRs and AGPRs as one count, which is what a code object records and `Kernel.registers` holds."""
+    """Returns VGPRs and AGPRs as one count, as a code object records it and `Kernel.registers` holds it."""
     if not agprs or target.agprs == "none":
         return vgprs
     return max(vgprs, agprs) if target.agprs == "separate" else round_up(vgprs, _AGPR_ALIGNMENT) + agprs
@@ -45,7 +45,7 @@ def register_ceiling(registers: int, lanes: int, target: Target) -> int:
 
 
 def refusals(kernel: Kernel, launch: Launch, target: Target) -> Iterator[Refusal]:
-    """Every broken limit but the VGPRs."""
+    """Yields every limit that the launch breaks, except for the VGPRs."""
     yield from block_refusals(kernel, launch, target)
     x, y, z = (_most_blocks_along(axis, side, target) for axis, side in enumerate(launch.block))
     yield from grid_refusals(launch, (x, y, z))
@@ -56,13 +56,13 @@ def refusals(kernel: Kernel, launch: Launch, target: Target) -> Iterator[Refusal
 
 
 def _most_blocks_along(axis: int, threads_along: int, target: Target) -> int:
-    # HIP counts a dispatch's threads in 32 bits, and minds `max_grid_dims` only where that is low.
+    # HIP counts a dispatch's threads in 32 bits, and applies `max_grid_dims` only where that is low.
     most, by_threads = target.max_grid_dims[axis], (2**32 - 1) // max(threads_along, 1)
     return min(by_threads, most) if most < 2**31 - 1 else by_threads
 
 
 def kernel_refusals(kernel: Kernel, target: Target) -> Iterator[Refusal]:
-    """The limits that a kernel breaks whatever its launch."""
+    """Yields the limits that a kernel breaks whatever its launch."""
     if kernel.scalar_registers > _ADDRESSABLE_SGPRS:
         yield Refusal("registers", f"no wave has {kernel.scalar_registers:,} SGPRs")
     if target.max_scratch_per_wave is not None:
@@ -74,7 +74,7 @@ def kernel_refusals(kernel: Kernel, target: Target) -> Iterator[Refusal]:
 def block_limits(
     kernel: Kernel, threads: int, dynamic_smem: int, target: Target
 ) -> dict[Resource, int | None]:
-    """The blocks that each resource of a CU has room for; None where it sets no limit."""
+    """Maps each resource of a CU to the blocks that it has room for, or to None if it sets no limit."""
     lanes = wave_size(kernel, target)
     waves = divide_up(threads, lanes)
     simds = target.sub_partitions
@@ -103,7 +103,10 @@ def admitted_blocks(kernel: Kernel, threads: int, dynamic_smem: int, target: Tar
 
 
 def waves_per_simd(kernel: Kernel, threads: int, dynamic_smem: int, target: Target) -> int:
-    """clang's "occupancy": the fullest SIMD, with registers counted by waves and not by whole blocks."""
+    """Returns the waves on the fullest SIMD, which clang calls the occupancy.
+
+    Registers are counted by waves, and not by whole blocks.
+    """
     lanes = wave_size(kernel, target)
     limits = block_limits(kernel, threads, dynamic_smem, target)
     blocks = min(room for key, room in limits.items() if room is not None and "registers" not in key)

@@ -1,4 +1,7 @@
-"""Checks what callers give the launch model. A size that no GPU takes is a verdict; nonsense is an error."""
+"""Validates the arguments of the launch model.
+
+A size that no GPU accepts is valid, and gets a failing verdict. A value that is no size raises an error.
+"""
 
 import operator
 from typing import Any
@@ -12,7 +15,7 @@ from launchfit.targets import Target
 
 
 def whole(name: str, value: Any, least: int = 0) -> int:
-    """A count as a Python integer, be it NumPy's or another library's."""
+    """Returns a count as a Python integer. The integers of NumPy and other libraries are accepted."""
     try:
         number = operator.index(value)
     except TypeError:

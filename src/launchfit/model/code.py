@@ -1,4 +1,4 @@
-"""Device code as it lies in a binary: what it was built for, and what it says of each kernel."""
+"""Describes the code objects of a binary: what each was built for, and the figures of its kernels."""
 
 from functools import cache
 from typing import Literal
@@ -21,10 +21,10 @@ def _vendor_name(architecture: str) -> str:
 
 
 class Code(Struct, frozen=True, cache_hash=True):
-    """What a loader needs to know of one code object, all of it from headers."""
+    """The facts from a code object's headers that decide whether it loads."""
 
     architecture: str
-    """`sm_90a` or `gfx90a:xnack+` for machine code; `compute_80` or `amdgcnspirv` for portable code."""
+    """The architecture: `sm_90a` or `gfx90a:xnack+`, or for portable code `compute_80` or `amdgcnspirv`."""
     ptx_version: Version | None = None
     packing: Packing | None = None
 
@@ -34,22 +34,22 @@ class Code(Struct, frozen=True, cache_hash=True):
 
     @property
     def portable(self) -> bool:
-        """Whether the driver has to compile it first."""
+        """Says whether the driver has to compile it first."""
         return self.architecture.startswith(("compute_", "amdgcnspirv"))
 
 
 class Figures(Struct, frozen=True, gc=False, cache_hash=True):
-    """One kernel of one code object, but for its name. Portable code leaves most of it unknown."""
+    """The figures of one kernel in one code object. Portable code leaves most of them unknown."""
 
     kernel: Kernel | None = None
-    """What the launch model needs. On AMD its registers are those allocated, not those used."""
+    """The input to the launch model. On AMD its registers are those allocated, not those used."""
     registers: int | None = None
     stack: int | None = None
     spill_bytes: int | None = None
     launch_bound: int | None = None
     stub: Stub | None = None
     bulk: int = 0
-    """The bit length of its code's size, where known: enough to tell a real body from a gutted one."""
+    """The bit length of the code's size, where known. That is enough to tell a real body from a stub."""
 
 
 class Contents(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""What the runtime says of a device, as far as its architecture decides that."""
+"""The device properties that the runtime reports, as far as the architecture decides them."""
 
 from launchfit.model.loading import comes_with_arm
 from launchfit.targets import Target
@@ -25,7 +25,7 @@ def is_integrated(target: Target) -> bool:
 
 
 def device_properties(target: Target) -> dict[str, int]:
-    """Returns them by their names in `cudaDeviceProp`."""
+    """Maps the names of `cudaDeviceProp` fields to their values on the target."""
     return {
         "major": target.compute_capability[0],
         "minor": target.compute_capability[1],

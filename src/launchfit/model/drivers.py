@@ -1,4 +1,4 @@
-"""Which NVIDIA driver a piece of code needs. A driver goes by the newest CUDA release it supports."""
+"""Finds the NVIDIA driver that code needs. A driver is identified by its newest CUDA release."""
 
 import re
 
@@ -29,7 +29,7 @@ _PTX_RELEASES: dict[Version, Version] = {
 }  # fmt: skip
 _OLDEST = min(_BRANCHES)
 _FIRST_WITH_MINOR_COMPATIBILITY = (11, 0)
-# nvcc's manual gives zstd's. Groups came with nvcc 13.4, and a driver for 13.0 was seen to refuse them.
+# nvcc's manual gives the release for zstd. Groups came with nvcc 13.4, and a 13.0 driver refuses them.
 _FIRST_WITH: dict[Packing | None, Version] = {None: _OLDEST, "zstd": (12, 4), "group": (13, 4)}
 _NEXT_BRANCH_AFTER = 5
 
@@ -45,7 +45,10 @@ class Driver(Struct, frozen=True):
 
 
 def parse_driver(text: str) -> Version:
-    """From a driver's version (`570.86.15`, `r570`) or the CUDA version that `nvidia-smi` shows (`12.8`)."""
+    """Returns the newest CUDA release that a driver supports.
+
+    The text is a driver's version (`570.86.15`, `r570`) or the CUDA version that `nvidia-smi` shows (`12.8`).
+    """
     spelt = re.fullmatch(
         r"(?:r|cuda)?\s*([0-9]{1,4})(?:\.([0-9]{1,3}))?(?:\.[0-9]{1,3})?", str(text).strip().lower()
     )
@@ -62,12 +65,15 @@ def parse_driver(text: str) -> Version:
 
 
 def branch(release: Version) -> int | None:
-    """The first driver that supports a CUDA release; None if it is newer than the table."""
+    """Returns the first driver branch that supports a CUDA release, or None for one beyond the table."""
     return next((number for known, number in _BRANCHES.items() if known >= release), None)
 
 
 def release_needed(code: Code, toolkit: Version | None) -> Version:
-    """Machine code loads on any driver of its toolkit's major version; PTX needs one that knows its ISA."""
+    """Returns the oldest CUDA release whose driver loads the code.
+
+    Machine code loads on any driver of its toolkit's major version; PTX needs one that knows its ISA.
+    """
     if code.ptx_version:
         major, minor = code.ptx_version
         release = _PTX_RELEASES.get(code.ptx_version, (major + 4, minor) if major >= 7 else _OLDEST)
@@ -79,6 +85,6 @@ def release_needed(code: Code, toolkit: Version | None) -> Version:
 
 
 def parse_release(text: str | None) -> Version:
-    """From a target's `first_cuda` or a saved report."""
+    """Parses a CUDA release from a target or a saved report. Any other text gives the oldest release."""
     major, _, minor = (text or "").partition(".")
     return (int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else _OLDEST

@@ -8,5 +8,7 @@ from launchfit.targets import known_features
 
 @cache
 def feature_of(instruction: str) -> str | None:
-    """For a PTX instruction's dotted name, or an AMD mnemonic."""
-    return next((each.name for each in known_features() if re.fullmatch(each.pattern, instruction)), None)
+    """Returns the feature that a PTX instruction's dotted name or an AMD mnemonic belongs to, if any."""
+    return next(
+        (feature.name for feature in known_features() if re.fullmatch(feature.pattern, instruction)), None
+    )

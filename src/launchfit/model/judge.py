@@ -1,4 +1,4 @@
-"""Joins a kernel, a launch and a target. Each vendor's own limits are in its own module."""
+"""Judges a launch of a kernel on a target. Each vendor's limits are in that vendor's module."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _ERRORS: dict[Limit, LaunchError] = {
 
 
 def judge(kernel: Kernel, launch: Launch, target: Target) -> Verdict:
-    """Whether the launch works on the target, and how many of its blocks an SM holds."""
+    """Says whether the launch works on the target, and how many of its blocks an SM holds."""
     kernel, launch, target = checked_kernel(kernel), checked_launch(launch), checked_target(target)
     model = vendor_of(target).launch
     launch = model.effective_launch(kernel, launch)
@@ -65,14 +65,14 @@ def judge(kernel: Kernel, launch: Launch, target: Target) -> Verdict:
 
 
 def max_threads(kernel: Kernel, target: Target) -> int:
-    """The largest block, as the driver reports it: the registers' ceiling or the kernel's bound."""
+    """Returns the largest block, as the driver reports it: the registers' ceiling or the kernel's bound."""
     kernel, target = checked_kernel(kernel), checked_target(target)
     ceiling = _ceiling(kernel.registers, _warp_size(kernel, target), target)
     return min(ceiling, kernel.launch_bound or ceiling)
 
 
 def most_resident(threads: int, target: Target) -> int:
-    """The most that a bound's second argument may ask for: blocks on an SM, or on AMD waves on a SIMD."""
+    """Returns the limit on a bound's second argument: blocks per SM, or on AMD waves per SIMD."""
     return vendor_of(target).launch.most_resident(threads, target)
 
 
@@ -81,23 +81,26 @@ def most_blocks_along(axis: int, threads_along: int, target: Target) -> int:
 
 
 def kernel_refusals(kernel: Kernel, target: Target) -> Iterator[Refusal]:
-    """The limits that a kernel breaks whatever its launch."""
+    """Yields the limits that a kernel breaks whatever its launch."""
     return vendor_of(target).launch.kernel_refusals(kernel, target)
 
 
 def register_ceiling(registers: int, target: Target) -> int:
-    """The largest block that this many registers a thread allow."""
+    """Returns the largest block that this many registers per thread allow."""
     return _ceiling(whole("registers", registers), checked_target(target).warp_size, target)
 
 
 def register_cap(threads: int, target: Target) -> int:
-    """The most registers that a thread may take in a block of this size; 0 if no such block launches."""
+    """Returns the most registers per thread that a block of this size allows; 0 if it cannot launch."""
     threads, target = whole("threads", threads, least=1), checked_target(target)
     return _cap(threads, target.warp_size, target)
 
 
 def blocks_per_sm(kernel: Kernel, threads: int, dynamic_smem: int, target: Target) -> int:
-    """As `cudaOccupancyMaxActiveBlocksPerMultiprocessor`, for a kernel that opted in to all it may have."""
+    """Returns the blocks that fit an SM, for a kernel that has opted in to all the shared memory.
+
+    This is what `cudaOccupancyMaxActiveBlocksPerMultiprocessor` computes.
+    """
     kernel, target = checked_kernel(kernel), checked_target(target)
     threads, dynamic_smem = whole("threads", threads, least=1), whole("dynamic_smem", dynamic_smem)
     if threads > target.max_threads_per_block:
@@ -108,7 +111,7 @@ def blocks_per_sm(kernel: Kernel, threads: int, dynamic_smem: int, target: Targe
 def _carved(target: Target, kernel: Kernel, dynamic_smem: int, percent: int) -> Target:
     """Returns the target with the shared memory that an SM has under a kernel's preferred carve-out.
 
-    As in `cuda_occupancy.h`, that is the smallest size that meets the wish and holds a block. -1 is no wish.
+    As in `cuda_occupancy.h`, it is the smallest size with that share that holds a block. -1 is no preference.
     """
     if percent == -1:
         return target

@@ -9,9 +9,9 @@ class Kernel(Struct, frozen=True):
     """The figures that decide whether a kernel launches."""
 
     registers: int
-    """For each thread. On AMD, VGPRs, with AGPRs counted as the code object counts them."""
+    """The registers of each thread. On AMD these are VGPRs, with AGPRs as the code object counts them."""
     static_smem: int = 0
-    """The kernel's own bytes, without what the driver reserves."""
+    """The kernel's own bytes of shared memory, without what the driver reserves."""
     barriers: int = 1
     launch_bound: int | None = None
     required_block: Dim3 | None = None
@@ -20,6 +20,6 @@ class Kernel(Struct, frozen=True):
     scalar_registers: int = 0
     """AMD's SGPRs."""
     wave_size: int | None = None
-    """On AMD, where it is not the target's default."""
+    """The lanes of an AMD wave, where that is not the target's default."""
     scratch: int = 0
     """On AMD, each thread's bytes of private memory: its stack and its spills."""

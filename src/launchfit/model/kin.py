@@ -1,4 +1,4 @@
-"""Which GPUs are so alike that code for one suits the other."""
+"""Finds the GPUs that are so alike that code for one suits the other."""
 
 from functools import cache
 

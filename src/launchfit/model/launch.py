@@ -15,7 +15,7 @@ class Launch(Struct, frozen=True):
     """The kernel's `cudaFuncAttributeMaxDynamicSharedMemorySize`, where the host set it."""
     cluster: Dim3 | None = None
     large_clusters: bool = False
-    """Whether the host set `cudaFuncAttributeNonPortableClusterSizeAllowed`."""
+    """True if the host set `cudaFuncAttributeNonPortableClusterSizeAllowed`."""
     preferred_cluster: Dim3 | None = None
     carve_out: int | None = None
     """The percentage of an SM's shared memory that the kernel prefers, where the host set one."""

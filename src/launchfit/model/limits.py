@@ -23,14 +23,14 @@ def shape(dims: Dim3) -> str:
 
 
 def warps_per_partition(registers: int, warp_size: int, file_size: int, target: Target) -> int:
-    """The warps whose registers fit one register file."""
+    """Returns the warps whose registers fit one register file."""
     if registers > target.max_registers_per_thread:
         return 0
     return file_size // round_up(max(registers, 1) * warp_size, target.register_granule)
 
 
 def blocks_by_smem(smem: int, target: Target) -> int | None:
-    """The blocks whose shared memory fits an SM; None where they take none."""
+    """Returns how many blocks' shared memory fits an SM, or None if a block takes none."""
     if smem > target.max_smem_per_block:
         return 0
     taken = round_up(smem + target.reserved_smem_per_block, target.smem_granule)
@@ -42,7 +42,7 @@ class SmemRoom(NamedTuple):
 
     default: int
     most: int
-    """With an opt-in, which is itself refused above this."""
+    """The limit with an opt-in. An opt-in above this is itself refused."""
 
 
 def smem_room(static: int, target: Target) -> SmemRoom:

@@ -17,7 +17,7 @@ _NVIDIA = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
 # The programming guide promises binary compatibility only among desktop GPUs.
 _TEGRA = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1), (11, 0)}
 _THOR = {(10, 1), (11, 0)}
-"""One GPU, renumbered in CUDA 13."""
+"""The two compute capabilities of Thor, which CUDA 13 renumbered."""
 _ORIN = (8, 7)
 _BESIDE_AN_ARM_CPU = _TEGRA | {(12, 1)}
 _GRACE_PRODUCT = re.compile(r"g[hb] ?[1-9]00", re.IGNORECASE)
@@ -31,7 +31,7 @@ XNACK_ON = "xnack+"
 
 Coverage = Literal["native", "jit", "partial", "none"]
 Preference = tuple[bool, tuple[int, int], int]
-"""Machine code before portable code, then the nearest version, then the most specific build."""
+"""The rank of a code object: machine code first, then the nearest version, then the most specific build."""
 
 
 class Gpu(Struct, frozen=True):
@@ -41,46 +41,46 @@ class Gpu(Struct, frozen=True):
     target: Target
     named: bool = False
     host: str | None = None
-    """The CPU that it comes with, where a product was named that has only one."""
+    """The CPU architecture, where the named product comes with only one."""
     products: tuple[Product, ...] = ()
-    """Those that it was asked for as."""
+    """The products by which the user named it."""
 
     def as_target(self) -> Target:
-        """Under the name that was asked for, so that two modes of one processor stay apart."""
+        """Returns the target under the requested name, so that two modes of one processor stay apart."""
         return self.target if self.name == self.target.name else replace(self.target, name=self.name)
 
     @property
     def modes(self) -> list[str]:
-        """Those in an AMD name such as `gfx90a:xnack+`. A mode that is left out may be either."""
+        """The modes in an AMD name such as `gfx90a:xnack+`. A mode that is left out may be on or off."""
         return self.name.split(":")[1:]
 
 
 def comes_with_arm(target: Target) -> bool:
-    """Whether every product of the architecture shares its board with an Arm CPU."""
+    """Says whether every product of the architecture shares its board with an Arm CPU."""
     return target.vendor == "nvidia" and target.compute_capability in _BESIDE_AN_ARM_CPU
 
 
 def host_of(target: Target, name: str) -> str | None:
-    """The CPU that a product's name implies. An architecture's name asks about device code alone."""
+    """Returns the CPU that a product's name implies. An architecture's name implies none."""
     if _ARCHITECTURE_NAME.match(name) or name.lower().endswith(".json"):
         return None
     return ARM if comes_with_arm(target) or _GRACE_PRODUCT.search(name) else None
 
 
 def choose(codes: Sequence[Code], gpu: Gpu, toolkit: Version | None = None) -> list[int]:
-    """The indexes of the best code that loads. The first runs; the rest differ in suffix or mode."""
+    """Returns the indexes of the best loadable code. The first runs; the rest differ in suffix or mode."""
     ranked = [(rank, index) for index, code in enumerate(codes) if (rank := _preference(code, gpu, toolkit))]
     ranked.sort(key=lambda pair: pair[0], reverse=True)
     return [index for rank, index in ranked if rank[:2] == ranked[0][0][:2]]
 
 
 def needs_xnack(code: Code, gpu: Gpu) -> bool:
-    """Whether the code loads only in a mode that is off by default, and that the user did not name."""
+    """Says whether the code loads only in a mode that is off by default, and that the user did not name."""
     return XNACK_ON in code.architecture and XNACK_ON not in gpu.modes
 
 
 def base_name(architecture: str) -> str:
-    """The name of the target that machine code was built for, without suffix or modes."""
+    """Returns the name of the target that machine code was built for, without suffix or modes."""
     return architecture.rstrip("af") if architecture.startswith("sm_") else architecture.partition(":")[0]
 
 

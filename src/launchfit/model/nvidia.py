@@ -26,11 +26,11 @@ _CHECKED_PARTITIONS = 4
 _BARRIERS_LIMIT_FROM = (9, 0)
 
 MOST_STACK = 523_712
-"""The largest frame that an H200 took. It refused one of 64 bytes more."""
+"""The largest stack frame that an H200 accepts. One of 64 bytes more is refused."""
 
 
 def stack_reserve(frame: int, sms: int, target: Target) -> int:
-    """The memory that the driver sets aside: a frame for each thread that the GPU can hold."""
+    """Returns the memory that the driver sets aside: a frame for each thread that the GPU can hold."""
     return frame * target.max_threads_per_sm * sms
 
 
@@ -41,14 +41,20 @@ def register_ceiling(registers: int, target: Target) -> int:
 
 
 def effective_launch(kernel: Kernel, launch: Launch) -> Launch:
-    """The driver takes a block of 1x1x1 for a kernel's required one, and a cluster of 0x0x0 for none."""
+    """Returns the launch as the driver interprets it.
+
+    The driver takes a block of 1x1x1 for a kernel's required one, and a cluster of 0x0x0 for none.
+    """
     block = kernel.required_block if launch.block == (1, 1, 1) else None
     cluster = None if launch.cluster == (0, 0, 0) else launch.cluster
     return replace(launch, block=block or launch.block, cluster=cluster or kernel.required_cluster)
 
 
 def runtime_says(limit: Limit, cuda_release: int | None = None) -> str:
-    """`cudaGetErrorString`, as measured with CUDA 12.9 and 13.0. With no release, as the newest words it."""
+    """Returns the text of `cudaGetErrorString` for a broken limit, as measured with CUDA 12.9 and 13.0.
+
+    With no release, the wording is the newest one's.
+    """
     if limit == "cluster":
         return "a kernel launch error has occurred due to cluster misconfiguration"
     if limit == "cooperative-grid":
@@ -61,7 +67,7 @@ def runtime_says(limit: Limit, cuda_release: int | None = None) -> str:
 
 
 def refusals(kernel: Kernel, launch: Launch, target: Target) -> Iterator[Refusal]:
-    """The broken limits in the driver's order, but for the registers, which come last."""
+    """Yields the broken limits in the driver's order, except for the registers, which it checks last."""
     yield from block_refusals(kernel, launch, target)
     yield from grid_refusals(launch, target.max_grid_dims)
     if cluster_reason := _cluster_refusal(kernel, launch, target):
@@ -71,7 +77,7 @@ def refusals(kernel: Kernel, launch: Launch, target: Target) -> Iterator[Refusal
 
 
 def kernel_refusals(kernel: Kernel, target: Target) -> Iterator[Refusal]:
-    """The limits that a kernel breaks whatever its launch."""
+    """Yields the limits that a kernel breaks whatever its launch."""
     static, default = kernel.static_smem, target.default_smem_per_block
     # Only the `a` variants can be built with more static shared memory than the default.
     if static > default and target.suffix != "a":
@@ -82,7 +88,7 @@ def kernel_refusals(kernel: Kernel, target: Target) -> Iterator[Refusal]:
 def block_limits(
     kernel: Kernel, threads: int, dynamic_smem: int, target: Target
 ) -> dict[Resource, int | None]:
-    """The blocks that each resource of an SM has room for; None where it sets no limit."""
+    """Maps each resource of an SM to the blocks that it has room for, or to None if it sets no limit."""
     warps = divide_up(threads, target.warp_size)
     file_size = target.registers_per_sm // target.sub_partitions
     resident = (

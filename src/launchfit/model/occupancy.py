@@ -17,7 +17,7 @@ class Occupancy(Struct, frozen=True):
     launch: Launch
     verdict: Verdict
     by_block_size: dict[int, float]
-    """Occupancy at each multiple of 32 threads; 0 where the launch fails."""
+    """Maps each multiple of 32 threads to its occupancy, which is 0 where the launch fails."""
 
 
 def occupancy(kernel: Kernel, launch: Launch, target: Target) -> Occupancy:

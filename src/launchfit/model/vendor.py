@@ -47,9 +47,9 @@ class Vendor:
     """The name that messages use."""
     language: str
     platform: str
-    """The name that packages give their builds for it."""
+    """The name by which packages label their builds for this vendor."""
     architecture_prefixes: tuple[str, ...]
-    """The starts of the names of its machine code and its portable code."""
+    """The prefixes of the architecture names of its machine code and its portable code."""
     launch: LaunchModel
     build_flag: Callable[[Target], str]
     """Returns the compiler flag that adds code for a target."""
@@ -57,22 +57,22 @@ class Vendor:
     """Returns the macros that tell device code which target it is compiled for."""
 
     has_smem_opt_in: bool = False
-    """A kernel must opt in to more shared memory than the default."""
+    """True if a kernel must opt in to more shared memory than the default."""
     has_default_bound: bool = False
-    """The compiler gives a launch bound to a kernel that has none written."""
+    """True if the compiler gives a launch bound to a kernel that has none written."""
     bound_counts_waves: bool = False
-    """A bound's second argument counts the waves of a SIMD, and not the blocks of an SM."""
+    """True if a bound's second argument counts the waves of a SIMD, and not the blocks of an SM."""
     loses_redeclared_bounds: bool = False
-    """The compiler may lose a template's bound unless every declaration has it."""
+    """True if the compiler may lose a template's bound unless every declaration has it."""
     fills_in_required_block: bool = False
-    """The runtime takes a block of 1x1x1 to mean the shape that the kernel requires."""
+    """True if the runtime takes a block of 1x1x1 to mean the shape that the kernel requires."""
     has_cuda_arch: bool = False
-    """Device code sees `__CUDA_ARCH__`. Without it, a guard that tests that macro fails on every target."""
+    """True if device code sees `__CUDA_ARCH__`. If not, a guard that tests it fails on every target."""
     has_suffixes: bool = False
-    """Code may be built for the `a` or `f` variant of an architecture."""
+    """True if code may be built for the `a` or `f` variant of an architecture."""
     has_short_grid_yz: bool = False
-    """A grid may be far longer along x than along y and z, on all its targets."""
+    """True if a grid may be far longer along x than along y and z, on all its targets."""
     reserves_stack: bool = False
-    """The driver sets aside a stack frame for every thread that the GPU can hold."""
+    """True if the driver sets aside a stack frame for every thread that the GPU can hold."""
     has_known_drivers: bool = False
-    """launchfit knows which driver each kind of code needs."""
+    """True if launchfit knows which driver each kind of code needs."""

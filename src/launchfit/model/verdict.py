@@ -1,4 +1,4 @@
-"""What the launch model answers."""
+"""The results of the launch model."""
 
 from typing import Literal
 
@@ -21,18 +21,18 @@ Resource = Literal["warps", "registers", "scalar-registers", "shared-memory", "b
 
 
 class Refusal(Struct, frozen=True):
-    """A limit that a launch breaks, with the arithmetic."""
+    """A limit that a launch breaks, with a reason that gives the numbers."""
 
     limit: Limit
     reason: str
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
-    """Whether one launch works on one target, and how much of an SM it fills."""
+    """The result of judging one launch on one target: whether it works, and how much of an SM it fills."""
 
     error: LaunchError | None
     max_threads: int
-    """The largest block of this kernel here."""
+    """The largest block that the kernel can have on this target."""
     register_cap: int = 0
     """The most registers that a thread has in this block. A kernel built for it spills the rest."""
     blocks_per_sm: int = 0
@@ -46,4 +46,4 @@ class Verdict(Struct, frozen=True, kw_only=True):
     runtime_says: str | None = None
     """The runtime API's words for the error, where they are known."""
     waves_per_simd: int | None = None
-    """On AMD, as clang reports it for a kernel built for this block size."""
+    """The occupancy on AMD, as clang reports it for a kernel built for this block size."""

@@ -22,7 +22,7 @@ from launchfit.results.report import Condition, LaunchRecord, Report
 BASELINE_FORMAT = 1
 
 _UNKNOWN = "unknown"
-"""In place of a rule's name, for a launch that is not proved either way."""
+"""The rule name of an entry for a launch that is not proved either way."""
 _LARGEST = 64 << 20
 _LONGEST_CODE = 200
 _LAYOUT = re.compile(r"//.*|/\*.*?(\*/|$)|\s+")
@@ -56,14 +56,17 @@ class AcceptedFinding(Struct, frozen=True, order=True, omit_defaults=True):
     targets: tuple[str, ...]
     instantiations: tuple[str, ...] = ()
     limits: tuple[AcceptedLimit, ...] = ()
-    """The tightest on each input. An entry with none accepts any."""
+    """The tightest limits on each input. An entry with none accepts any."""
 
     @property
     def key(self) -> tuple[str, str, str, str]:
         return self.file, self.rule, self.kernel, self.code
 
     def covers(self, other: "AcceptedFinding") -> bool:
-        """A fault that got worse, or spread to another GPU or instantiation, is new. So is a lower limit."""
+        """Says whether this entry accepts another.
+
+        A fault that got worse, or spread to another GPU or instantiation, is new. So is a tighter limit.
+        """
         return (
             SEVERITIES.index(self.severity) <= SEVERITIES.index(other.severity)
             and set(self.targets) >= set(other.targets)
@@ -72,12 +75,14 @@ class AcceptedFinding(Struct, frozen=True, order=True, omit_defaults=True):
         )
 
     def accepts(self, limit: AcceptedLimit) -> bool:
-        return not self.limits or any(each.covers(limit) for each in self.limits)
+        return not self.limits or any(accepted.covers(limit) for accepted in self.limits)
 
 
 def _tightest(conditions: Iterable[Condition]) -> tuple[AcceptedLimit, ...]:
-    limits = {AcceptedLimit.of(each) for each in conditions}
-    return tuple(sorted(each for each in limits if not any(other.covers(each) for other in limits - {each})))
+    limits = {AcceptedLimit.of(condition) for condition in conditions}
+    return tuple(
+        sorted(limit for limit in limits if not any(other.covers(limit) for other in limits - {limit}))
+    )
 
 
 class _BaselineHeader(Struct):
@@ -90,12 +95,12 @@ class _BaselineFile(_BaselineHeader):
 
 class Compared(NamedTuple):
     findings: list[Finding]
-    """The new ones."""
+    """The findings that the baseline does not accept."""
     launches: list[LaunchRecord]
-    """With their accepted limits marked."""
+    """The launches, with their accepted limits marked."""
     new_unknown: int
     gone: int
-    """Entries for the files of this run that nothing matched."""
+    """The number of entries for the files of this run that nothing matched."""
 
 
 class Baseline:
@@ -118,11 +123,11 @@ class Baseline:
 
     def compare(self, report: Report) -> Compared:
         unused: dict[object, list[AcceptedFinding]] = defaultdict(list)
-        for entry in sorted(self._entries, key=lambda each: len(each.targets) + len(each.instantiations)):
+        for entry in sorted(self._entries, key=lambda entry: len(entry.targets) + len(entry.instantiations)):
             unused[entry.key].append(entry)
 
         def is_new(entry: AcceptedFinding) -> bool:
-            match = next((each for each in unused[entry.key] if each.covers(entry)), None)
+            match = next((candidate for candidate in unused[entry.key] if candidate.covers(entry)), None)
             if match:
                 unused[entry.key].remove(match)
             return match is None
@@ -137,38 +142,45 @@ class Baseline:
             )
             conditions = (
                 replace(
-                    each,
+                    condition,
                     accepted=any(
-                        entry.accepts(AcceptedLimit.of(each)) and {*each.targets} <= {*entry.targets}
+                        entry.accepts(AcceptedLimit.of(condition))
+                        and {*condition.targets} <= {*entry.targets}
                         for entry in entries
                     ),
                 )
-                for each in launch.conditions
+                for condition in launch.conditions
             )
             return replace(launch, conditions=tuple(conditions))
 
         findings = [finding for finding, entry in self._of_findings(report) if is_new(entry)]
         unknown = sum(map(is_new, self._of_unknown(report.launches)))
         seen = self._files_of(report)
-        gone = sum(each.file in seen and each.rule != _UNKNOWN for left in unused.values() for each in left)
+        gone = sum(
+            entry.file in seen and entry.rule != _UNKNOWN for left in unused.values() for entry in left
+        )
         return Compared(findings, list(map(marked, report.launches)), unknown, gone)
 
     def updated(self, report: Report) -> "Baseline":
-        """What it holds for source files that were not in this run stays."""
+        """Returns a baseline that accepts the report, and keeps the entries of files outside this run."""
         seen = self._files_of(report)
-        kept = [e for e in self._entries if e.file not in seen and (self.path.parent / e.file).is_file()]
+        kept = [
+            entry
+            for entry in self._entries
+            if entry.file not in seen and (self.path.parent / entry.file).is_file()
+        ]
         fresh = [*(entry for _, entry in self._of_findings(report)), *self._of_unknown(report.launches)]
         return Baseline(self.path, sorted(kept + fresh))
 
     def text(self) -> str:
-        """One entry a line, for small diffs and easy merges."""
+        """Returns the file's text, with one entry on each line for small diffs and easy merges."""
         lines = ",\n".join(msgspec.json.encode(entry).decode() for entry in self._entries)
         return f'{{"format": {BASELINE_FORMAT}, "accepted": [\n{lines}\n]}}\n'
 
     def _files_of(self, report: Report) -> set[str]:
-        places = {(each.file, bool(each.line)) for each in report.findings}
-        places |= {(each.file, bool(each.line)) for each in report.launches}
-        places |= {(each.file, bool(each.line)) for each in report.kernels}
+        places = {(finding.file, bool(finding.line)) for finding in report.findings}
+        places |= {(launch.file, bool(launch.line)) for launch in report.launches}
+        places |= {(kernel.file, bool(kernel.line)) for kernel in report.kernels}
         return {self._spelt(*place) for place in places}
 
     def _of_findings(self, report: Report) -> Iterator[tuple[Finding, AcceptedFinding]]:
@@ -176,25 +188,35 @@ class Baseline:
         for launch in report.launches:
             for condition in launch.conditions:
                 conditions[launch.file, launch.line, condition.rule].append(condition)
-        for each in report.findings:
-            names = each.instantiations or [each.kernel or ""]
-            own = conditions[each.file, each.line, each.rule] if each.is_only_a_limit else []
-            yield each, self._entry(each.rule, each.severity, each.file, each.line, each.targets, names, own)
+        for finding in report.findings:
+            names = finding.instantiations or [finding.kernel or ""]
+            own = conditions[finding.file, finding.line, finding.rule] if finding.is_only_a_limit else []
+            yield (
+                finding,
+                self._entry(
+                    finding.rule, finding.severity, finding.file, finding.line, finding.targets, names, own
+                ),
+            )
 
     def _of_unknown(self, launches: Iterable[LaunchRecord]) -> list[AcceptedFinding]:
         groups = defaultdict(list)
-        for each in launches:
-            if each.outcome == "unknown":
-                groups[each.file, each.line, template_name(each.kernel or "")].append(each)
+        for launch in launches:
+            if launch.outcome == "unknown":
+                groups[launch.file, launch.line, template_name(launch.kernel or "")].append(launch)
         return [
             self._entry(
                 _UNKNOWN,
                 "note",
                 file,
                 line,
-                (name for each in group for name, verdict in each.verdicts.items() if verdict == "unknown"),
+                (
+                    name
+                    for launch in group
+                    for name, verdict in launch.verdicts.items()
+                    if verdict == "unknown"
+                ),
                 [template],
-                [condition for each in group for condition in each.conditions],
+                [condition for launch in group for condition in launch.conditions],
             )
             for (file, line, template), group in groups.items()
         ]
@@ -223,7 +245,11 @@ class Baseline:
         )
 
     def _spell(self, file: str | None, is_source: bool) -> str:
-        """A binary is known by its own name, since a wheel's changes with each release."""
+        """Returns a file's name as the baseline stores it.
+
+        A source file is relative to the baseline. A binary has its base name, since a wheel's name changes
+        with each release.
+        """
         if not (file and is_source):
             return Path(file or "").name
         return Path(os.path.relpath(Path(file).resolve(), self.path.resolve().parent)).as_posix()

@@ -1,4 +1,4 @@
-"""What git says has changed, and the files that include it."""
+"""Asks git which files have changed, and finds the files that include them."""
 
 import os
 import re
@@ -25,18 +25,18 @@ class ChangeSet(NamedTuple):
     since: str
     root: Path
     files: frozenset[str]
-    """Those that changed, and those that name one of these in an `#include`, under any `#if`."""
+    """The files that changed, and those that name one of them in an `#include`, under any `#if`."""
     moves_files: bool
-    """Whether a file or a link was added or removed, which may change the header that a name stands for."""
+    """True if a file or a link was added or removed, which may change the header that a name stands for."""
     build_file: str | None
     """A changed file that may decide how any other is compiled."""
     deleted: str
     """The lines that are gone."""
     named: Mapping[str, Sequence[str]]
-    """The repository's files, by their last name."""
+    """Maps a base name to the repository's files that have it."""
 
     def words_near(self, paths: Iterable[str]) -> set[str]:
-        """The identifiers on the deleted lines, in these files, and in those that any of them may include."""
+        """Returns the identifiers on the deleted lines, in these files, and in all that they may include."""
         real = {Path(os.path.realpath(path)) for path in set(paths)}
         own = {str(path.relative_to(self.root)) for path in real if path.is_relative_to(self.root)}
         words = set(_WORD.findall(self.deleted))
@@ -56,7 +56,7 @@ class ChangeSet(NamedTuple):
 
 
 def changes_since(revision: str) -> ChangeSet:
-    """From where this branch left the revision, to the files as they are, new ones included."""
+    """Returns the changes from the merge base with `revision` to the working tree, with untracked files."""
     root = Path(_git("rev-parse", "--show-toplevel").strip("\n")).resolve()
     base = _git("merge-base", "--end-of-options", revision, "HEAD").strip()
 
@@ -109,7 +109,7 @@ def _with_includers(changed: list[str], root: Path) -> set[str]:
 
 
 def _git(*words: str, folder: Path | None = None, nothing: int = 0) -> str:
-    """`nothing` is the status with which it says that it found nothing."""
+    """Runs git and returns its output. The exit status `no_match_status` also counts as success."""
     try:
         with logged(["git", *words], folder):
             done = subprocess.run(["git", *words], cwd=folder, capture_output=True)

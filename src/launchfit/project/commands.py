@@ -28,7 +28,7 @@ COMPILERS = (
     r"([A-Za-z0-9_.-]+-)?(nvcc|hipcc|(amd)?clang(\+\+)?|gcc|[gc]\+\+|cc|CC|nvc(\+\+)?|icp?[cx])"
     r"(-[0-9.]+)?(\.exe|\.bin|\.pl|\.real)?"
 )
-"""Their names, as a pattern that both Python and POSIX read."""
+"""The names of compilers, as a pattern that is valid both in Python and in POSIX."""
 _COMPILER = re.compile(f"{COMPILERS}|nvcc_wrapper", re.IGNORECASE)
 _CUSTOM_COMPILE = re.compile(r"^ +COMMAND = .*(nvcc|hipcc|clang).*\.(cu|hip)\b", re.MULTILINE)
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
@@ -50,11 +50,11 @@ class Command(NamedTuple):
     compiler: str
     words: tuple[str, ...]
     variables: Mapping[str, str] = {}
-    """Those that the command line sets."""
+    """The environment variables that the command line sets."""
 
 
 def read_build(build: str) -> list[Entry]:
-    """`build` is a folder or the file itself. Each entry's paths are made absolute."""
+    """Returns a build's entries, with absolute paths. `build` is a folder or the file itself."""
     entries: list[Entry] = []
     for path in _descriptions(Path(build)):
         entries += _entries(path)
@@ -65,11 +65,11 @@ def read_build(build: str) -> list[Entry]:
             and ninja.is_file()
             and _CUSTOM_COMPILE.search(read_text(ninja, _LARGEST_DATABASE))
         ):
-            listed = {each.file for each in entries}
+            listed = {entry.file for entry in entries}
             entries += (
-                each
-                for each in _entries(ninja)
-                if each.file.endswith((".cu", ".hip")) and each.file not in listed
+                entry
+                for entry in _entries(ninja)
+                if entry.file.endswith((".cu", ".hip")) and entry.file not in listed
             )
     return entries
 
@@ -91,7 +91,7 @@ def _entries(path: Path) -> Iterator[Entry]:
 
 
 def compile_command(entry: Entry) -> Command | None:
-    """What is left once launchers such as ccache, and the rest of a shell line, are taken off."""
+    """Returns the compiler's own command, without launchers such as ccache or the rest of a shell line."""
     folder, variables = entry.directory, {}
     for words in [list(entry.arguments)] if entry.arguments else _simple_commands(entry.command):
         if words[0] == "cd":
@@ -135,7 +135,10 @@ def _descriptions(build: Path) -> list[Path]:
 
 
 def _from_ninja(path: Path) -> str:
-    """This tool of ninja's only reads: it runs no rule, not even the one that regenerates the build."""
+    """Returns the compilation database that `ninja -t compdb` prints.
+
+    That tool only reads: it runs no rule, not even the one that regenerates the build.
+    """
     ninja = shutil.which("ninja") or shutil.which("ninja", path=sysconfig.get_path("scripts"))
     if not ninja:
         raise LaunchfitError(f"reading {path} takes ninja 1.10 or later: pip install ninja")

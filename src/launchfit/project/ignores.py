@@ -1,4 +1,4 @@
-"""`// launchfit: ignore[rule]`, on a finding's line or alone on the line above it."""
+"""Applies the comment `// launchfit: ignore[rule]`, on a finding's line or alone on the line above it."""
 
 import difflib
 import re
@@ -12,7 +12,7 @@ _COMMENT = re.compile(r"(?://|/\*).*?launchfit\s*:\s*ignore\s*\[([^\]]*)\]", re.
 
 
 def without_ignored(findings: Iterable[Finding], rules: Collection[str]) -> tuple[list[Finding], list[str]]:
-    """The findings that stay, and a notice for each comment there that names no rule."""
+    """Returns the findings that are not ignored, and a notice for each unknown rule in their comments."""
     read = cache(source_lines)
     kept, notices = [], []
     for finding in findings:

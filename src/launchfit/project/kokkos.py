@@ -13,7 +13,10 @@ _ARCHITECTURE = re.compile(r"-arch=sm_|-gencode")
 
 
 def is_wrapped(command: Command) -> bool:
-    """With `kokkos_launch_compiler`, the commands name the host compiler, and mark the wrapper's files."""
+    """Says whether the command runs through `nvcc_wrapper`.
+
+    With `kokkos_launch_compiler`, the commands name the host compiler, and mark the wrapper's files.
+    """
     if "nvcc_wrapper" in PurePath(command.compiler).name:
         return "--host-only" not in command.words
     has_architecture = any(map(_ARCHITECTURE.match, command.words))
@@ -21,7 +24,7 @@ def is_wrapped(command: Command) -> bool:
 
 
 def unwrapped(command: Command) -> Command:
-    """The command that the wrapper gives to nvcc."""
+    """Returns the command that the wrapper gives to nvcc."""
     words = list(command.words)
     host = os.environ.get("NVCC_WRAPPER_DEFAULT_COMPILER")
     if "nvcc_wrapper" not in PurePath(command.compiler).name:

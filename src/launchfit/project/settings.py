@@ -40,7 +40,7 @@ class Keys(Struct, frozen=True, rename="kebab"):
     hip_flags: tuple[Text, ...] = ()
     blocks: dict[str, Positive] = {}
     inputs: dict[Text, Text] = {}
-    """Each as `LOW..HIGH`."""
+    """Maps an input's name to its range, as `LOW..HIGH`."""
     rules: dict[str, Level] = {}
     fail_on: FailOn | None = None
     baseline: Text | None = None
@@ -53,7 +53,7 @@ class Settings(Struct, frozen=True):
 
     @property
     def folder(self) -> Path:
-        """Where its relative paths start."""
+        """The folder that relative paths in the settings start from."""
         return Path(self.file).absolute().parent if self.file else Path.cwd()
 
     def path(self, name: str | None) -> str | None:
@@ -75,12 +75,15 @@ class Settings(Struct, frozen=True):
         return names
 
     def excludes(self, file: str | None) -> bool:
-        """As in `.gitignore`, a pattern with no slash inside it fits a name at any depth."""
+        """Says whether an `exclude` pattern matches the file.
+
+        As in `.gitignore`, a pattern with no slash inside it fits a name at any depth.
+        """
         if not (file and self.keys.exclude):
             return False
         parts = Path(os.path.relpath(Path(file).resolve(), self.folder.resolve())).parts
         prefixes = ["/".join(parts[: end + 1]) for end in range(len(parts))]
-        for pattern in (each.replace("\\", "/").rstrip("/") for each in self.keys.exclude):
+        for pattern in (written.replace("\\", "/").rstrip("/") for written in self.keys.exclude):
             anchored = pattern.removeprefix("./").removeprefix("/")
             forms = {anchored, anchored.replace("**/", "")}
             if any(
@@ -91,7 +94,7 @@ class Settings(Struct, frozen=True):
 
 
 def find_settings(rules: Collection[str], named: str | None = None) -> Settings:
-    """The named file, or the nearest from the working folder up to the root of its repository."""
+    """Reads the named settings file, or the nearest from the working folder up to its repository's root."""
     if named is not None:
         return _checked(named, _table(Path(named), required=True) or {}, rules)
     for folder in (Path.cwd(), *Path.cwd().parents):
@@ -128,7 +131,7 @@ def _checked(file: str, table: Any, rules: Collection[str]) -> Settings:
         raise LaunchfitError(f"{file}: tool.launchfit must be a table")
     if (version := table.get("format", SETTINGS_FORMAT)) != SETTINGS_FORMAT:
         raise LaunchfitError(f"{file} has format {version!r}, and this launchfit reads {SETTINGS_FORMAT}")
-    _known(file, "key", table, [each.encode_name for each in msgspec.structs.fields(Keys)])
+    _known(file, "key", table, [field.encode_name for field in msgspec.structs.fields(Keys)])
     table = dict(table)
     if isinstance(levels := table.get("rules"), dict):
         table["rules"] = {rule: str(level).lower() for rule, level in levels.items()}

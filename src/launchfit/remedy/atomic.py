@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def replace_files(contents: Mapping[Path, bytes]) -> None:
-    """All are written before any is put in place, so a full disk changes none.
+    """Replaces the contents of files. All are written before any is renamed, so a full disk changes none.
 
     Each keeps its permissions, and its owner where that is allowed. An error names the file that was meant.
     """
@@ -32,7 +32,7 @@ def _write(draft: Path, data: bytes, like: Path) -> None:
 
 
 def copy_over(source: Path, path: Path) -> None:
-    """With the source's permissions and time of change."""
+    """Replaces `path` with a copy of `source` that keeps the source's permissions and modification time."""
     with _draft_of(path) as draft:
         shutil.copy2(source, draft)
 

@@ -20,13 +20,17 @@ _SIZE_RULES = ("registers", "exceeds-bound", "spills")
 
 
 class NoEvidence(NoSafeEdit):
-    """Nothing says how large the kernel's blocks are."""
+    """The error for a kernel whose block sizes are not known."""
 
 
 def is_mendable(fault: Objection) -> bool:
-    """Whether a bound can mend it. A note is left alone."""
+    """Says whether a bound can mend the fault. Notes are left alone, except for those on registers."""
     build = fault.kernel.builds.get(fault.target.name)
-    if build is None or build.code.required_block or not all(each.is_kernel for each in build.declarations):
+    if (
+        build is None
+        or build.code.required_block
+        or not all(declaration.is_kernel for declaration in build.declarations)
+    ):
         return False
     if fault.rule == "bound-ignored":
         return fault.severity != "note" and (min_blocks.is_discarded(build) or _is_too_wide(build))
@@ -35,7 +39,7 @@ def is_mendable(fault: Objection) -> bool:
 
 
 def proposals(subject: Subject, faults: Sequence[Objection], unread: Sequence[str]) -> Iterator[Proposal]:
-    """`unread` are the files given whose launches are not known."""
+    """Yields the bounds to try, best first. `unread` lists the given files whose launches are not known."""
     broken, failure, seen = _sorted(faults), None, set()
     try:
         heads = subject.heads
@@ -45,7 +49,7 @@ def proposals(subject: Subject, faults: Sequence[Objection], unread: Sequence[st
         for overrides, cautious in _overrides(subject, broken, threads):
             try:
                 draft = Draft(subject, broken, threads, overrides)
-                splices = tuple(dict.fromkeys(each for head in heads for each in draft.splices(head)))
+                splices = tuple(dict.fromkeys(splice for head in heads for splice in draft.splices(head)))
             except NoSafeEdit as error:
                 failure = failure or error
                 continue
@@ -86,7 +90,10 @@ def _is_too_wide(build: Build) -> bool:
 def _choices(
     subject: Subject, broken: FaultyBuilds, unread: Sequence[str]
 ) -> Iterator[tuple[BlockSize | None, bool]]:
-    """None keeps the sizes that are written. Each comes with whether a later one may spill less."""
+    """Yields each first argument to try, with whether a later one may spill less.
+
+    None keeps the sizes that are written.
+    """
     keeps = not broken.missized and (any(head.spots for head in subject.heads) or not broken.unbounded)
     may_be_loose = bool(broken.unbounded) and subject.need.is_known
     if keeps:
@@ -94,13 +101,16 @@ def _choices(
     if broken.unbounded or broken.missized or broken.redeclared:
         for build in broken.unbounded:
             _require_no_rival(subject, build)
-        yield from ((each, False) for each in spellings(subject, _needs(subject, unread)))
+        yield from ((size, False) for size in spellings(subject, _needs(subject, unread)))
     if keeps and may_be_loose:
         yield None, False
 
 
 def _needs(subject: Subject, unread: Sequence[str]) -> dict[str, int]:
-    """Where a launch is not known, a bound is safe only if it refuses nothing that launches today."""
+    """Maps each instantiation to the block that its bound must allow.
+
+    Where a launch is not known, a bound is safe only if it refuses nothing that launches today.
+    """
     need, name = subject.need, subject.name.rpartition("::")[2]
     shared = subject.place.file not in subject.files
     doubts = [file for file in unread if shared or name in subject.documents[file].code]
@@ -134,7 +144,7 @@ def _require_no_rival(subject: Subject, build: Build) -> None:
         most = subject.need.most if subject.need.is_known else 0
         cap = f"{register_cap(most, build.target)} registers" if most else "what its largest block leaves"
         raise NoSafeEdit("it has __maxnreg__, which rules out a bound", f"lower __maxnreg__ to {cap}")
-    for written in (each for declaration in build.declarations for each in declaration.written):
+    for written in (attribute for declaration in build.declarations for attribute in declaration.written):
         if written.spelling == "amdgpu_flat_work_group_size":
             raise NoSafeEdit(f"its size comes from {written}", "raise that attribute to its largest block")
 
@@ -142,7 +152,7 @@ def _require_no_rival(subject: Subject, build: Build) -> None:
 def _overrides(
     subject: Subject, broken: FaultyBuilds, threads: BlockSize | None
 ) -> Iterator[tuple[list[Override], bool]]:
-    """Each with whether a later one may spill less."""
+    """Yields each list of second arguments to try, with whether a later one may spill less."""
     every = [build for _, build in subject.builds()]
     amd = [min_blocks.as_waves(broken.misread, every)] if broken.misread else []
     if broken.missized and threads:
@@ -155,15 +165,15 @@ def _overrides(
         capped = min_blocks.capped(broken.discarded, every)
         yield [*amd, *capped], True
         # With no second argument, those targets get the code that they have today.
-        yield [*amd, *(each._replace(formula="") for each in capped)], False
+        yield [*amd, *(override._replace(formula="") for override in capped)], False
     else:
         yield amd, False
 
 
 def _assumptions(subject: Subject, broken: FaultyBuilds) -> Iterator[str]:
-    """A body that uses the old bound's constant may be right for no larger block."""
+    """Yields a warning if the body uses the old bound's constant, since it may suit no larger block."""
     if any((build.launch_bound or 0) < subject.need.most for build in broken.missized):
-        for head in (each for each in subject.heads if each.declaration.is_definition):
+        for head in (head for head in subject.heads if head.declaration.is_definition):
             end = head.document.line(head.declaration.last_line).end
             old = words(" ".join(spot.argument(0) or "" for spot in head.spots))
             if used := sorted(old & words(head.document.code[head.parameters : end])):
@@ -171,7 +181,7 @@ def _assumptions(subject: Subject, broken: FaultyBuilds) -> Iterator[str]:
 
 
 def _by_hand(error: NoSafeEdit, subject: Subject, broken: FaultyBuilds) -> NoSafeEdit:
-    """Completes advice that only says where."""
+    """Returns the error with the bound to write added to its help, if that only names a place."""
     if not (error.help and error.help.startswith(("in ", "where "))):
         return error
     if not (broken.unbounded or broken.missized):

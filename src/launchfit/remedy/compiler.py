@@ -1,4 +1,4 @@
-"""Some kernels of some files, compiled from source for each target."""
+"""Compiles chosen kernels of some files from source, for each target."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -27,12 +27,15 @@ class CompiledFile:
     failure: Failure | None = None
     codes: dict[str, DeviceCode] = field(default_factory=dict)
     usage: dict[str, Usage] = field(default_factory=dict)
-    """By kernel name. It lacks those whose registers are assigned at link time."""
+    """Maps a kernel's name to its usage. Kernels whose registers are assigned at link time are absent."""
     digests: dict[str, str] = field(default_factory=dict)
-    """Of each kernel's machine code, where that was asked for."""
+    """Maps a kernel's name to the digest of its machine code, where digests were asked for."""
 
     def under(self, bound: Bound, names: Collection[str]) -> list[Usage]:
-        """A screen: the bound is written into the PTX or IR, not the source."""
+        """Returns the usage that the kernels would have under a bound.
+
+        This is an estimate: the bound is written into the PTX or IR, not the source.
+        """
         bounds = {self.codes[name].symbol: bound for name in names if name in self.usage}
         if not (self.emitted and bounds):
             return []
@@ -53,13 +56,13 @@ class CompiledFile:
 
 def compile_each(inputs: Inputs, runner: Runner, wanted: Callable[[str], bool]) -> list[CompiledFile]:
     work = [(unit, target) for unit in plan(inputs, runner, Remarks()) for target in unit.variant.judged]
-    return runner.map_jobs(lambda each: compile_one(*each, wanted), work)
+    return runner.map_jobs(lambda job: compile_one(*job, wanted), work)
 
 
 def compile_one(
     unit: Unit, target: Target, wanted: Callable[[str], bool], *flags: str, digests: bool = False
 ) -> CompiledFile:
-    """`flags` are for the preprocessor."""
+    """Compiles the wanted kernels of one file for one target. `flags` go to the preprocessor."""
     text = unit.text(target, *flags)
     emitted = text if isinstance(text, Failure) else unit.emit(target, text)
     if isinstance(emitted, Failure):
@@ -81,7 +84,7 @@ def compile_one(
 
 
 def _sections(unit: Unit, emitted: Emitted, target: Target, symbols: Sequence[str]) -> dict[str, bytes]:
-    """Of the cubin that `Unit.assemble` has just left in the cache."""
+    """Returns the sections, by name, of the cubin that `Unit.assemble` has just left in the cache."""
     step = unit.recipe(target).assemble
     entries = [f"--entry={symbol}" for symbol in symbols] if len(symbols) < len(emitted.kernels) else []
     data = unit.runner.store.load(
@@ -92,6 +95,8 @@ def _sections(unit: Unit, emitted: Emitted, target: Target, symbols: Sequence[st
     sections = elf.read_sections(window, header)
     names = elf.read_table(window, sections[header.names_index], "the section names")
     return {
-        names[each.name_at : names.index(0, each.name_at)].decode(): window.peek(each.offset, each.size)
-        for each in sections
+        names[section.name_at : names.index(0, section.name_at)].decode(): window.peek(
+            section.offset, section.size
+        )
+        for section in sections
     }

@@ -54,14 +54,17 @@ class Draft:
             yield head.with_bound(f"__launch_bounds__({threads})")
 
     def _must_carry(self, head: Head) -> bool:
-        """HIP loses a template's bound unless each declaration has it."""
+        """Says whether this declaration needs the bound.
+
+        HIP loses a template's bound unless each declaration has it.
+        """
         is_lost = any(vendor_of(build.target).loses_redeclared_bounds for _, build in self._subject.builds())
         return head.declaration.is_definition or (is_lost and bool(head.declaration.template_parameters))
 
     def _agreeing(self, head: Head, threads: str | None) -> Iterator[Splice]:
-        """The bound that holds today, the last, on every declaration."""
-        bounded = [each for each in self._subject.heads if each.spots]
-        if not bounded or any(len(each.spots) > 1 for each in bounded):
+        """Yields the edit that gives a declaration the bound now in effect, which is the last one."""
+        bounded = [other for other in self._subject.heads if other.spots]
+        if not bounded or any(len(other.spots) > 1 for other in bounded):
             raise NoSafeEdit("a guard chooses among its bounds")
         last, written = bounded[-1], self._broken.redeclared[0].written
         [model] = last.spots
@@ -72,7 +75,9 @@ class Draft:
             rest = [
                 str(value or given) for given, value in zip(written.arguments, written.values, strict=True)
             ][1:]
-            rest[:1] = [each.formula for each in self._overrides if not each.condition] or rest[:1]
+            rest[:1] = [override.formula for override in self._overrides if not override.condition] or rest[
+                :1
+            ]
             text = f"__launch_bounds__({', '.join((threads, *filter(None, rest)))})"
         if head is last:
             self.actions[f"write {' '.join(text.split())} on every declaration"] = None
@@ -97,10 +102,16 @@ class Draft:
             rest = [blocks or "0", *third] if blocks or third else []
             return f"__launch_bounds__({', '.join((first, *rest))})"
 
-        everywhere = next((each for each in self._overrides if not each.condition and second), None)
-        arms = [(each.condition, bound(each)) for each in self._overrides if each.condition and second]
-        for each in (each for each in self._overrides if each.condition and second):
-            self.actions[f"on {', '.join(each.targets)}, write {bound(each)}"] = None
+        everywhere = next(
+            (override for override in self._overrides if not override.condition and second), None
+        )
+        arms = [
+            (override.condition, bound(override))
+            for override in self._overrides
+            if override.condition and second
+        ]
+        for override in (override for override in self._overrides if override.condition and second):
+            self.actions[f"on {', '.join(override.targets)}, write {bound(override)}"] = None
         text = spot.text()
         if threads or everywhere:
             changed = [threads, everywhere.formula if everywhere else None]
@@ -109,9 +120,11 @@ class Draft:
             if positional and fits and (not everywhere or len(own) > 1):
                 text = spot.text(changed)
             elif not arms and fits and self._scope.uses(spot.name) <= len(self._subject.heads):
-                inner = [each for each in inner_spots(spot, self._scope) if self._is_positional(each)]
-                chosen = (each for each in inner if any(self._may_give(each, build) for build in faulty))
-                yield from (each.replaced(each.text(changed)) for each in chosen)
+                inner = [nested for nested in inner_spots(spot, self._scope) if self._is_positional(nested)]
+                chosen = (
+                    nested for nested in inner if any(self._may_give(nested, build) for build in faulty)
+                )
+                yield from (nested.replaced(nested.text(changed)) for nested in chosen)
                 return
             elif len(self._scope.macros(spot.name)) > 1:
                 raise NoSafeEdit(f"other kernels use the macro {spot.name} too", f"in place of {spot.name}")
@@ -128,7 +141,7 @@ class Draft:
         return spot.replaced(text)
 
     def _is_positional(self, spot: BoundSpot) -> bool:
-        """Whether its first argument is the block size, as in PyTorch's `C10_LAUNCH_BOUNDS_2`."""
+        """Says whether its first argument is the block size, as in PyTorch's `C10_LAUNCH_BOUNDS_2`."""
         if spot.name == "__launch_bounds__" or not spot.arguments:
             return bool(spot.arguments)
         names = {
@@ -140,10 +153,13 @@ class Draft:
         return any(names.intersection(FIRST_NAME.findall(first)) for first in firsts)
 
     def _may_give(self, spot: BoundSpot, build: Build) -> bool:
-        """Of the arms of an `#if`, the one that a target takes is told by its numbers."""
+        """Says whether this spot may be the source of the build's bound.
+
+        The arm of an `#if` that a target takes is recognised by its numbers.
+        """
         if spot.name != "__launch_bounds__":
             return spot.name != "__maxnreg__"
-        values = [self._scope.value(spot.document.words(each)) for each in spot.arguments]
+        values = [self._scope.value(spot.document.words(argument)) for argument in spot.arguments]
         emitted = build.written.values if build.written else ()
         same = (None in pair or pair[0] == pair[1] for pair in zip(values, emitted, strict=False))
         return len(values) == len(emitted) and all(same)

@@ -1,4 +1,4 @@
-"""`fix`: from findings to a patch of which every part is proved."""
+"""Runs `fix`, which turns findings into a patch of which every part is proved."""
 
 import time
 from collections import defaultdict
@@ -30,7 +30,7 @@ from launchfit.rules.rule import Objection
 class Fixed:
     report: FixReport
     left: Report
-    """With the findings that the patch leaves, and the count of launches once it is applied."""
+    """The report with the findings that the patch leaves, and the count of launches once it is applied."""
     contents: Contents
     started: int
 
@@ -45,7 +45,7 @@ def run_fix(request: CheckRequest) -> Fixed:
     behind = {finding: _behind(finding, checked.objections) for finding in checked.report.findings}
     tasks = list(
         _tasks(
-            [each for faults in behind.values() for each in faults],
+            [fault for faults in behind.values() for fault in faults],
             of_kernel,
             _unread(request.inputs, checked),
         )
@@ -56,13 +56,15 @@ def run_fix(request: CheckRequest) -> Fixed:
         patch.settle(tasks)
         proof = patch.proof
         mends = {
-            task: outcome.mend(task, each, proof, runner) for task, each in patch.accepted.items() if proof
+            task: outcome.mend(task, proposal, proof, runner)
+            for task, proposal in patch.accepted.items()
+            if proof
         }
         costs: dict[Task, tuple[Cost, ...]] = {}
         for task, error in patch.refused.items():
             if isinstance(error, bounds.NoEvidence):
                 builds = prover.as_they_are(
-                    [each for each in request.inputs.sources if each.path in task.subject.files]
+                    [source for source in request.inputs.sources if source.path in task.subject.files]
                 )
                 targets = list(dict.fromkeys(fault.target.name for fault in task.faults))
                 costs[task] = outcome.costs(task.subject, targets, builds, runner)
@@ -79,20 +81,20 @@ def run_fix(request: CheckRequest) -> Fixed:
             advice.append(Advice(advised, costs.pop(refused, ())))
         elif finding.severity != "note" and not (proof and faults and not any(map(proof.leaves, faults))):
             advice.append(Advice(finding))
-    contents = applied(splice for each in patch.accepted.values() for splice in each.splices)
+    contents = applied(splice for proposal in patch.accepted.values() for splice in proposal.splices)
     report = FixReport(
         **asdict(replace(checked.report, findings=tuple(findings))),
-        mends=tuple(sorted(mends.values(), key=lambda each: (each.file, each.line))),
+        mends=tuple(sorted(mends.values(), key=lambda mend: (mend.file, mend.line))),
         advice=tuple(advice),
         patch=unified_diff(contents).decode(errors="replace"),
     )
     summary = (proof.checked if proof else checked).report.summary
-    left = replace(checked.report, findings=tuple(each.finding for each in advice), summary=summary)
+    left = replace(checked.report, findings=tuple(item.finding for item in advice), summary=summary)
     return Fixed(report, left, contents, started)
 
 
 class _Patch:
-    """Grows by the proposals that hold."""
+    """A patch under construction, to which each proposal is added once it is proved."""
 
     def __init__(self, prover: Prover, progress: Progress, total: int) -> None:
         self._prover, self._progress, self._total = prover, progress, total
@@ -102,7 +104,11 @@ class _Patch:
         self.proof: Proof | None = None
 
     def settle(self, tasks: Sequence[Task]) -> None:
-        """All are compiled together. Where that fails with no one to blame, each half is tried in turn."""
+        """Accepts a proposal for each task, or refuses the task.
+
+        The proposals are compiled together. If that fails and no one task is the cause, each half is tried in
+        turn.
+        """
         for task in tasks:
             if task not in self._current:
                 self._advance(task, "no edit could be made")
@@ -136,25 +142,28 @@ class _Patch:
 
 
 def _clashes(patch: dict[Task, Proposal]) -> bool:
-    splices = [splice for each in patch.values() for splice in each.splices]
-    return any(one.clashes_with(other) for at, one in enumerate(splices) for other in splices[:at])
+    splices = [splice for proposal in patch.values() for splice in proposal.splices]
+    return any(splice.clashes_with(other) for at, splice in enumerate(splices) for other in splices[:at])
 
 
 def _behind(finding: Finding, objections: Sequence[Objection]) -> list[Objection]:
-    """A finding that a comment or a setting silences is not in the report, so it is left alone."""
+    """Returns the objections that a finding was made from.
+
+    A finding that a comment or a setting silences is not in the report, so it is left alone.
+    """
 
     def line(objection: Objection) -> int | None:
         place = objection.place or (objection.site.place if objection.site else objection.kernel.place)
         return place.line if place else None
 
     return [
-        each
-        for each in objections
-        if each.rule == finding.rule
-        and (each.kernel.name in finding.instantiations or each.detour)
-        and line(each) == finding.line
-        and each.target.name in finding.targets
-        and (each.severity == "note") == (finding.severity == "note")
+        objection
+        for objection in objections
+        if objection.rule == finding.rule
+        and (objection.kernel.name in finding.instantiations or objection.detour)
+        and line(objection) == finding.line
+        and objection.target.name in finding.targets
+        and (objection.severity == "note") == (finding.severity == "note")
     ]
 
 
@@ -165,11 +174,11 @@ def _tasks(
         if subject := of_kernel.get(fault.kernel):
             subject.faults.append(fault)
     for subject in dict.fromkeys(of_kernel.values()):
-        if own := [each for each in subject.faults if bounds.is_mendable(each)]:
+        if own := [fault for fault in subject.faults if bounds.is_mendable(fault)]:
             yield Task(subject, own, bounds.proposals(subject, own, unread))
-        if own := [each for each in subject.faults if opt_in.is_mendable(each)]:
+        if own := [fault for fault in subject.faults if opt_in.is_mendable(fault)]:
             yield Task(subject, own, opt_in.proposals(subject, own))
-        if own := [each for each in subject.faults if tight_guard.is_mendable(each)]:
+        if own := [fault for fault in subject.faults if tight_guard.is_mendable(fault)]:
             yield Task(subject, own, tight_guard.proposals(subject, own))
         tests = defaultdict(list)
         for fault in filter(wider_test.is_mendable, subject.faults):
@@ -182,5 +191,7 @@ def _tasks(
 
 
 def _unread(inputs: Inputs, checked: Checked) -> list[str]:
-    read = {each.unit.file for each in checked.compilations if not each.host.unread}
-    return [each.path for each in inputs.sources if each.path not in read and Path(each.path).is_file()]
+    read = {compilation.unit.file for compilation in checked.compilations if not compilation.host.unread}
+    return [
+        source.path for source in inputs.sources if source.path not in read and Path(source.path).is_file()
+    ]

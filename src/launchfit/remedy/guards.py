@@ -12,14 +12,17 @@ from launchfit.cpp.source import Macro, NoSafeEdit, SourceFile
 
 
 def fill_gaps(head: Head, threads: str | None, scope: Scope, *, may_unguard: bool) -> Iterator[Splice]:
-    """A new arm gets only the first argument: `threads`, or else what another arm has."""
+    """Yields the edits that give a bound to each arm that lacks one.
+
+    Such an arm gets only the first argument: `threads`, or else what another arm has.
+    """
     document = head.document
     for chain in document.conditionals:
         if chain[0].start() < head.start or chain[-1].end() > head.name:
             continue
-        arms = [Extent(one.end(), following.start()) for one, following in pairwise(chain)]
+        arms = [Extent(directive.end(), following.start()) for directive, following in pairwise(chain)]
         held = [[spot for spot in head.spots if arm.start <= spot.span.start < arm.end] for arm in arms]
-        spots = [spot for each in held for spot in each]
+        spots = [spot for own in held for spot in own]
         if not spots or (all(held) and chain[-2][1] == "else"):
             continue
         alone = len(arms) == 1 and document.words(arms[0]) == document.words(spots[0].span)
@@ -46,7 +49,7 @@ def _fill_macro(spot: BoundSpot, threads: str | None, scope: Scope, seen: frozen
     for macro in (macro for macro, spots in held.items() if not spots):
         if threads and scope.uses(spot.name) > 1:
             raise NoSafeEdit(f"other kernels use the macro {spot.name} too", f"in place of {spot.name}")
-        sibling, spots = next(each for each in held.items() if each[1])
+        sibling, spots = next(pair for pair in held.items() if pair[1])
         text = threads or _renamed(_first_argument(spots, scope), sibling, macro)
         yield Splice(macro.document, macro.body.end, macro.body.end, f" __launch_bounds__({text})")
     for inner in inner_spots(spot, scope):
@@ -54,7 +57,7 @@ def _fill_macro(spot: BoundSpot, threads: str | None, scope: Scope, seen: frozen
 
 
 def _first_argument(spots: list[BoundSpot], scope: Scope) -> str:
-    """The largest, where the arms differ and their values are plain."""
+    """Returns the first argument of the other arms' bounds: the largest, if they differ and are constant."""
     texts = [text for spot in spots if spot.name != "__maxnreg__" and (text := spot.argument(0))]
     if not texts:
         raise NoSafeEdit("the other arms of its guard give no block size")
@@ -62,7 +65,10 @@ def _first_argument(spots: list[BoundSpot], scope: Scope) -> str:
 
 
 def _renamed(text: str, source: Macro, macro: Macro) -> str:
-    """Two definitions of one macro may name their parameters differently."""
+    """Returns the text with the parameter names of `macro` in place of those of `source`.
+
+    Two definitions of one macro may name their parameters differently.
+    """
     theirs, ours = source.parameters or (), macro.parameters or ()
     if theirs == ours:
         return text

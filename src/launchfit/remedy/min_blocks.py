@@ -1,4 +1,4 @@
-"""The second argument of a bound, for the targets that discard it or read it as something else."""
+"""Chooses a bound's second argument, for the targets that discard it or read it as something else."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,12 +17,12 @@ ON_AMD = "defined(__HIP_PLATFORM_AMD__)"
 
 
 class Override(NamedTuple):
-    """Some targets' second argument."""
+    """The second argument of a bound on some targets."""
 
     condition: str | None
-    """None where it can simply replace what is written."""
+    """The `#if` condition that selects the targets, or None if the value simply replaces the written one."""
     formula: str
-    """In terms of `{threads}` and `{second}`, as written."""
+    """The value, as a format string in which `{threads}` and `{second}` are the written arguments."""
     targets: tuple[str, ...]
     general: str | None = None
     """The same value in terms of what is written, so that no constant is left unused."""
@@ -48,48 +48,61 @@ def on_architectures(targets: Iterable[Target]) -> str:
 
 
 def capped(builds: Sequence[Build], every: Sequence[Build]) -> list[Override]:
-    """As many blocks as each NVIDIA target holds. The targets that take the written value keep it."""
-    pairs = {(each.code.launch_bound or 1, each.code.second or 1) for each in every if each.code.second}
-    failing = list(dict.fromkeys(each.target for each in builds))
+    """Returns overrides that lower the second argument to the blocks that each NVIDIA target holds.
+
+    The targets that accept the written value keep it.
+    """
+    pairs = {(build.code.launch_bound or 1, build.code.second or 1) for build in every if build.code.second}
+    failing = list(dict.fromkeys(build.target for build in builds))
     if len(pairs) == 1:
-        # The same numbers everywhere, so the targets that were not asked for can be worked out too.
+        # The numbers are the same everywhere, so the targets that were not asked for can be computed too.
         [(threads, second)] = pairs
-        others = [each for each in current_targets("nvidia") if each not in failing]
-        failing += (each for each in others if most_resident(threads, each) < second)
-        if all(each in failing for each in others) and not any(
+        others = [target for target in current_targets("nvidia") if target not in failing]
+        failing += (target for target in others if most_resident(threads, target) < second)
+        if all(target in failing for target in others) and not any(
             vendor_of(build.target).bound_counts_waves for build in every
         ):
-            least = min(most_resident(threads, each) for each in failing)
-            return [Override(None, str(least), tuple(each.name for each in failing))]
+            least = min(most_resident(threads, target) for target in failing)
+            return [Override(None, str(least), tuple(target.name for target in failing))]
     groups: dict[str, list[Target]] = defaultdict(list)
     for target in sorted(failing, key=arch_number):
-        own = [each for each in every if each.target == target] or builds
+        own = [build for build in every if build.target == target] or builds
         groups[_cap(own, target)].append(target)
     return [
-        Override(on_architectures(targets), formula, tuple(each.name for each in targets), _at_most(formula))
+        Override(
+            on_architectures(targets), formula, tuple(target.name for target in targets), _at_most(formula)
+        )
         for formula, targets in groups.items()
     ]
 
 
 def as_waves(builds: Sequence[Build], every: Sequence[Build]) -> Override:
-    """Blocks for each CU, as waves for each execution unit. One value serves all AMD targets: the least."""
+    """Returns an override that converts blocks per CU to waves per execution unit.
+
+    One value, the least, serves all AMD targets.
+    """
 
     def lanes(build: Build) -> int:
         wave_size = build.usage and build.usage.kernel.wave_size
         return (wave_size or build.target.warp_size) * build.target.sub_partitions
 
-    on_amd = [each for each in every if vendor_of(each.target).bound_counts_waves and each.code.second]
-    widest, most = max(map(lanes, builds)), min(max_waves_per_simd(each.target) for each in on_amd)
-    values = {divide_up((each.code.second or 1) * (each.code.launch_bound or 1), widest) for each in on_amd}
+    on_amd = [build for build in every if vendor_of(build.target).bound_counts_waves and build.code.second]
+    widest, most = max(map(lanes, builds)), min(max_waves_per_simd(build.target) for build in on_amd)
+    values = {
+        divide_up((build.code.second or 1) * (build.code.launch_bound or 1), widest) for build in on_amd
+    }
     formula = general = f"({{second}} * {{threads}} + {widest - 1}) / {widest}"
     if len(values) == 1 or max(values) > most:
         formula = str(min(*values, most))
-    names = tuple(dict.fromkeys(each.target.name for each in on_amd))
+    names = tuple(dict.fromkeys(build.target.name for build in on_amd))
     return Override(ON_AMD, formula, names, general if max(values) <= most else None)
 
 
 def rescaled(builds: Iterable[tuple[Build, int]]) -> int | None:
-    """For a bound that changes to these many threads: the blocks that leave each thread its registers."""
+    """Returns the second argument that leaves each thread its registers when the first one changes.
+
+    Each build comes with its new first argument. The result is None if the written value will do.
+    """
     wanted = [
         (second, min(second, second * old // new, most_resident(new, build.target)))
         for build, new in builds
@@ -107,13 +120,13 @@ def _at_most(formula: str) -> str | None:
 
 def _cap(builds: Sequence[Build], target: Target) -> str:
     values = {
-        min(each.code.second or 1, most_resident(each.code.launch_bound or 1, target)) for each in builds
+        min(build.code.second or 1, most_resident(build.code.launch_bound or 1, target)) for build in builds
     }
     if len(values) == 1:
         return str(values.pop())
-    odd = any((each.code.launch_bound or 0) % target.warp_size for each in builds)
+    odd = any((build.code.launch_bound or 0) % target.warp_size for build in builds)
     threads = "(({threads} + 31) / 32 * 32)" if odd else "{threads}"
     room, slots = f"{target.max_threads_per_sm} / {threads}", target.max_blocks_per_sm
-    if any((each.code.second or 1) > slots for each in builds):
+    if any((build.code.second or 1) > slots for build in builds):
         room = f"({room} < {slots} ? {room} : {slots})"
     return f"({{second}} < {room} ? {{second}} : {room})"

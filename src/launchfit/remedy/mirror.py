@@ -21,7 +21,10 @@ _PATH = re.compile(r"(^(?:-I|-isystem|-iquote|-idirafter|-include)?|[=,]\"?(?:-I
 
 
 class Mirror:
-    """`/a/b` is `root/a/b`. A folder is real where a path may leave it by `..`, and else a link."""
+    """A mirror of the user's tree, in which `/a/b` is `root/a/b`.
+
+    A folder is real where a path may leave it by `..`, and is otherwise a link.
+    """
 
     def __init__(
         self, root: Path, contents: Contents, files: Collection[str], sources: Sequence[Source]
@@ -39,16 +42,18 @@ class Mirror:
         self._fill({document.path: data for document, data in contents.items()})
 
     def inputs(self, inputs: Inputs) -> Inputs:
-        """The same inputs, in which this mirror's sources are read from it."""
+        """Returns the same inputs, in which this mirror's sources are read from it."""
         return replace(
             inputs,
-            sources=[self._source(each) if each in self._sources else each for each in inputs.sources],
+            sources=[
+                self._source(source) if source in self._sources else source for source in inputs.sources
+            ],
             cuda_flags=self._flags(inputs.cuda_flags, "."),
             hip_flags=self._flags(inputs.hip_flags, "."),
         )
 
     def real(self, text: str) -> str:
-        """With the user's paths in place of the mirror's."""
+        """Returns the text with the user's paths in place of the mirror's."""
         return text.replace(str(self._root), "")
 
     def _at(self, path: Path | str) -> Path:
@@ -84,7 +89,10 @@ class Mirror:
 
 @contextmanager
 def mirrored(contents: Contents, files: Collection[str], sources: Sequence[Source]) -> Iterator[Mirror]:
-    """`files` are all of the user's that the sources read. The path is the same each time, for the cache."""
+    """Yields a temporary mirror with the changed contents, at the same path each time so that the cache hits.
+
+    `files` lists all the user's files that the sources read.
+    """
     root = cache_folder() / "mirrors" / key_of(str(Path.cwd()))[:16]
     try:
         root.parent.mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,7 @@ _LONGEST_LINE = 120
 
 
 def is_mendable(fault: Objection) -> bool:
-    """Whether the target has the memory, and only the opt-in is lacking."""
+    """Says whether the target has the memory, and only the opt-in is lacking."""
     build = fault.kernel.builds.get(fault.target.name)
     if fault.rule != "shared-memory" or fault.severity == "note" or not (fault.site and build):
         return False
@@ -82,7 +82,10 @@ def _opt_in(
 
 
 def _bytes(launch: WrittenLaunch, faults: Sequence[Objection]) -> str:
-    """An opt-in lasts and is also a limit, so a small one could make another launch fail."""
+    """Returns the expression for the bytes to opt in to.
+
+    An opt-in lasts and is also a limit, so a small one could make another launch fail.
+    """
     spans = [span for fault in faults for span in _sizes(fault)]
     default = max(fault.target.default_smem_per_block for fault in faults)
     always_large = only_value(tuple(spans)) or all(span.low > default for span in spans)

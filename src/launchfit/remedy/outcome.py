@@ -1,4 +1,4 @@
-"""What a mend does to a kernel on each target, and what each bound would cost where none is chosen."""
+"""Describes a mend's effect on each target, and the cost of each bound where none is chosen."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,12 +25,12 @@ _IN_A_HEADER = "it is in a header, and the bound covers only the launches in the
 def mend(task: Task, proposal: Proposal, proof: Proof, runner: Runner) -> Mend:
     subject = task.subject
     changes = tuple(dict.fromkeys(_changes(task, proof))) if proposal.changes_the_kernel else ()
-    left = (each for each in proof.against(subject) if each.severity != "note")
+    left = (objection for objection in proof.against(subject) if objection.severity != "note")
     rules = tuple(dict.fromkeys(fault.rule for fault in task.faults))
     remaining: dict[str, dict[str, None]] = defaultdict(dict)
-    for each in left:
-        if each.rule in (*rules, "spills"):
-            remaining[each.says][each.target.name] = None
+    for objection in left:
+        if objection.rule in (*rules, "spills"):
+            remaining[objection.says][objection.target.name] = None
     narrows_a_header = any(refusals(changes, proved=False)) and subject.place.file not in subject.files
     return Mend(
         kernel=subject.name,
@@ -65,22 +65,24 @@ def _as_edit(splice: Splice) -> Edit:
 
 def _changes(task: Task, proof: Proof) -> Iterator[KernelChange]:
     subject = task.subject
-    lacking_smem = {(each.kernel.name, each.target) for each in task.faults if each.rule == "shared-memory"}
+    lacking_smem = {
+        (fault.kernel.name, fault.target) for fault in task.faults if fault.rule == "shared-memory"
+    }
     for name, old, new in proof.pairs(subject):
         threads, smem = subject.need.on.get((name, new.target.name)), subject.smem(name, new.target)
         before, after = old.figures(name, threads, smem), new.figures(name, threads, smem)
         if before and (name, new.target) in lacking_smem:
             before = replace(before, occupancy=0.0)
-        if not lacking_smem or any(name == each for each, _ in lacking_smem):
+        if not lacking_smem or any(name == kernel for kernel, _ in lacking_smem):
             yield KernelChange(name, new.target.name, before, after)
 
 
 def refusals(changes: Sequence[KernelChange], *, proved: bool) -> Iterator[str]:
-    """Unless the source proves that there are no larger blocks."""
+    """Yields a warning if the change lowers the largest block, unless the source rules out larger ones."""
     lower = [
-        (each.target, each.before.max_threads, each.after.max_threads)
-        for each in changes
-        if each.before and each.after and each.after.max_threads < each.before.max_threads
+        (change.target, change.before.max_threads, change.after.max_threads)
+        for change in changes
+        if change.before and change.after and change.after.max_threads < change.before.max_threads
     ]
     if lower and not proved:
         targets, before, after = zip(*lower, strict=True)
@@ -95,14 +97,19 @@ def costs(
 ) -> tuple[Cost, ...]:
     def cost(work: tuple[int, str]) -> list[Cost]:
         threads, target = work
-        compiled = (each for file in subject.files for each in builds.get((file, target), ()))
-        usage = [one for each in compiled for one in each.under(Bound(threads), subject.names)]
-        registers, spills = [each.registers for each in usage], [each.spill_bytes for each in usage]
+        compiled = (build for file in subject.files for build in builds.get((file, target), ()))
+        usage = [figures for build in compiled for figures in build.under(Bound(threads), subject.names)]
+        registers, spills = (
+            [figures.registers for figures in usage],
+            [figures.spill_bytes for figures in usage],
+        )
         return [Cost(threads, target, max(registers), max(spills))] if usage else []
 
     sizes = [threads for threads in _CANDIDATES if threads >= subject.need.most]
     return tuple(
-        each for found in runner.map_jobs(cost, [(n, t) for n in sizes for t in targets]) for each in found
+        target
+        for found in runner.map_jobs(cost, [(row, threads) for row in sizes for threads in targets])
+        for target in found
     )
 
 
@@ -129,7 +136,7 @@ def _spills(subject: Subject, proof: Proof, runner: Runner) -> Iterator[str]:
 
 
 def _block_without_spills(work: tuple[CompiledFile, list[str]]) -> int:
-    """0 where there is none."""
+    """Returns the largest smaller bound, in steps of `_STEP`, that spills nothing, or 0 if there is none."""
     compiled, names = work
     target, code = compiled.target, compiled.codes[names[0]]
     bound = min(compiled.codes[name].launch_bound or target.max_threads_per_block for name in names)
@@ -138,6 +145,6 @@ def _block_without_spills(work: tuple[CompiledFile, list[str]]) -> int:
         if (cap := register_cap(threads, target)) not in caps or (code.second or 1) > 1:
             caps.add(cap)
             usage = compiled.under(Bound(threads, code.second), names)
-            if usage and not any(each.spill_bytes for each in usage):
+            if usage and not any(figures.spill_bytes for figures in usage):
                 return threads
     return 0

@@ -1,4 +1,4 @@
-"""Changed files as a patch for `git apply`, or written in place."""
+"""Prints changed files as a patch for `git apply`, or writes them in place."""
 
 import difflib
 import io
@@ -18,7 +18,7 @@ _NO_LINE_END = b"\n\\ No newline at end of file\n"
 
 
 def patch_folder(contents: Contents) -> Path:
-    """Where the patch applies: `git apply` takes no path that leaves the working folder."""
+    """Returns the folder in which the patch applies, since `git apply` takes no path that leaves it."""
     return Path(os.path.commonpath([Path.cwd(), *(document.path for document in contents)]))
 
 
@@ -29,7 +29,7 @@ def where_to_apply(contents: Contents) -> list[str]:
 
 def unified_diff(contents: Contents) -> bytes:
     folder, lines = patch_folder(contents), list[bytes]()
-    for document in sorted(contents, key=lambda each: each.path):
+    for document in sorted(contents, key=lambda document: document.path):
         name = os.fsencode(Path(document.path).relative_to(folder))
         old, new = (io.BytesIO(data).readlines() for data in (document.data, contents[document]))
         lines += difflib.diff_bytes(
@@ -39,7 +39,10 @@ def unified_diff(contents: Contents) -> bytes:
 
 
 def write_all(contents: Contents, read_since: int | None = None) -> None:
-    """A mend may span files, so one that cannot be written stops them all. `read_since` is in nanoseconds."""
+    """Writes all the files or none, since a mend may span files.
+
+    It refuses if a file changed after it was read, or after `read_since`, which is in nanoseconds.
+    """
     try:
         require_writable(contents)
         for document in contents:

@@ -20,7 +20,7 @@ from launchfit.results.finding import SEVERITIES
 from launchfit.rules.rule import Objection
 
 CompiledFiles = dict[tuple[str, str], list[CompiledFile]]
-"""By the user's source file and the target's name."""
+"""Maps the user's source file and a target's name to their compiles."""
 _Key = tuple[str, str, str, str, tuple[object, ...]]
 
 _NOTE = SEVERITIES.index("note")
@@ -28,7 +28,7 @@ _NOTE = SEVERITIES.index("note")
 
 @dataclass
 class Proof:
-    """What became of a patch."""
+    """The result of compiling a patch and checking it again."""
 
     checked: Checked
     before: CompiledFiles
@@ -36,10 +36,10 @@ class Proof:
     objections: dict[_Key, Objection]
     failed: dict[Task, str] = field(default_factory=dict)
     unblamed: str | None = None
-    """A fault that no one part is known to cause."""
+    """A fault that no one part of the patch is known to cause."""
 
     def pairs(self, subject: Subject) -> Iterator[tuple[str, CompiledFile, CompiledFile]]:
-        """Each instantiation on each target, before and after."""
+        """Yields the name of each instantiation on each target, with its compiles before and after."""
         for key, olds in self.before.items():
             if key[0] in subject.files:
                 for old, new in zip(olds, self.after.get(key, ()), strict=False):
@@ -50,30 +50,34 @@ class Proof:
 
     def against(self, subject: Subject) -> list[Objection]:
         file = os.path.realpath(subject.place.file)
-        return [each for key, each in self.objections.items() if key[1] in subject.names and key[3] == file]
+        return [
+            objection
+            for key, objection in self.objections.items()
+            if key[1] in subject.names and key[3] == file
+        ]
 
 
 class Prover:
     def __init__(
         self, request: CheckRequest, checked: Checked, runner: Runner, names: Collection[str]
     ) -> None:
-        """`names` are the kernels that may change."""
+        """Prepares to prove patches that may change the kernels in `names`."""
         self._request, self._checked, self._runner, self._names = request, checked, runner, names
         self._known = _keyed(checked.objections, None)
         self._before: dict[Source, list[CompiledFile]] = {}
 
     def as_they_are(self, sources: Sequence[Source]) -> CompiledFiles:
-        fresh = [each for each in sources if each not in self._before]
+        fresh = [source for source in sources if source not in self._before]
         compiled = compile_each(
             replace(self._request.inputs, sources=fresh), self._runner, self._names.__contains__
         )
         for source in fresh:
-            self._before[source] = [each for each in compiled if each.unit.file == source.path]
-        every = {id(each): each for source in sources for each in self._before[source]}
+            self._before[source] = [build for build in compiled if build.unit.file == source.path]
+        every = {id(build): build for source in sources for build in self._before[source]}
         return _by_file(every.values(), None)
 
     def prove(self, patch: Mapping[Task, Proposal]) -> Proof:
-        contents = applied(splice for each in patch.values() for splice in each.splices)
+        contents = applied(splice for proposal in patch.values() for splice in proposal.splices)
         holders = {file for task in patch for file in task.subject.files}
         proof = self.compile(contents, holders)
         if proof.unblamed:
@@ -86,15 +90,19 @@ class Prover:
         return proof
 
     def compile(self, contents: Contents, holders: Collection[str]) -> Proof:
-        """Only the files that read a changed file, or hold a kernel of interest, are compiled again."""
+        """Compiles and checks the changed contents in a mirror.
+
+        Only the files that read a changed file, or hold a kernel of interest, are compiled again.
+        """
         changed = {document.path for document in contents}
         units = [
-            each.unit
-            for each in self._checked.compilations
-            if each.unit.file in holders or not changed.isdisjoint(map(os.path.realpath, each.unit.own_files))
+            compilation.unit
+            for compilation in self._checked.compilations
+            if compilation.unit.file in holders
+            or not changed.isdisjoint(map(os.path.realpath, compilation.unit.own_files))
         ]
         paths = {unit.file for unit in units}
-        sources = [each for each in self._request.inputs.sources if each.path in paths]
+        sources = [source for source in self._request.inputs.sources if source.path in paths]
         before = self.as_they_are(sources)
         with mirrored(contents, {file for unit in units for file in unit.own_files}, sources) as mirror:
             inputs = mirror.inputs(self._request.inputs)
@@ -117,16 +125,23 @@ class Prover:
     def new_faults(
         self, proof: Proof, objections: Iterable[Objection], *, but: Collection[str] = ("spills",)
     ) -> Iterator[str]:
-        """Spills may be the price of a launch, and the report shows them."""
+        """Yields a message for each of the objections that the patch caused or made worse, except for notes.
+
+        The rules in `but` are skipped. Spills may be the price of a launch, and the report shows them.
+        """
         wanted = set(objections)
-        for key, each in proof.objections.items():
+        for key, objection in proof.objections.items():
             known = self._known.get(key)
-            if each in wanted and each.rule not in but and _rank(each) < min(_rank(known), _NOTE):
-                yield _told(each)
+            if (
+                objection in wanted
+                and objection.rule not in but
+                and _rank(objection) < min(_rank(known), _NOTE)
+            ):
+                yield _told(objection)
 
     def _shortfalls(self, task: Task, proposal: Proposal, proof: Proof) -> Iterator[str]:
         subject, need = task.subject, task.subject.need
-        others = _keyed((each for each in subject.faults if each not in task.faults), None)
+        others = _keyed((fault for fault in subject.faults if fault not in task.faults), None)
         for key, fault in _keyed(task.faults, None).items():
             left = proof.objections.get(key)
             if left and key not in others and (_rank(left) < _NOTE or _rank(fault) == _NOTE):
@@ -134,12 +149,12 @@ class Prover:
         yield from self.new_faults(proof, proof.against(subject))
         for kernel, target in proposal.must_launch:
             launches = [
-                each
-                for each in proof.checked.report.launches
-                if each.kernel == kernel and target in each.verdicts
+                launch
+                for launch in proof.checked.report.launches
+                if launch.kernel == kernel and target in launch.verdicts
             ]
             if not launches or not all(
-                each.verdicts[target] == "safe" or each.is_conditional for each in launches
+                launch.verdicts[target] == "safe" or launch.is_conditional for launch in launches
             ):
                 yield f"{short_name(kernel or 'a kernel')} is not proved to launch on {target}"
         for name, old, new in proof.pairs(subject):
@@ -163,8 +178,8 @@ class Prover:
 
 def _new_failure(proof: Proof) -> str | None:
     for key, builds in proof.after.items():
-        if not any(each.failure for each in proof.before.get(key, ())):
-            for failure in filter(None, (each.failure for each in builds)):
+        if not any(build.failure for build in proof.before.get(key, ())):
+            for failure in filter(None, (build.failure for build in builds)):
                 first = diagnostics.excerpt(failure.messages).partition("\n")[0]
                 return f"it did not compile for {key[1]}: {first}"
     return None
@@ -172,35 +187,45 @@ def _new_failure(proof: Proof) -> str | None:
 
 def _new_problem(before: Checked, after: Checked) -> str | None:
     if len(after.report.problems) > len(before.report.problems):
-        return next(each.message for each in after.report.problems if each not in before.report.problems)
+        return next(
+            problem.message for problem in after.report.problems if problem not in before.report.problems
+        )
     old, new = (
-        [each.host.unread for each in side.compilations if each.host.unread] for side in (before, after)
+        [compilation.host.unread for compilation in side.compilations if compilation.host.unread]
+        for side in (before, after)
     )
-    return next((each for each in new if each not in old), None) if len(new) > len(old) else None
+    return next((reason for reason in new if reason not in old), None) if len(new) > len(old) else None
 
 
 def _by_file(compiled: Iterable[CompiledFile], mirror: Mirror | None) -> CompiledFiles:
     found: CompiledFiles = {}
-    for each in compiled:
-        file = mirror.real(each.unit.file) if mirror else each.unit.file
-        found.setdefault((file, each.target.name), []).append(each)
+    for build in compiled:
+        file = mirror.real(build.unit.file) if mirror else build.unit.file
+        found.setdefault((file, build.target.name), []).append(build)
     return found
 
 
 def _keyed(objections: Iterable[Objection], mirror: Mirror | None) -> dict[_Key, Objection]:
-    """The gravest of those that are one fault, wherever the patch moves its line."""
+    """Indexes objections by a key that survives the moving of lines.
+
+    The most severe one of each key stays.
+    """
     found = {}
-    for each in sorted(objections, key=_rank, reverse=True):
-        file = each.kernel.place.file if each.kernel.place else ""
+    for objection in sorted(objections, key=_rank, reverse=True):
+        file = objection.kernel.place.file if objection.kernel.place else ""
         real = os.path.realpath(mirror.real(file) if mirror else file)
-        limits = tuple((limit.input, limit.least is None) for limit in each.limits if each.is_only_a_limit)
-        # A kernel's other launches may have a limit of the same name, and lines move, so they go by order.
+        limits = tuple(
+            (limit.input, limit.least is None) for limit in objection.limits if objection.is_only_a_limit
+        )
+        # Other launches may have a limit of the same name, and lines move, so a launch is keyed by its order.
         order = (
-            (sorted(site.place for site in each.kernel.sites).index(each.site.place),)
-            if limits and each.site
+            (sorted(site.place for site in objection.kernel.sites).index(objection.site.place),)
+            if limits and objection.site
             else ()
         )
-        found[each.rule, each.kernel.name, each.target.name, real, (*limits, *order)] = each
+        found[objection.rule, objection.kernel.name, objection.target.name, real, (*limits, *order)] = (
+            objection
+        )
     return found
 
 

@@ -15,17 +15,17 @@ class Proposal:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     sizes_bound: bool = False
-    """Whether the bound must come out at the largest block."""
+    """True if the bound must come out at the largest block."""
     changes_the_kernel: bool = True
     must_launch: tuple[tuple[str | None, str], ...] = ()
     """The kernels that must then be proved to launch, each with a target's name."""
     must_not_spill: bool = False
-    """Whether new spills rule it out, since a later proposal may avoid them."""
+    """True if new spills rule it out, since a later proposal may avoid them."""
 
 
 @dataclass(eq=False)
 class Task:
-    """Faults that one edit is to mend, and the edits to try, best first."""
+    """The faults that one edit is to mend, and the edits to try, best first."""
 
     subject: Subject
     faults: list[Objection]

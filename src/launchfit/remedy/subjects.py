@@ -27,13 +27,13 @@ class BlockNeeds:
 
     threads: dict[str, int] = field(default_factory=dict)
     on: dict[tuple[str, str], int] = field(default_factory=dict)
-    """By kernel name and target name."""
+    """Maps a kernel's name and a target's name to the largest block."""
     open: list[tuple[str, LaunchSite]] = field(default_factory=list)
     """The launches whose size nothing limits, with their kernel's name."""
     given: bool = False
-    """Whether some size is only what the user or a recording says."""
+    """True if some size is only what the user or a recording says."""
     largest_at: dict[tuple[str, Place], tuple[int, Span]] = field(default_factory=dict)
-    """By kernel name and launch."""
+    """Maps a kernel's name and a launch's place to the largest block, and the span that gives it."""
 
     @property
     def most(self) -> int:
@@ -60,19 +60,24 @@ class Subject:
     @cached_property
     def files(self) -> frozenset[str]:
         """The source files that hold it."""
-        return frozenset(each.unit.file for each in self.compilations)
+        return frozenset(compilation.unit.file for compilation in self.compilations)
 
     @cached_property
     def scope(self) -> Scope:
-        files = dict.fromkeys(file for each in self.compilations for file in each.unit.own_files)
+        files = dict.fromkeys(
+            file for compilation in self.compilations for file in compilation.unit.own_files
+        )
         return Scope(self.documents, files)
 
     @cached_property
     def heads(self) -> list[Head]:
-        """Each declaration. One that cannot be edited is left out, unless it defines or bounds the kernel."""
+        """The head of each declaration.
+
+        One that cannot be edited is left out, or raises `NoSafeEdit` if it defines or bounds the kernel.
+        """
         found: dict[tuple[str, int], Head] = {}
-        every = (each for _, build in self.builds() for each in build.declarations)
-        for declaration in {(each.place, each.name_line): each for each in every}.values():
+        every = (declared for _, build in self.builds() for declared in build.declarations)
+        for declaration in {(declared.place, declared.name_line): declared for declared in every}.values():
             try:
                 self.require_own(declaration.place.file)
                 head = find_head(declaration, self.documents, self.scope)
@@ -108,14 +113,16 @@ class Subject:
         return ((kernel.name, build) for kernel in self.kernels for build in kernel.builds.values())
 
     def smem(self, name: str, target: Target) -> int:
-        """The most dynamic shared memory that is known to be asked for."""
+        """Returns the most dynamic shared memory that is known to be asked for."""
         launches = (
-            each for kernel in self.kernels if kernel.name == name for each in kernel.launches_on(target)
+            launch for kernel in self.kernels if kernel.name == name for launch in kernel.launches_on(target)
         )
         return max((span.low for _, sizes in launches for span in sizes.smem), default=0)
 
     def require_own(self, file: str) -> None:
-        folders = tuple(folder for each in self.compilations for folder in each.unit.toolchain.system)
+        folders = tuple(
+            folder for compilation in self.compilations for folder in compilation.unit.toolchain.system
+        )
         if file not in self.files and (file.startswith(folders) or any(part in file for part in _INSTALLED)):
             raise NoSafeEdit(f"{file} is a system header", "in a copy of that header, or ask its authors to")
         if not Path(file).is_file():
@@ -129,8 +136,8 @@ def subjects(compilations: Sequence[Compilation], documents: SourceFiles) -> dic
         for kernel in compilation.kernels.values():
             if not (kernel.place and kernel.name):
                 continue
-            written = (each for build in kernel.builds.values() for each in build.declarations)
-            lines = (each.last_line for each in written if each.is_definition)
+            written = (declaration for build in kernel.builds.values() for declaration in build.declarations)
+            lines = (declaration.last_line for declaration in written if declaration.is_definition)
             name = template_name(kernel.name)
             # The guards and macros in a head move its other lines from target to target.
             key = os.path.realpath(kernel.place.file), next(lines, kernel.place.line), name
@@ -153,7 +160,7 @@ def _count(need: BlockNeeds, name: str, site: LaunchSite, span: Span, target: Ta
 
 
 def _largest(span: Span, target: Target) -> int | None:
-    """0 for a block that no bound can make launch."""
+    """Returns a span's largest block: None if nothing limits it, and 0 if no bound can make it launch."""
     limit = target.max_threads_per_block
     if span.low > limit:
         return 0

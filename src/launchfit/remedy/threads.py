@@ -22,9 +22,9 @@ class BlockSize(NamedTuple):
     """The first argument of a bound."""
 
     expression: str
-    """With a stand-in for each template parameter, since each declaration may name it otherwise."""
+    """The source text, with a placeholder for each template parameter, whose name varies by declaration."""
     values: dict[str, int]
-    """What it should come to, by instantiation. The others get at most the largest."""
+    """Maps an instantiation to the value that it should get. The others get at most the largest."""
 
     def at(self, head: Head) -> str:
         def named(found: re.Match[str]) -> str:
@@ -40,23 +40,23 @@ def parameter(index: int) -> str:
 
 
 def spellings(subject: Subject, needs: dict[str, int]) -> list[BlockSize]:
-    """Best first. The last is a plain number."""
+    """Returns the ways to write a bound's first argument, best first. The last is a plain number."""
     most = max(needs.values())
     same = dict.fromkeys(needs, most)
-    found = [BlockSize(each, needs) for each in _by_value(needs)]
+    found = [BlockSize(expression, needs) for expression in _by_value(needs)]
     for place in dict.fromkeys(
         at for (_, at), (threads, _) in subject.need.largest_at.items() if threads == most
     ):
         for expression in _by_text(subject, place):
             found.append(BlockSize(expression, needs if _PARAMETER.search(expression) else same))
-    best = sorted(found, key=lambda each: not _PARAMETER.search(each.expression))
-    distinct = list({each.expression: each for each in best}.values())
+    best = sorted(found, key=lambda size: not _PARAMETER.search(size.expression))
+    distinct = list({size.expression: size for size in best}.values())
     return [*distinct[:_MOST_SPELLINGS], BlockSize(str(most), same)]
 
 
 def evidence(subject: Subject) -> str:
-    """Where the largest block comes from."""
-    (_, place), (threads, span) = max(subject.need.largest_at.items(), key=lambda each: each[1][0])
+    """Returns a note that says where the largest block comes from."""
+    (_, place), (threads, span) = max(subject.need.largest_at.items(), key=lambda item: item[1][0])
     if span.given:
         source = "as given"
     elif span.checked_at and span.basis == "checked":
@@ -68,7 +68,7 @@ def evidence(subject: Subject) -> str:
 
 
 def _by_value(needs: dict[str, int]) -> Iterator[str]:
-    """A template parameter that the block follows through all instantiations."""
+    """Yields each multiple of a template parameter that equals the block in every instantiation."""
     if len(set(needs.values())) < 2:
         return
     columns = zip(*map(template_arguments, needs), strict=False)

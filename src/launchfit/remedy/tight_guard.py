@@ -1,4 +1,4 @@
-"""Proposes the number that a test must have, where it lets through values at which the launch fails."""
+"""Proposes a tighter constant for a test that lets through values at which the launch fails."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from launchfit.remedy.subjects import Subject
 from launchfit.rules.rule import Objection
 
 _RULES = ("grid-dims", "block-dims")
-"""Their limits hold for every kernel, so no bound or opt-in can mend them."""
+"""The rules whose limits hold for every kernel, so that no bound or opt-in can mend them."""
 _COMPARED = re.compile(
     r"(?<=[<>=])\s*([1-9][\d']*)(?=[uUlL]*\s*[)&|,;])|(?<=[(&|])\s*([1-9][\d']*)(?=[uUlL]*\s*[<>])"
 )
@@ -35,15 +35,15 @@ def proposals(subject: Subject, faults: Sequence[Objection]) -> Iterator[Proposa
     for fault in faults:
         assert fault.excess and fault.site
         span, limit = fault.excess
-        if {each.target.name for each in faults if each.site is fault.site} != fault.site.sizes.keys():
+        if {other.target.name for other in faults if other.site is fault.site} != fault.site.sizes.keys():
             raise NoSafeEdit("a tighter test would refuse what launches on other GPUs")
         assert span.checked_at
         splices.setdefault(span.checked_at, set()).add(_tightened(subject, span.checked_at, span, limit))
-    if any(len(each) > 1 for each in splices.values()):
+    if any(len(edits) > 1 for edits in splices.values()):
         raise NoSafeEdit("its launches need different limits")
     lines = ", ".join(f"{shown(place.file)}:{place.line}" for place in splices)
     yield Proposal(
-        splices=tuple(splice for each in splices.values() for splice in each),
+        splices=tuple(splice for edits in splices.values() for splice in edits),
         action=f"tighten the test at {lines}",
         notes=tuple(
             dict.fromkeys(f"the launch {fault.limits[0].text}, and the test now says so" for fault in faults)
@@ -52,7 +52,11 @@ def proposals(subject: Subject, faults: Sequence[Objection]) -> Iterator[Proposa
 
 
 def _tightened(subject: Subject, place: Place, span: Span, limit: int) -> Splice:
-    """The test is of the input or of the size, with the last number that passes or the first that fails."""
+    """Returns the edit that lowers the constant in a test.
+
+    The test may be of the input or of the size, and may name the last number that passes or the first that
+    fails.
+    """
     subject.require_own(place.file)
     assert span.growth and span.high
     tight = {span.high: limit, span.growth.high: span.growth.most(limit)}

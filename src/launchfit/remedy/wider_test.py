@@ -26,17 +26,19 @@ def is_mendable(fault: Objection) -> bool:
 
 
 def proposals(subject: Subject, faults: Sequence[Objection]) -> Iterator[Proposal]:
-    """The faults are those of one test, on one or more GPUs."""
+    """Yields the edit that widens one test. The faults are all of that test, on one or more GPUs."""
     targets = list(dict.fromkeys(fault.target for fault in faults))
     names = ", ".join(target.name for target in targets)
     if detour := faults[0].detour:
         assert detour.compared
-        values = sorted({each.detour.compared[1] for each in faults if each.detour and each.detour.compared})
+        values = sorted(
+            {fault.detour.compared[1] for fault in faults if fault.detour and fault.detour.compared}
+        )
         yield Proposal(
             splices=(_in_host_code(subject, detour.test, detour.compared[0], values),),
             action=f"add {names} to the test at {shown(detour.test.file)}:{detour.test.line}",
             changes_the_kernel=False,
-            must_launch=tuple((each.kernel, target.name) for each in detour.missed for target in targets),
+            must_launch=tuple((launch.kernel, target.name) for launch in detour.missed for target in targets),
         )
     elif widening := faults[0].widening:
         splices = tuple(
@@ -81,7 +83,7 @@ def _in_a_guard(subject: Subject, place: Place, like: Target, targets: Sequence[
     if not (directive := _directive_at(document, place.line)):
         return
     for at, atom in enumerate(_atoms(like)):
-        if not (added := [each for target in targets if (each := _atoms(target)[at])]) or not atom:
+        if not (added := [test for target in targets if (test := _atoms(target)[at])]) or not atom:
             continue
         if directive[1] == "ifdef" and f"defined({directive[2].strip()})" == atom:
             yield Splice(document, directive.start(1), directive.end(), f"if {' || '.join((atom, *added))}")
@@ -100,4 +102,4 @@ def _atoms(target: Target) -> tuple[str | None, ...]:
 
 def _directive_at(document: SourceFile, line: int) -> re.Match[str] | None:
     every = (directive for chain in document.conditionals for directive in chain)
-    return next((each for each in every if document.line_at(each.start()) == line), None)
+    return next((directive for directive in every if document.line_at(directive.start()) == line), None)

@@ -30,7 +30,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     new: str
     targets: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
-    """Regressions first, the worst of each kind first."""
+    """The changes, with regressions first, and the worst of each kind first."""
     compared_kernels: int = 0
     added_kernels: tuple[str, ...] = ()
     removed_kernels: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ class ExactSizes(Struct, frozen=True):
     threads: int
     grid: Dim3
     smem: int
-    """Static plus dynamic."""
+    """The static plus the dynamic shared memory."""
 
 
 class DryRunLaunch(LaunchRecord, frozen=True, kw_only=True):
@@ -22,26 +22,26 @@ class DryRunLaunch(LaunchRecord, frozen=True, kw_only=True):
     """
 
     sizes: dict[str, ExactSizes] = field(default_factory=dict)
-    """On each target where the program makes this launch, and the kernel compiles."""
+    """The sizes on each target where the program makes this launch and the kernel compiles."""
     operator: str = ""
     """PyTorch's operator, or `torch.compile`, where one of those makes the launch."""
     configuration: str = ""
     arguments: str = ""
     recovered_on: tuple[str, ...] = ()
-    """Where it fails, and an autotuner or the program's own handler goes on without it."""
+    """The targets on which it fails, and an autotuner or the program's own handler goes on without it."""
     cures: dict[str, str] = field(default_factory=dict)
-    """By target: changes to the configuration that were compiled and found to fit."""
+    """Maps a target to changes of the configuration that were compiled and found to fit."""
 
 
 class DryRun(Report, frozen=True, kw_only=True):
-    """What `dry-run` returns."""
+    """The report that `dry-run` returns."""
 
     launches: tuple[DryRunLaunch, ...] = ()
     devices: dict[str, str] = field(default_factory=dict)
-    """By target: the products that the program was told it runs on."""
+    """Maps a target to the products that the program was told it runs on."""
     peak_memory: dict[str, int] = field(default_factory=dict)
-    """By target: the most bytes that were allocated on one device at a time, where any were seen."""
+    """Maps a target to the most bytes that were allocated on one device at a time, where any were seen."""
     compiled: int = 0
-    """How many compiles the cache did not spare."""
+    """The number of compiles that missed the cache."""
     discarded_writes: int = 0
-    """How many files and folders the program would have made, changed or removed."""
+    """The number of files and folders that the program would have made, changed or removed."""

@@ -1,4 +1,4 @@
-"""What a rule has to say, and where."""
+"""A rule's finding, with its related lines and the edits that mend it."""
 
 from typing import Literal
 
@@ -41,18 +41,18 @@ class Finding(Struct, frozen=True, kw_only=True):
     label: str | None = None
     """A few words about the marked source text."""
     argument: Literal["grid", "block", "smem"] | None = None
-    """Which of a launch's sizes the label is about."""
+    """The size of the launch that the label is about."""
     notes: tuple[str, ...] = ()
     help: str | None = None
     related: tuple[Related, ...] = ()
     instantiations: tuple[str, ...] = ()
     """Every kernel that was folded into this finding; `kernel` is the first."""
     is_only_a_limit: bool = False
-    """Whether it says no more than the launch's `conditions` do."""
+    """True if it says no more than the launch's `conditions` do."""
     edits: tuple[Edit, ...] = ()
-    """From `fix`: a change that was compiled and found to mend this."""
+    """The change that `fix` compiled and found to mend this."""
 
     @property
     def is_tabled(self) -> bool:
-        """Whether the table of limits stands for it."""
+        """Says whether a text report shows it in the table of limits instead of on its own."""
         return self.is_only_a_limit and self.severity == "note"

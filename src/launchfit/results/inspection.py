@@ -20,9 +20,9 @@ class BinaryKernel(KernelRecord, frozen=True, kw_only=True, gc=False):
     """One kernel in one code object of a binary. `target` is what that object was built for."""
 
     offset: int = 0
-    """Where its fatbin or bundle starts in `file`. One name may recur in several."""
+    """The offset of its fatbin or bundle in `file`. One name may recur in several."""
     section: str | None = None
-    """Set where that fatbin lies outside the usual section."""
+    """The section of that fatbin, where it is not the usual one."""
     code: Origin = "linked"
     stub: Stub | None = None
     barriers: int | None = None
@@ -52,13 +52,13 @@ class LibraryRecord(Struct, frozen=True, kw_only=True):
     member: str
     """Its path within the wheel or folder; empty if it was named itself."""
     modules: int
-    """Fatbins and bundles."""
+    """The number of fatbins and bundles."""
     architectures: tuple[str, ...]
     coverage: dict[str, Coverage]
-    """For the GPUs of its own vendor."""
+    """The coverage of each GPU of the library's own vendor."""
     oldest_driver: dict[str, Driver] = {}
     alternative_of: str | None = None
-    """Shared by libraries that are builds of one thing, of which one is loaded."""
+    """A key shared by libraries that are alternative builds, of which only one is loaded."""
     unread: dict[str, int] = {}
     damaged: bool = False
     toolkit: str | None = None
@@ -66,7 +66,7 @@ class LibraryRecord(Struct, frozen=True, kw_only=True):
     host: str | None = None
     """The CPU that its host code is for: `x86-64`, `aarch64` or `ppc64le`."""
     cache: str | None = None
-    """`Triton`, `CuPy` or `Warp`, for an entry of its cache. Another GPU gets its own."""
+    """The owner of the cache that holds it: `Triton`, `CuPy` or `Warp`. Another GPU gets its own entry."""
 
 
 class PackageRecord(Struct, frozen=True, kw_only=True):
@@ -76,19 +76,19 @@ class PackageRecord(Struct, frozen=True, kw_only=True):
     version: str
     coverage: dict[str, Coverage]
     runs: dict[str, Runs] = {}
-    """Whether its GPU features work. Code that is meant for other GPUs does not count against that."""
+    """Maps a GPU to whether the package works there. Code that is meant for other GPUs does not count."""
     oldest_driver: dict[str, Driver] = {}
     advice: dict[str, str] = {}
-    """What to do, for the GPUs that were named."""
+    """Maps each GPU that was named to advice."""
     installed: bool = False
     required_by: str | None = None
-    """For a part of a vendor's runtime, the package that brought it, which has its advice."""
+    """The package that brought in this part of a vendor's runtime. That package has the advice."""
     files: tuple[str, ...] = ()
     """Its entries of `libraries`."""
 
 
 class LocalGpu(Struct, frozen=True, kw_only=True):
-    """How the input fares on a GPU of the machine that ran launchfit, with that machine's driver."""
+    """The verdict on the input for a GPU of the machine that ran launchfit, with that machine's driver."""
 
     product: str
     target: str
@@ -100,13 +100,13 @@ class LocalGpu(Struct, frozen=True, kw_only=True):
 
 
 class Inspection(Report, frozen=True, kw_only=True):
-    """What `inspect` returns."""
+    """The report that `inspect` returns."""
 
     kernels: tuple[BinaryKernel, ...] = ()
     libraries: tuple[LibraryRecord, ...] = ()
     oldest_driver: dict[str, Driver] = field(default_factory=dict)
     runs: dict[str, Runs] = field(default_factory=dict)
     steps: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """For each GPU, the fewest steps after which it runs."""
+    """Maps each GPU to the fewest steps after which the input runs there."""
     packages: tuple[PackageRecord, ...] = ()
     machine: tuple[LocalGpu, ...] = ()

@@ -13,11 +13,14 @@ class BoundFigures(Struct, frozen=True):
     spill_bytes: int
     max_threads: int
     occupancy: float | None
-    """At its largest block: 0 where that does not launch, and None where it is not known."""
+    """The occupancy at its largest block: 0 where that does not launch, and None where it is not known."""
 
 
 class KernelChange(Struct, frozen=True):
-    """One instantiation on one target. A side is None where registers are assigned only at link time."""
+    """The figures of one instantiation on one target, before and after a change.
+
+    A side is None where registers are assigned only at link time.
+    """
 
     kernel: str
     target: str
@@ -40,7 +43,7 @@ class Mend(Struct, frozen=True, kw_only=True):
 
 
 class Cost(Struct, frozen=True):
-    """What a bound would make of a kernel on one target: the worst of its instantiations."""
+    """The figures that a bound would give a kernel on one target: the worst of its instantiations."""
 
     threads: int
     target: str
@@ -53,7 +56,7 @@ class Advice(Struct, frozen=True):
 
     finding: Finding
     costs: tuple[Cost, ...] = ()
-    """Where the block size is not known."""
+    """The cost of each candidate bound, where the block size is not known."""
 
 
 class FixReport(Report, frozen=True, kw_only=True):
@@ -62,4 +65,4 @@ class FixReport(Report, frozen=True, kw_only=True):
     mends: tuple[Mend, ...] = ()
     advice: tuple[Advice, ...] = ()
     patch: str = ""
-    """With U+FFFD for each byte of the source that is not UTF-8."""
+    """The unified diff, with U+FFFD for each byte of the source that is not UTF-8."""

@@ -11,7 +11,7 @@ class ReplayKernel(KernelRecord, frozen=True, kw_only=True, gc=False):
 
     figures: Literal["measured", "binary", "jit"]
     count: int
-    """How often it was launched."""
+    """The number of times that it was launched."""
     vendor: str | None = None
     """The library that chose it for the GPU of the run. Such a kernel is not judged."""
 
@@ -28,13 +28,13 @@ class ReplayLaunch(LaunchRecord, frozen=True, kw_only=True):
     error: str | None
     """The driver's refusal during the run."""
     dynamic_smem_at_most: int | None = None
-    """Above `dynamic_smem` where a trace is not exact, and None where it leaves that out."""
+    """An upper bound: above `dynamic_smem` where a trace is not exact, and None where a trace omits it."""
     total_smem: int | None = None
-    """Static plus dynamic, from a trace that gives only the sum."""
+    """The static plus the dynamic shared memory, from a trace that gives only the sum."""
 
 
 class Replay(Report, frozen=True, kw_only=True):
-    """What `replay` returns."""
+    """The report that `replay` returns."""
 
     source: str
     """The kind of recording or trace."""

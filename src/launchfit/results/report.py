@@ -37,11 +37,11 @@ class KernelRecord(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class SourceKernel(KernelRecord, frozen=True, kw_only=True):
-    """With what `check` knows of its bounds."""
+    """A kernel's record with what `check` knows of its bounds."""
 
     written_bounds: str | None
     second_bound: int | None
-    """Blocks per SM on NVIDIA, waves per execution unit on AMD."""
+    """The bound's second argument: blocks per SM on NVIDIA, waves per execution unit on AMD."""
     bound_reason: str
 
 
@@ -62,15 +62,15 @@ class Condition(Struct, frozen=True):
     least: int | None
     text: str
     beyond: str
-    """What goes wrong past it."""
+    """A description of what goes wrong past the limit."""
     guard: str = ""
     """A check that refuses what lies past it, to paste where the input has this name."""
     accepted: bool = False
-    """Whether the baseline holds it."""
+    """True if the baseline holds it."""
 
 
 class Obstacle(Struct, frozen=True):
-    """Why a launch could not be decided, where that arose, and the option that would decide it."""
+    """The reason that a launch is undecided, where that arose, and the option that would decide it."""
 
     cause: str
     file: str | None = None
@@ -87,20 +87,20 @@ class LaunchRecord(Struct, frozen=True, kw_only=True):
     threads: Threads
     verdicts: dict[str, Outcome]
     unknown: tuple[str, ...] = ()
-    """Why a verdict is unknown."""
+    """The reasons that a verdict is unknown."""
     assumptions: tuple[str, ...] = ()
-    """Those that the proof or the conditions used."""
+    """The assumptions that the proof or the conditions used."""
     conditions: tuple[Condition, ...] = ()
     obstacles: tuple[Obstacle, ...] = ()
-    """What is unknown even within the conditions."""
+    """The things that are unknown even within the conditions."""
     library: bool = False
-    """Whether it is inside CUB, Thrust or rocPRIM, which pick their own sizes."""
+    """True if it is inside CUB, Thrust or rocPRIM, which pick their own sizes."""
     explanation: tuple[str, ...] = ()
-    """For the launch that `--why` names."""
+    """The steps by which it was judged, for the launch that `--why` names."""
 
     @property
     def is_conditional(self) -> bool:
-        """Whether it is unknown, but safe within its conditions."""
+        """Says whether it is unknown, but safe within its conditions."""
         return self.outcome == "unknown" and bool(self.conditions) and not self.obstacles
 
     @property
@@ -126,26 +126,27 @@ class Difference(Struct, frozen=True, kw_only=True):
 
 
 class Summary(Struct, frozen=True):
-    """Launches, each counted once under its worst verdict."""
+    """The counts of launches. Each is counted once, under its worst verdict."""
 
     safe: int = 0
     fails: int = 0
     unknown: int = 0
     conditional: int = 0
-    """Those of the unknown ones that are safe within their conditions."""
+    """The unknown launches that are safe within their conditions."""
     library: int = 0
     """The undecided launches inside libraries, which are in none of the other counts."""
     assumptions: dict[str, int] = {}
-    """How many of the safe launches rest on each."""
+    """Maps each assumption to the number of safe launches that rest on it."""
 
     @classmethod
     def of(cls, launches: Iterable[LaunchRecord]) -> "Summary":
         every = list(launches)
         counts = Counter(
-            "library" if each.library and each.outcome == "unknown" else each.outcome for each in every
+            "library" if launch.library and launch.outcome == "unknown" else launch.outcome
+            for launch in every
         )
-        assumed = Counter(name for each in every if each.outcome == "safe" for name in each.assumptions)
-        conditional = sum(each.is_conditional for each in every)
+        assumed = Counter(name for launch in every if launch.outcome == "safe" for name in launch.assumptions)
+        conditional = sum(launch.is_conditional for launch in every)
         return cls(
             counts["safe"],
             counts["fails"],
@@ -157,7 +158,7 @@ class Summary(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
-    """What `check`, `inspect` and `replay` return."""
+    """The report that `check` returns, and that `inspect` and `replay` extend."""
 
     format: int = REPORT_FORMAT
     targets: tuple[str, ...] = ()
@@ -169,7 +170,7 @@ class Report(Struct, frozen=True, kw_only=True):
     coverage: dict[str, Coverage] = {}
     problems: tuple[Problem, ...] = ()
     notices: tuple[str, ...] = ()
-    """What was skipped or assumed."""
+    """Messages about what was skipped or assumed."""
     compared_with: str | None = None
     differences: tuple[Difference, ...] = ()
-    """With `--compare`, for each target, the most important first."""
+    """The differences that `--compare` found for each target, the most important first."""

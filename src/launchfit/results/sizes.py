@@ -1,4 +1,4 @@
-"""Amounts of memory, as findings and reports spell them."""
+"""Formats amounts of memory for findings and reports."""
 
 
 def binary_size(size: int) -> str:

@@ -10,7 +10,7 @@ class Candidate(Struct, frozen=True):
     """One way to compile a kernel. The figures are those of the instantiation that takes the most time."""
 
     bound: str | None
-    """As it is written; empty for none. None stands for the code as it is."""
+    """The bound as it is written, or empty for no bound. None stands for the unchanged code."""
     registers: int
     spill_bytes: int
     blocks_per_sm: int
@@ -24,7 +24,7 @@ class Trial(Struct, frozen=True):
 
 
 class Ratio(Struct, frozen=True):
-    """A time over the original's, with its 95% confidence interval."""
+    """A time divided by the original's, with its 95% confidence interval."""
 
     mean: float
     low: float
@@ -36,19 +36,19 @@ class TunedKernel(Struct, frozen=True, kw_only=True):
     file: str
     line: int
     launches: int
-    """In one run."""
+    """The number of launches in one run."""
     legal: int
     trials: tuple[Trial, ...]
-    """The original is the first."""
+    """The candidates that were tried. The original is the first."""
     untried: tuple[Candidate, ...]
-    """The rest of those with distinct code."""
+    """The candidates with distinct code that were not tried."""
     best: Candidate | None
-    """The fastest other than the original."""
+    """The fastest candidate other than the original."""
     ratio: Ratio | None
-    """Of `best`."""
+    """The time of `best` relative to the original's."""
     recommended: bool
     reason: str | None
-    """Why it is not."""
+    """The reason that it is not recommended."""
     warnings: tuple[str, ...] = ()
 
 
@@ -57,7 +57,7 @@ class TuneReport(Struct, frozen=True, kw_only=True):
     gpu: str
     target: str
     targets: tuple[str, ...]
-    """Those that the patch was checked for."""
+    """The targets that the patch was checked for."""
     kernels: tuple[TunedKernel, ...]
     builds: int
     runs: int

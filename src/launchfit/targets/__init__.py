@@ -1,4 +1,9 @@
-"""GPU facts, and the names that people give them."""
+"""The data on each GPU architecture, and the look-up of targets by name.
+
+`rows.py` loads `data/` as plain dictionaries, and `user_file.py` loads a user's target file in the same form.
+`names.py` resolves one name to a row, and `selection.py` resolves the `-t` arguments. `known.py` converts
+rows to the types in `facts.py`. `products.py` has what varies within an architecture.
+"""
 
 from importlib import import_module
 

@@ -1,4 +1,4 @@
-"""The types of the facts. Their constraints also check users' target files."""
+"""The types that describe a target. Their constraints also validate users' target files."""
 
 from typing import Annotated, Literal
 
@@ -15,7 +15,7 @@ class MmaOperation(Struct, frozen=True, forbid_unknown_fields=True):
 
     instruction: str
     shape: str
-    """M by N by K, as `16x8x16`. A letter stands for a size that varies."""
+    """The sizes M by N by K, as `16x8x16`. A letter stands for a size that varies."""
     input: str
     accumulator: str
     support: Support
@@ -27,11 +27,11 @@ class Feature(Struct, frozen=True):
     name: str
     description: str
     pattern: str
-    """Matches the whole of a PTX instruction's dotted name, or of an AMD mnemonic."""
+    """A regular expression that matches a PTX instruction's whole dotted name, or a whole AMD mnemonic."""
 
 
 class Variant(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What an `a` or `f` suffix changes."""
+    """The fields of a target that an `a` or `f` suffix changes."""
 
     min_ptx: Version
     first_cuda: Version
@@ -62,18 +62,18 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     registers_per_block: Count
     max_registers_per_thread: Count
     register_granule: Count
-    """A warp's registers are handed out in multiples of this."""
+    """The unit in which a warp's registers are allocated."""
     sub_partitions: Count
-    """Register files in an SM; SIMDs on AMD."""
+    """The number of register files in an SM, or of SIMDs on AMD."""
     agprs: Literal["none", "separate", "unified"] = "none"
     waves_by_sgprs: tuple[tuple[Count, Count], ...] = ()
-    """On AMD, rising pairs of the most SGPRs and the waves a SIMD that they allow."""
+    """AMD's table of (most SGPRs, waves per SIMD that they allow), in rising order of SGPRs."""
     max_scratch_per_wave: Count | None = None
-    """On AMD, the private memory of all a wave's threads."""
+    """AMD's limit on the private memory of all the threads of a wave."""
     smem_per_sm: Count
     default_smem_per_block: Count
     max_smem_per_block: Count
-    """With the opt-in."""
+    """The limit for a kernel that has opted in to more than the default."""
     reserved_smem_per_block: Size
     smem_granule: Count
     smem_carveouts_kib: tuple[Size, ...] = ()
@@ -81,7 +81,7 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_cluster_size: Size
     """The portable limit; 0 where there are no clusters."""
     max_large_cluster_size: Size
-    """With `cudaFuncAttributeNonPortableClusterSizeAllowed`."""
+    """The limit with `cudaFuncAttributeNonPortableClusterSizeAllowed`."""
     cooperative_launch: bool = True
     min_ptx: Version | None = None
     first_cuda: Version | None = None

@@ -1,4 +1,4 @@
-"""The public look-ups, which give typed targets."""
+"""The public look-ups, which return `Target` objects instead of plain rows."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -12,17 +12,19 @@ from launchfit.targets.selection import select_rows
 
 
 def target(name: str) -> Target:
-    """The one target that an architecture, a product or a target file stands for."""
+    """Returns the one target that an architecture, a product or a target file stands for."""
     if isinstance(name, str) and name in plain_rows():
         return _shipped(name, "")
     found = [selection.target for selection in select([name])]
     if len(found) > 1:
-        raise LaunchfitError(f"{name!r} is several targets; name one of {', '.join(t.name for t in found)}")
+        raise LaunchfitError(
+            f"{name!r} is several targets; name one of {', '.join(match.name for match in found)}"
+        )
     return found[0]
 
 
 def select(names: Iterable[str]) -> list[Selection]:
-    """The targets that `-t` arguments ask for, each once, in the order of first mention."""
+    """Returns the targets that `-t` arguments ask for, each once, in the order of first mention."""
     if not isinstance(names, Iterable):
         raise LaunchfitError(f"targets are a list of names, such as ['sm_120'], not {names!r}")
     rows = select_rows([names] if isinstance(names, str) else names)
@@ -31,32 +33,34 @@ def select(names: Iterable[str]) -> list[Selection]:
 
 @cache
 def known_targets() -> tuple[Target, ...]:
-    """Every shipped architecture, without `a` and `f` variants."""
+    """Returns every shipped architecture, without `a` and `f` variants."""
     return tuple(_shipped(name, "") for name in plain_rows())
 
 
 def current_targets(vendor: str) -> tuple[Target, ...]:
-    """A vendor's architectures that are judged when none is named: today's toolkits build for them."""
+    """Returns a vendor's default targets: the architectures that current toolkits build for."""
     if vendor not in VENDORS:
         raise LaunchfitError(f"unknown vendor {vendor!r}; expected {' or '.join(VENDORS)}")
-    sold = (each for each in known_targets() if each.vendor == vendor and each.products)
-    return tuple(each for each in sold if each.checked_by_default and each.last_cuda is None)
+    sold = (arch for arch in known_targets() if arch.vendor == vendor and arch.products)
+    return tuple(arch for arch in sold if arch.checked_by_default and arch.last_cuda is None)
 
 
 @cache
 def known_features() -> tuple[Feature, ...]:
-    """The instruction groups that only some targets have."""
+    """Returns the instruction groups that only some targets have."""
     return tuple(msgspec.convert(row, Feature) for row in feature_rows().values())
 
 
 def targets_with(feature_name: str) -> tuple[Target, ...]:
-    """The targets that accept a feature: the plain architecture if it does, else its variants that do."""
+    """Returns the targets that have a feature: each plain architecture, or else its variants that do."""
     if not isinstance(feature_name, str) or feature_name not in feature_rows():
         raise LaunchfitError(f"unknown feature {feature_name!r}; the known are {', '.join(feature_rows())}")
     found: list[Target] = []
     for plain in known_targets():
         suffixes = [""] if feature_name in plain.features else list(plain.variants)
-        found += [t for s in suffixes if feature_name in (t := _shipped(plain.name, s)).features]
+        found += [
+            arch for suffix in suffixes if feature_name in (arch := _shipped(plain.name, suffix)).features
+        ]
     return tuple(found)
 
 
@@ -77,6 +81,6 @@ def with_reference(names: Sequence[str], reference: str | None) -> tuple[list[st
     owned = select([reference])
     if len(owned) != 1:
         raise LaunchfitError(f"--compare takes one GPU, and {reference!r} is {len(owned)}")
-    if all(each.target == owned[0].target for each in select(names)):
+    if all(selection.target == owned[0].target for selection in select(names)):
         raise LaunchfitError(f"name with -t a GPU of another architecture to compare with {reference}")
     return [*names, reference], owned[0].target.name

@@ -1,4 +1,4 @@
-"""From what people type to rows: architectures, products, families and vendors."""
+"""Resolves the name of an architecture, a product, a family or a vendor to rows."""
 
 import re
 from functools import cache
@@ -8,17 +8,17 @@ from launchfit.targets.rows import GENERIC_PROCESSORS, Row, plain_rows, variant
 
 MAX_NAME_LENGTH = 200
 
-# Patterns stay strings, which `re` compiles only when a name gets that far.
+# The patterns stay strings, so that `re` compiles one only when a look-up needs it.
 _NUMBERED = r"(?:(?:sm|compute|cc)[ _-]?)?([0-9]{1,2})[._]?([0-9])([af]?)(?:\+ptx|-real|-virtual)?"
 _VIRTUAL = r"(?:nvidia |grid )?([a-z0-9 ]+?[0-9]s?)(?:d|dx|x|l|xm)?-([0-9]{1,2})[abcq]"
-"""A vGPU's profile gives its GPU and its gigabytes, as `A10-24Q` does."""
+"""The name of a vGPU profile, such as `A10-24Q`, which gives its GPU and its gigabytes."""
 _GFX = r"(?:amdgcn-amd-amdhsa--)?(gfx[0-9a-f]+)(?::(?:xnack|sramecc)[+-]?)*"
 _BRANDS = r"nvidia|geforce|tesla|amd|instinct|radeon(?!\W*(?:pro\W*)?vii)|jetson|sff|/.*|\((?:tm|r)\)"
 # A GeForce 820M is no Radeon 820M.
 _OTHER_BRANDS = {"amd": "nvidia|geforce|tesla", "nvidia": "amd|instinct|radeon"}
-# What people leave off the front of a name: "5090", "A6000", "7900 XTX", "Orin".
+# People leave the series off the front of a name: "5090", "A6000", "7900 XTX", "Orin".
 _SERIES = r"^(?:[rg]tx|rx|pro|agx)(?=.{4})"
-# Words that tell boards of one chip apart: memory, form factor, edition.
+# These words tell the boards of one chip apart by memory, form factor or edition.
 _TRIM_WORD = (
     r"[0-9]{1,3}gb?|hbm[23]e?|sxm[0-9]?|pcie|nvl16|nvl|oam|vf|ti|super|d|v2|xt|laptop|mobile|gpu|graphics"
     r"|with|maxq|design|generation|workstation|server|edition|tensorcore|superchip|developerkit|oc"
@@ -32,7 +32,7 @@ def find_group(name: str) -> list[Row] | None:
 
 
 def find_row(name: str) -> Row:
-    """The one known architecture that a name stands for."""
+    """Returns the one known architecture that a name stands for."""
     if len(name) > MAX_NAME_LENGTH:
         raise LaunchfitError(f"a target's name has at most {MAX_NAME_LENGTH} characters: {name[:40]!r}...")
     text = name.strip().lower()
@@ -49,7 +49,7 @@ def find_row(name: str) -> Row:
 
 
 def find_product(name: str) -> tuple[str, list[str]] | None:
-    """The listed product that a name starts with, and the words after it, such as `laptop` and `8gb`."""
+    """Returns the listed product that a name starts with, and the words after it, such as `laptop`."""
     found = _product(_board(name.strip().lower()))
     return found and (found[1], re.findall(rf"(?:{_TRIM_WORD})(?={_TRIM}$)", found[2]))
 
@@ -112,7 +112,7 @@ def _products() -> dict[str, tuple[Row, str]]:
 
 
 def _product(text: str) -> tuple[Row, str, str] | None:
-    """The row, the product as it is listed there, and what follows that in the name."""
+    """Returns the row of a named product, its name as listed there, and the rest of the given name."""
     key = product_key(text)
     products = _products()
     if key in products:

@@ -1,4 +1,4 @@
-"""What differs between the products of one architecture."""
+"""The SM count and memory size, which differ between the products of one architecture."""
 
 import json
 import re
@@ -24,20 +24,20 @@ class Product(NamedTuple):
     name: str
     sms: int | None
     memory: int | None
-    """In bytes. Both figures are None for a product that was named, and that the table lacks."""
+    """The memory in bytes. Both figures are None for a named product that the table lacks."""
 
 
 NamedProducts = Mapping[str, tuple[Product, ...]]
-"""By architecture, where it was asked for only by the names of products."""
+"""Maps an architecture to its named products, if it was asked for only by the names of products."""
 
 
 def products_of(target: Target) -> tuple[Product, ...]:
-    """The usual ones whose figures are known. A target may have none."""
+    """Returns the target's common products whose figures are known. There may be none."""
     return _table("products").get(target.base, ())
 
 
 def named_products(names: Iterable[str]) -> NamedProducts:
-    """Reads `-t` arguments."""
+    """Returns the products that `-t` arguments name, by architecture."""
     found: dict[str, dict[Product, None]] = {}
     whole = set[str]()
     for name in split_names(names):
@@ -51,18 +51,20 @@ def named_products(names: Iterable[str]) -> NamedProducts:
 
 
 def sms_of(named: NamedProducts, target: Target) -> tuple[int, int] | None:
-    """The fewest and the most SMs of a target's named products, if all are known."""
+    """Returns the fewest and the most SMs of a target's named products, if all are known."""
     counts = [product.sms or 0 for product in named.get(target.base, ())]
     return (min(counts), max(counts)) if counts and all(counts) else None
 
 
 def product_named(name: str, base: str) -> Product | None:
-    """None where the name is not a product's."""
+    """Returns the product of architecture `base` that a name stands for, or None if it names no product."""
     if not (found := find_product(name)):
         return None
     listed, words = found
     known = {
-        _identity(each.name): each for part in ("products", "boards") for each in _table(part).get(base, ())
+        _identity(entry.name): entry
+        for part in ("products", "boards")
+        for entry in _table(part).get(base, ())
     }
     chip, form, memory = _identity(name)
     # Few chips have fewer SMs on a PCIe board, or with less memory, and the table lists those.
@@ -79,7 +81,7 @@ def _without_memory(name: str) -> str:
 
 
 def _identity(name: str) -> tuple[str, frozenset[str], int | None]:
-    """The listed product, the words that may make it another chip, and the gigabytes that the name states."""
+    """Returns a name's listed product, the words that may make it another chip, and its gigabytes."""
     listed, words = find_product(name) or (name, [])
     sizes = [int(size[1]) for word in words if (size := _MEMORY.fullmatch(word))]
     others = (word for word in words if not (_MEMORY.fullmatch(word) or _SAME_CHIP.fullmatch(word)))

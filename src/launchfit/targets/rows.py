@@ -47,7 +47,7 @@ _OPTIONAL: Row = {
 
 
 def read_data(name: str) -> str:
-    """The text of a shipped data file."""
+    """Returns the text of a shipped data file."""
     # pathlib and importlib.resources are slow to import.
     with open(os.path.join(os.path.dirname(__file__), "data", name), encoding="utf-8") as file:  # noqa: PTH118, PTH120, PTH123
         return file.read()
@@ -60,7 +60,7 @@ def feature_rows() -> dict[str, Row]:
 
 @cache
 def plain_rows() -> dict[str, Row]:
-    """Every known architecture by name, oldest first within a vendor, without `a` and `f` variants."""
+    """Maps each known architecture's name to its row, oldest first within a vendor, without variants."""
     documents = [json.loads(read_data(f"{vendor}.json")) for vendor in VENDORS]
     return {
         entry["name"]: complete(document["defaults"] | entry)
@@ -70,7 +70,7 @@ def plain_rows() -> dict[str, Row]:
 
 
 def complete(entry: Row) -> Row:
-    """Add to a file's entry what follows from it."""
+    """Returns a file's entry as a full row, with the defaults and the derived fields added."""
     name = entry["name"]
     row = {"name": name, "base": name, "suffix": ""} | entry
     row |= {key: value for key, value in _OPTIONAL.items() if key not in row}
@@ -85,7 +85,7 @@ def complete(entry: Row) -> Row:
 
 
 def variant(row: Row, suffix: str) -> Row:
-    """A plain row as its `a` or `f` variant."""
+    """Returns the row of an architecture's `a` or `f` variant."""
     changes = row["variants"][suffix]
     renamed = row | changes | {"name": row["name"] + suffix, "suffix": suffix}
     return _with_features(renamed, row["features"] | changes.get("features", {}))

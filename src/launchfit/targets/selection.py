@@ -1,4 +1,4 @@
-"""From what follows `-t` to rows: names, groups and target files."""
+"""Resolves the `-t` arguments (names, groups and target files) to rows."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def select_rows(names: Iterable[str]) -> list[tuple[Row, bool]]:
-    """Each row asked for, once, and whether it was asked for by its own name."""
+    """Returns each selected row once, with whether it was named itself rather than through a group."""
     chosen: dict[str, tuple[Row, bool]] = {}
     own: dict[str, Row] = {}
     for name in split_names(names):

@@ -38,7 +38,7 @@ class _TargetFile(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_target_file(path: str) -> list[Row]:
-    """A file's targets, checked and complete."""
+    """Returns the validated, complete rows of a target file."""
     try:
         document = _document(path)
         rows = [_row(document.defaults | entry, index) for index, entry in enumerate(document.targets, 1)]
@@ -60,7 +60,7 @@ def read_target_file(path: str) -> list[Row]:
 
 
 def file_schema() -> dict[str, Any]:
-    """The JSON Schema of a target file. `data/schema.json` is a copy, for editors."""
+    """Returns the JSON Schema of a target file. `data/schema.json` is a copy, for editors."""
     hints = get_type_hints(Target, include_extras=True) | {"vendor": Literal[VENDORS], "like": str}
     fields = [(name, hint, msgspec.UNSET) for name, hint in hints.items()]
     entry = msgspec.defstruct("Entry", fields, forbid_unknown_fields=True)
@@ -128,7 +128,7 @@ def _row(entry: Row, index: int) -> Row:
 
 
 def _merged(entry: Row, name: re.Match[str]) -> Row:
-    """An entry over the target that it is like, and over what its name says."""
+    """Returns an entry with its gaps filled from its name, and then from its `like` target."""
     own = {key: value for key, value in entry.items() if key not in ("like", *_DERIVED)}
     own |= {key: own[key].strip().lower() for key in ("vendor", "evidence") if isinstance(own.get(key), str)}
     vendor = "amd" if name["gfx"] else "nvidia"

@@ -30,15 +30,17 @@ class TreeBench:
         journal: Journal,
         first: Timing,
     ) -> None:
-        """The tree holds the original, built, and `first` is a run of it."""
+        """Starts from a tree in which the original is built. `first` is a run of that build."""
         self._tunables, self._program, self._journal, self._first = tunables, program, journal, first
-        self._names = {name for each in tunables.values() for name in each.subject.names}
+        self._names = {name for tunable in tunables.values() for name in tunable.subject.names}
         self._documents: dict[SourceFile, None] = {}
         self._in_place: Variant | None = ORIGINAL
         self._figures = {ORIGINAL: self._figures_in(first)}
-        holders = {each.library or "" for each in first.kernels if each.name in self._names}
+        holders = {kernel.library or "" for kernel in first.kernels if kernel.name in self._names}
         self._holders = (
-            [Path(each) for each in sorted(holders)] if all(Path(each).is_file() for each in holders) else []
+            [Path(holder) for holder in sorted(holders)]
+            if all(Path(holder).is_file() for holder in holders)
+            else []
         )
         self._copies: dict[Variant, Path] = {}
         self._numbers = count()
@@ -47,7 +49,9 @@ class TreeBench:
 
     def contents(self, variant: Variant) -> Contents:
         return applied(
-            splice for search, each in variant for splice in self._tunables[search].splices(each.bound or "")
+            splice
+            for search, candidate in variant
+            for splice in self._tunables[search].splices(candidate.bound or "")
         )
 
     def build(self, variant: Variant) -> Times:
@@ -58,7 +62,7 @@ class TreeBench:
         self._figures[variant] = self._figures_in(timing)
         for search, candidate in variant:
             tunable = self._tunables[search]
-            before, now = (self._figures[each].get(tunable.main) for each in (ORIGINAL, variant))
+            before, now = (self._figures[build].get(tunable.main) for build in (ORIGINAL, variant))
             if candidate.registers != search.original.registers and before == now and tunable.is_as_predicted:
                 name, file = tunable.subject.name, shown(tunable.subject.place.file)
                 raise LaunchfitError(
@@ -88,7 +92,7 @@ class TreeBench:
             shutil.rmtree(self._copies.pop(variant))
 
     def finish(self, variant: Variant) -> None:
-        """Leave the source as this variant, and the build made from it."""
+        """Leaves the source as this variant, with a build that was made from it."""
         if self._was_rebuilt:
             self._rebuild(variant)
 
@@ -109,7 +113,10 @@ class TreeBench:
         self._in_place = variant
 
     def _copy(self, variant: Variant) -> None:
-        """Of the files that hold the kernels. If a build leaves them as they were, the code is elsewhere."""
+        """Saves the binaries that hold the kernels, so that the variant can run again without a rebuild.
+
+        If a build leaves them as they were, the code is elsewhere, and copying stops.
+        """
         if not self._holders:
             return
         if variant and all(
@@ -128,23 +135,27 @@ class TreeBench:
         self._copies.clear()
 
     def _figures_in(self, timing: Timing) -> dict[str, object]:
-        """What the driver says of each kernel, which tells most builds apart."""
+        """Maps each tuned kernel to the figures that the driver reports, which tell most builds apart."""
         return {
-            each.name: (each.registers, each.max_threads, each.stack)
-            for each in timing.kernels
-            if each.name in self._names
+            kernel.name: (kernel.registers, kernel.max_threads, kernel.stack)
+            for kernel in timing.kernels
+            if kernel.name in self._names
         }
 
     def _times(self, timing: Timing) -> Times:
-        known = {(each.kernel.name, each.sizes.block) for each in self._first.failed}
-        for launch in (each for each in timing.failed if (each.kernel.name, each.sizes.block) not in known):
+        known = {(launch.kernel.name, launch.sizes.block) for launch in self._first.failed}
+        for launch in (
+            launch for launch in timing.failed if (launch.kernel.name, launch.sizes.block) not in known
+        ):
             raise VariantFailed(
                 f"a launch of {short_name(launch.kernel.name)} with {prod(launch.sizes.block)} threads failed"
             )
         times = {}
         for search, tunable in self._tunables.items():
             own = [
-                (each.name, each.nanoseconds) for each in timing.times if each.name in tunable.subject.names
+                (launch.name, launch.nanoseconds)
+                for launch in timing.times
+                if launch.name in tunable.subject.names
             ]
             if not own:
                 raise VariantFailed(f"{tunable.subject.name} did not run")

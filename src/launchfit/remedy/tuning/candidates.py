@@ -1,4 +1,4 @@
-"""The legal bounds and register caps of the kernels that ran, less those that compile to the same code."""
+"""Lists the legal bounds and register caps of the kernels that ran, one for each distinct machine code."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +30,7 @@ _THREAD_STEP, _REGISTER_STEP = 128, 8
 _FIRST_WITH_CAPS = (12, 4)
 
 _Outcome = dict[str, CompiledFile]
-"""Each instantiation of a kernel, and the compile that holds it."""
+"""Maps each instantiation of a kernel to the compile that holds it."""
 
 
 @dataclass(eq=False)
@@ -42,28 +42,28 @@ class Tunable:
     timing: Timing
     today: _Outcome = field(default_factory=dict)
     outcomes: dict[str, _Outcome] = field(default_factory=dict)
-    """By bound."""
+    """Maps the text of a bound to its outcome."""
 
     def __post_init__(self) -> None:
-        self.launches = [each for each in self.timing.times if each.name in self.subject.names]
+        self.launches = [launch for launch in self.timing.times if launch.name in self.subject.names]
         spent: Counter[tuple[str, int]] = Counter()
         self.seen: dict[str, int] = {}
-        for each in self.launches:
-            spent[each.name, prod(each.block)] += each.nanoseconds
-            self.seen[each.name] = max(self.seen.get(each.name, 0), prod(each.block))
+        for launch in self.launches:
+            spent[launch.name, prod(launch.block)] += launch.nanoseconds
+            self.seen[launch.name] = max(self.seen.get(launch.name, 0), prod(launch.block))
         [((self.main, self.main_threads), _)] = spent.most_common(1)
-        self.definition = next(each for each in self.subject.heads if each.declaration.is_definition)
+        self.definition = next(head for head in self.subject.heads if head.declaration.is_definition)
         self.builds = [build for _, build in self.subject.builds() if build.target == self.target]
         self.has_bound = any(build.written or build.code.register_limit for build in self.builds)
 
     @property
     def is_as_predicted(self) -> bool:
-        """Whether launchfit's compile gives what the user's build gave."""
-        ran = {each.registers for each in self.timing.kernels if each.name == self.main}
+        """Says whether launchfit's compile gives what the user's build gave."""
+        ran = {kernel.registers for kernel in self.timing.kernels if kernel.name == self.main}
         return self.today[self.main].usage[self.main].registers in ran
 
     def splices(self, bound: str) -> list[Splice]:
-        """The bound for this architecture alone."""
+        """Returns the edits that apply the bound on this architecture alone."""
         arm = on_architectures([self.target]), bound
         definition = self.definition
         if not self.has_bound:
@@ -79,18 +79,24 @@ class Tunable:
         return found if bound else [*found, _silenced(definition)]
 
     def least_threads(self, name: str) -> int:
-        """An instantiation whose block neither the source nor the run shows must keep its largest one."""
+        """Returns the block that a bound must allow for an instantiation.
+
+        An instantiation whose block neither the source nor the run shows must keep its largest one.
+        """
         need = self.subject.need
-        if name not in self.seen and any(each == name for each, _ in need.open):
+        if name not in self.seen and any(kernel == name for kernel, _ in need.open):
             return max_threads(self.today[name].usage[name].kernel, self.target)
         return max(need.on.get((name, self.target.name), 0), self.seen.get(name, 0))
 
     def sizes(self) -> list[str]:
-        """Spellings of the tightest first argument, best first. Compiling tells which of them hold."""
-        need, written = self.subject.need, next((each.written for each in self.builds if each.written), None)
+        """Returns the spellings of the tightest first argument, best first. Compiling tells which hold."""
+        need, written = (
+            self.subject.need,
+            next((build.written for build in self.builds if build.written), None),
+        )
         needs = {name: threads for (name, on), threads in need.on.items() if on == self.target.name}
         needs |= {name: max(threads, needs.get(name, 0)) for name, threads in self.seen.items()}
-        spelt = [each.at(self.definition) for each in spellings(self.subject, needs)]
+        spelt = [size.at(self.definition) for size in spellings(self.subject, needs)]
         spots = [
             spot for spot in self.definition.spots if spot.name == "__launch_bounds__" and spot.arguments
         ]
@@ -100,18 +106,24 @@ class Tunable:
         return list(dict.fromkeys((*own, *spelt)))
 
     def bounds(self) -> Iterator[str]:
-        """Simplest first."""
-        target, legal = self.target, [each for each in self.sizes() if self.is_legal(_bound(each))]
+        """Yields the bounds and register caps to try, simplest first."""
+        target, legal = self.target, [size for size in self.sizes() if self.is_legal(_bound(size))]
 
         def limits(size: str) -> list[int]:
-            return [each.codes[name].launch_bound or 0 for name, each in self.outcomes[_bound(size)].items()]
+            return [
+                compiled.codes[name].launch_bound or 0
+                for name, compiled in self.outcomes[_bound(size)].items()
+            ]
 
         if self.has_bound:
             yield ""
         largest = max(map(self.least_threads, self.today))
         if tight := min(legal, key=lambda size: sum(limits(size)), default=None):
             yield _bound(tight)
-            yield from (_bound(tight, n) for n in range(1, most_resident(max(limits(tight)), target) + 1))
+            yield from (
+                _bound(tight, compiled)
+                for compiled in range(1, most_resident(max(limits(tight)), target) + 1)
+            )
         for threads in range(_THREAD_STEP, target.max_threads_per_block + 1, _THREAD_STEP):
             if threads > largest or (threads == largest and not tight):
                 yield from (_bound(str(threads)), _bound(str(threads), 1))
@@ -121,26 +133,27 @@ class Tunable:
             fewest = target.registers_per_sm // target.max_threads_per_sm // _REGISTER_STEP * _REGISTER_STEP
             most = register_cap(max(self.seen.values()), target)
             yield from (
-                f"__maxnreg__({n})" for n in dict.fromkeys((*range(fewest, most, _REGISTER_STEP), most))
+                f"__maxnreg__({compiled})"
+                for compiled in dict.fromkeys((*range(fewest, most, _REGISTER_STEP), most))
             )
 
     def is_legal(self, bound: str) -> bool:
         outcome = self.outcomes.get(bound, {})
         return outcome.keys() == self.today.keys() and all(
-            not each.usage[name].ignored
-            and max_threads(each.usage[name].kernel, self.target) >= self.least_threads(name)
-            for name, each in outcome.items()
+            not compiled.usage[name].ignored
+            and max_threads(compiled.usage[name].kernel, self.target) >= self.least_threads(name)
+            for name, compiled in outcome.items()
         )
 
     def narrows(self, bound: str) -> bool:
         return any(
-            max_threads(each.usage[name].kernel, self.target)
+            max_threads(compiled.usage[name].kernel, self.target)
             < max_threads(self.today[name].usage[name].kernel, self.target)
-            for name, each in self.outcomes[bound].items()
+            for name, compiled in self.outcomes[bound].items()
         )
 
     def search(self) -> BoundSearch:
-        legal = [each for each in self.bounds() if self.is_legal(each)]
+        legal = [bound for bound in self.bounds() if self.is_legal(bound)]
         if not self.is_proved:
             legal.sort(key=self.narrows)
         distinct = {self._code(self.today): self.candidate(None)}
@@ -151,7 +164,7 @@ class Tunable:
 
     @property
     def is_proved(self) -> bool:
-        """Whether the source rules out larger blocks than those known."""
+        """Says whether the source rules out larger blocks than those known."""
         return self.subject.need.is_known and not self.subject.need.given
 
     def candidate(self, bound: str | None) -> Candidate:
@@ -167,33 +180,42 @@ class Tunable:
 def compile_candidates(
     tunables: Sequence[Tunable], inputs: Inputs, resources: Resources, progress: Progress
 ) -> None:
-    """From source, since a bound also changes the PTX. Each compile tries one bound of every kernel."""
-    files = {file for each in tunables for file in each.subject.files}
+    """Compiles every candidate bound, and stores the results in each tunable's `outcomes`.
+
+    It compiles from source, since a bound also changes the PTX. Each compile tries one bound of every kernel.
+    """
+    files = {file for tunable in tunables for file in tunable.subject.files}
     inputs = replace(inputs.only(files), targets=[tunables[0].target.name])
-    macros = {each: f"LAUNCHFIT_BOUND_{at}" for at, each in enumerate(tunables)}
-    contents = applied(splice for each, macro in macros.items() for splice in each.splices(macro))
-    own = {file for each in tunables for one in each.subject.compilations for file in one.unit.own_files}
+    macros = {tunable: f"LAUNCHFIT_BOUND_{at}" for at, tunable in enumerate(tunables)}
+    contents = applied(splice for tunable, macro in macros.items() for splice in tunable.splices(macro))
+    own = {
+        file
+        for tunable in tunables
+        for compilation in tunable.subject.compilations
+        for file in compilation.unit.own_files
+    }
 
     def attempt(work: tuple[Unit, Mapping[Tunable, str]]) -> list[tuple[Tunable, str, CompiledFile]]:
         unit, bounds = work
-        names = {name for each in bounds for name in each.subject.names}
-        flags = (f"-D{macro}={bounds.get(each, '')}" for each, macro in macros.items())
+        names = {name for tunable in bounds for name in tunable.subject.names}
+        flags = (f"-D{macro}={bounds.get(tunable, '')}" for tunable, macro in macros.items())
         compiled = compile_one(unit, tunables[0].target, names.__contains__, *flags, digests=True)
         if compiled.failure and len(bounds) > 1:
-            return [found for each in bounds for found in attempt((unit, {each: bounds[each]}))]
-        return [(each, bound, compiled) for each, bound in bounds.items()]
+            return [found for tunable in bounds for found in attempt((unit, {tunable: bounds[tunable]}))]
+        return [(tunable, bound, compiled) for tunable, bound in bounds.items()]
 
     with mirrored(contents, own, inputs.sources) as mirror, open_runner(resources) as runner:
         planned = plan(mirror.inputs(inputs), runner, Remarks())
         # The flags may be those of a build for another GPU than the one that is tuned for.
         rebuilt = {unit.file for unit in planned if unit.variant.is_rebuild and unit.variant.judged}
         units = [unit for unit in planned if unit.variant.is_rebuild == (unit.file in rebuilt)]
-        for wanted in (lambda each: map(_bound, each.sizes()), Tunable.bounds):
+        for wanted in (lambda tunable: map(_bound, tunable.sizes()), Tunable.bounds):
             work = []
             for unit in units:
-                held = [each for each in tunables if mirror.real(unit.file) in each.subject.files]
+                held = [tunable for tunable in tunables if mirror.real(unit.file) in tunable.subject.files]
                 queues = [
-                    [(each, bound) for bound in wanted(each) if bound not in each.outcomes] for each in held
+                    [(tunable, bound) for bound in wanted(tunable) if bound not in tunable.outcomes]
+                    for tunable in held
                 ]
                 work += [(unit, dict(filter(None, row))) for row in zip_longest(*queues)]
             progress("compiling candidates", 0, 0)
@@ -211,7 +233,7 @@ def _bound(size: str, blocks: int | None = None) -> str:
 
 
 def _stands_under(spot: BoundSpot, condition: str) -> bool:
-    """As an earlier `tune` left it."""
+    """Says whether the line above the bound tests this condition, as an earlier `tune` leaves it."""
     document = spot.document
     above = document.line(max(document.line_at(spot.span.start) - 1, 1))
     return document.words(above) in (f"#if {condition}", f"#elif {condition}")

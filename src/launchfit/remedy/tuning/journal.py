@@ -33,13 +33,13 @@ _PATIENCE = 3.0  # seconds
 class _KeptFile(Struct):
     path: bytes
     versions: list[str] | None
-    """For source, the digest of the original and of each content that `tune` gave it. None for a program."""
+    """The digests of a source file's original and of each content that `tune` gave it. None for a program."""
 
 
 class _JournalFile(Struct):
     format: int
     entries: list[_KeptFile]
-    """The original of each is in a file named by its index."""
+    """The saved files. The original of each is in a file named by its index."""
 
 
 class Journal:
@@ -50,7 +50,10 @@ class Journal:
         self._times: dict[Path, tuple[int, int]] = {}
 
     def write(self, path: Path, data: bytes, original: bytes, *, always: bool = False) -> None:
-        """With `always`, even where nothing changes, so that a build sees it as new."""
+        """Records a change to a source file, and then makes it.
+
+        With `always`, it writes even where nothing changes, so that a build sees the file as new.
+        """
         if path.read_bytes() != self._now.get(path, original):
             raise LaunchfitError(f"{path} changed while it was tuned, and is left as it is now")
         if data == self._now.get(path, original) and not always:
@@ -59,7 +62,7 @@ class Journal:
             status = path.stat()
             self._times[path] = status.st_atime_ns, status.st_mtime_ns
             self._keep(path, [_digest(original)])
-        versions = next(each.versions for each in self._notes.entries if each.path == bytes(path))
+        versions = next(entry.versions for entry in self._notes.entries if entry.path == bytes(path))
         assert versions is not None
         versions.append(_digest(data))
         self._save()
@@ -67,12 +70,15 @@ class Journal:
         replace_files({path: data})
 
     def protect(self, program: Path) -> None:
-        """A file that the build makes, and that runs of earlier builds take the place of."""
+        """Saves a file that the build makes, since copies from earlier builds will overwrite it."""
         self._keep(program, None)
         self._save()
 
     def close(self) -> None:
-        """The files are as they should stay, and so is the build, which may then see them as old again."""
+        """Accepts the files as they are now, so that nothing is undone.
+
+        The build is up to date too, so a file with its original content gets its old times back.
+        """
         for entry in self._notes.entries:
             path = Path(os.fsdecode(entry.path))
             if entry.versions and _digest(path.read_bytes()) == entry.versions[0]:
@@ -121,14 +127,17 @@ def journal() -> Iterator[Journal]:
 
 
 def recover(files: Collection[str]) -> list[Path]:
-    """Undo what dead runs left, and return the source files put back. A live one may not have these files."""
+    """Undoes what dead runs left, and returns the source files that it restored.
+
+    It raises if a live run is changing any of `files`.
+    """
     restored = []
     for folder in sorted(_journals().glob("*")):
         with suppress(FileNotFoundError):
             lock, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + _PATIENCE
             try:
                 while not (free := _locked(lock)) and any(
-                    os.fsdecode(each.path) in files for each in _entries(folder)
+                    os.fsdecode(entry.path) in files for entry in _entries(folder)
                 ):
                     if time.monotonic() > deadline:
                         raise LaunchfitError("another `launchfit tune` is changing these files")
@@ -149,7 +158,7 @@ def _undo(folder: Path) -> list[Path]:
             draft_path(path).unlink(missing_ok=True)
             if entry.versions is None:
                 copy_over(original, path)
-            # Anything else is the user's own edit. The new time of change makes the next build start over.
+            # Any other content is the user's own edit. The new modification time forces the next build.
             elif (now := _digest(path.read_bytes())) in entry.versions:
                 replace_files({path: original.read_bytes()})
                 if now != entry.versions[0]:

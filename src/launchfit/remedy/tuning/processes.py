@@ -13,7 +13,7 @@ _MOST_SWEEPS = 200
 
 
 def _marked(mark: str) -> Iterator[int]:
-    """Those whose mark starts with this one."""
+    """Yields the ids of the processes whose mark starts with this one."""
     wanted = f"\0{MARK}={mark}".encode()
     for name in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
         with suppress(OSError):
@@ -22,7 +22,7 @@ def _marked(mark: str) -> Iterator[int]:
 
 
 def kill_marked(mark: str) -> None:
-    """Until none is left, since one may start another meanwhile."""
+    """Kills the marked processes, repeatedly until none is left, since one may start another meanwhile."""
     for _ in range(_MOST_SWEEPS):
         if not (found := list(_marked(mark))):
             return

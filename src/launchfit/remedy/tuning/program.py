@@ -1,4 +1,4 @@
-"""The user's own commands: the build, the program and its test. None runs through a shell."""
+"""Runs the user's own commands: the build, the program and its test. None runs through a shell."""
 
 import os
 import re
@@ -80,7 +80,10 @@ class Program:
         return timing
 
     def _learn_limit(self, name: str, started: float) -> None:
-        """A bound can make a kernel that waits for other blocks hang."""
+        """Sets a command's time limit from its first run.
+
+        A bound can hang a kernel that waits for other blocks.
+        """
         self._limits.setdefault(name, _SLOWEST * (time.monotonic() - started) + _GRACE_SECONDS)
 
     def _execute(self, name: str, command: Sequence[str], variables: Mapping[str, str]) -> None:
@@ -109,7 +112,7 @@ class Program:
 
 
 def _tail(output: str) -> str:
-    """From the first error on, where the end alone would miss it."""
+    """Returns the end of the output, and the lines from the first error on if the end would miss it."""
     lines = output.rstrip().splitlines()
     errors = [at for at, line in enumerate(lines) if re.search(r"\berror\b", line, re.IGNORECASE)]
     if errors and errors[0] < len(lines) - _MOST_LINES:

@@ -9,14 +9,14 @@ from launchfit.remedy.tuning.statistics import is_gain, ratio
 from launchfit.results.tuning import Candidate, Ratio
 
 Variant = frozenset[tuple[BoundSearch, Candidate]]
-"""One build: the kernels that differ from the original."""
+"""One build, as the candidate of each kernel that differs from the original."""
 Times = Mapping[BoundSearch, float]
 
 ORIGINAL: Variant = frozenset()
 
 
 class VariantFailed(Exception):
-    """A variant did not build, run or verify."""
+    """The error for a variant that did not build, run or verify."""
 
     def __init__(self, reason: str, output: str = "") -> None:
         super().__init__(reason)
@@ -25,13 +25,13 @@ class VariantFailed(Exception):
 
 class Bench(Protocol):
     def build(self, variant: Variant) -> Times:
-        """Build it afresh, verify it, and run it once."""
+        """Builds the variant afresh, verifies it, and runs it once."""
 
     def run(self, variant: Variant) -> Times:
-        """Run one that was built before."""
+        """Runs a variant that was built before."""
 
     def keep_only(self, variants: Collection[Variant]) -> None:
-        """The others will not be run again."""
+        """Discards the saved builds of all other variants, which will not be run again."""
 
 
 class Race:
@@ -42,9 +42,9 @@ class Race:
         self._built_in: dict[tuple[BoundSearch, Candidate], Variant] = {}
 
     def run(self, vet: Callable[[Variant], Mapping[BoundSearch, str]]) -> Variant:
-        """The winners. `vet` says why some of them may not be offered."""
+        """Returns the confirmed winners. `vet` gives the reason for each that may not be offered."""
         self._note(ORIGINAL, self._run_original())
-        while variant := frozenset((each, pick) for each in self._searches if (pick := each.next())):
+        while variant := frozenset((search, pick) for search in self._searches if (pick := search.next())):
             self._screen(variant)
             self._bench.keep_only(self._finals())
         self._race()
@@ -58,13 +58,16 @@ class Race:
         return winners
 
     def _screen(self, variant: Variant) -> None:
-        """A failure is pinned on one kernel by building each half alone."""
+        """Builds a variant and times it once.
+
+        A failure is traced to one kernel by building each half alone.
+        """
         self._tell("timing candidates")
         try:
             self._note(variant, self._bench.build(variant))
             self._built_in |= dict.fromkeys(variant, variant)
         except VariantFailed as failure:
-            parts = sorted(variant, key=lambda each: self._searches.index(each[0]))
+            parts = sorted(variant, key=lambda part: self._searches.index(part[0]))
             if len(parts) == 1:
                 parts[0][0].dropped[parts[0][1]] = failure.reason
             else:
@@ -72,7 +75,9 @@ class Race:
                 self._screen(frozenset(parts[len(parts) // 2 :]))
 
     def _finals(self) -> list[Variant]:
-        entries = (self._built_in[search, each] for search in self._searches for each in search.finalists())
+        entries = (
+            self._built_in[search, finalist] for search in self._searches for finalist in search.finalists()
+        )
         return list(dict.fromkeys(entries))
 
     def _race(self) -> None:
@@ -94,12 +99,17 @@ class Race:
                 tried = len(search.times) > 1
                 search.reason = "nothing else is as fast" if tried else "no other candidate worked"
                 continue
-            search.best = min(ratios, key=lambda each: (not is_gain(ratios[each]), ratios[each].mean))
+            search.best = min(
+                ratios, key=lambda candidate: (not is_gain(ratios[candidate]), ratios[candidate].mean)
+            )
             search.ratio = ratios[search.best]
             search.reason = None if is_gain(search.ratio) else "no gain of 1% beyond the noise"
 
     def _confirm(self, winners: Variant) -> None:
-        """The fastest of many is partly the luckiest, so only new runs of a new build count."""
+        """Times the winners again.
+
+        The fastest of many is partly the luckiest, so only new runs of a new build count.
+        """
         self._tell("confirming the winners")
         try:
             self._bench.build(winners)
@@ -116,13 +126,16 @@ class Race:
     def _interleaved(
         self, variants: Sequence[Variant]
     ) -> tuple[dict[Variant, list[Times]], dict[Variant, str]]:
-        """Each round runs each once, and starts one further on, so that no place in the order is favoured."""
+        """Runs the variants and the original in rounds, and returns their times and their failures.
+
+        Each round starts one variant further on, so that no place in the order is favoured.
+        """
         order = [ORIGINAL, *variants]
         rounds: dict[Variant, list[Times]] = {variant: [] for variant in order}
         failed: dict[Variant, str] = {}
         for number in range(self._repeats if variants else 0):
             shift = number % len(order)
-            for variant in (each for each in (*order[shift:], *order[:shift]) if each not in failed):
+            for variant in (entrant for entrant in (*order[shift:], *order[:shift]) if entrant not in failed):
                 try:
                     rounds[variant].append(self._bench.run(variant) if variant else self._run_original())
                     self._note(variant, rounds[variant][-1])
@@ -137,12 +150,14 @@ class Race:
             raise LaunchfitError(f"with the code as it is, {failure.reason}\n{failure.output}") from failure
 
     def _note(self, variant: Variant, times: Times) -> None:
-        for search, candidate in variant or ((each, each.original) for each in self._searches):
+        for search, candidate in variant or ((search, search.original) for search in self._searches):
             search.times.setdefault(candidate, []).append(times[search])
 
     def _winners(self) -> Variant:
-        return frozenset((each, each.best) for each in self._searches if each.best and not each.reason)
+        return frozenset(
+            (search, search.best) for search in self._searches if search.best and not search.reason
+        )
 
 
 def _against_original(search: BoundSearch, variant: Variant, rounds: Mapping[Variant, list[Times]]) -> Ratio:
-    return ratio([each[search] for each in rounds[variant]], [each[search] for each in rounds[ORIGINAL]])
+    return ratio([times[search] for times in rounds[variant]], [times[search] for times in rounds[ORIGINAL]])

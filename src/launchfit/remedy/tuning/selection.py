@@ -1,4 +1,4 @@
-"""The kernels to tune, and why the others are not."""
+"""Selects the kernels to tune, and says why the others are left out."""
 
 import os
 from collections.abc import Sequence
@@ -29,29 +29,32 @@ def chosen_kernels(
     first: Timing,
     notes: Remarks,
 ) -> list[Subject]:
-    """The kernels that are asked for and ran."""
+    """Returns the kernels that are asked for and ran."""
     every = [
-        each
-        for each in dict.fromkeys(subjects(checked.compilations, documents).values())
-        if any(b.code.symbol for _, b in each.builds())
+        subject
+        for subject in dict.fromkeys(subjects(checked.compilations, documents).values())
+        if any(build.code.symbol for _, build in subject.builds())
     ]
-    ran = {each.name for each in first.times} | {each.kernel.name for each in first.failed}
+    ran = {launch.name for launch in first.times} | {launch.kernel.name for launch in first.failed}
     files = {documents[file].path for file in given}
-    asked = [each for each in every if os.path.realpath(each.place.file) in files] or every
+    asked = [subject for subject in every if os.path.realpath(subject.place.file) in files] or every
     if patterns:
         asked = []
         for pattern in patterns:
-            fitting = [each for each in every if any(matches(pattern, name) for name in each.names)]
-            if not any(each.names & ran for each in fitting):
+            fitting = [subject for subject in every if any(matches(pattern, name) for name in subject.names)]
+            if not any(subject.names & ran for subject in fitting):
                 none = f"no kernel matches; there are {_listed(every)}"
                 what = f"{_listed(fitting)} never ran" if fitting else none
                 notes.problems.append(Problem(None, f"--kernel {pattern}: {what}"))
-            elif idle := [each for each in fitting if not each.names & ran]:
+            elif idle := [subject for subject in fitting if not subject.names & ran]:
                 notes.notices.append(f"never ran: {_listed(idle)}")
             asked += fitting
-    elif idle := [each for each in asked if not each.names & ran]:
+    elif idle := [subject for subject in asked if not subject.names & ran]:
         notes.notices.append(f"never ran: {_listed(idle)}")
-    return sorted({each for each in asked if each.names & ran}, key=lambda each: (each.place, each.name))
+    return sorted(
+        {subject for subject in asked if subject.names & ran},
+        key=lambda subject: (subject.place, subject.name),
+    )
 
 
 def tunable_kernels(
@@ -62,20 +65,22 @@ def tunable_kernels(
     resources: Resources,
     notes: Remarks,
 ) -> list[Tunable]:
-    names = {name for each in chosen for name in each.names}
-    files = {file for each in chosen for file in each.files}
+    names = {name for subject in chosen for name in subject.names}
+    files = {file for subject in chosen for file in subject.files}
     with open_runner(resources) as runner:
         units = plan(inputs.only(files), runner, Remarks())
         today = runner.map_jobs(lambda unit: compile_one(unit, gpu, names.__contains__, digests=True), units)
     found = []
     for subject in chosen:
         try:
-            if refused := next((each for each in first.failed if each.kernel.name in subject.names), None):
+            if refused := next(
+                (launch for launch in first.failed if launch.kernel.name in subject.names), None
+            ):
                 raise NoSafeEdit(
                     f"a launch of it fails as it is ({refused.error}); run `launchfit fix` first"
                 )
             tunable = Tunable(subject, gpu, first)
-            for compiled in (each for each in today if each.unit.file in subject.files):
+            for compiled in (build for build in today if build.unit.file in subject.files):
                 tunable.today |= outcome_in(compiled, subject)
             if not tunable.seen.keys() <= tunable.today.keys():
                 raise NoSafeEdit("its registers are assigned only when the program is linked")
@@ -95,5 +100,5 @@ def tunable_kernels(
 
 
 def _listed(kernels: Sequence[Subject]) -> str:
-    names = list(dict.fromkeys(each.name for each in kernels))
+    names = list(dict.fromkeys(kernel.name for kernel in kernels))
     return ", ".join(names[:_MOST_NAMED]) + and_more(len(names) - _MOST_NAMED) or "none"

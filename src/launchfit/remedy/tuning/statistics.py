@@ -1,4 +1,4 @@
-"""From kernel times to a verdict that noise cannot give."""
+"""Decides from kernel times whether a gain is larger than the noise."""
 
 import math
 from collections import defaultdict
@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from launchfit.results.tuning import Ratio
 
 LEAST_GAIN = 0.01
-"""Where the code lands in memory can do this much, in every run alike."""
+"""The smallest gain that counts. Where the code lands in memory can do this much, in every run alike."""
 
 _WARM_UP_SHARE = 0.1
 # Student's t for a two-sided 95% interval, by degrees of freedom. Between entries the wider one is taken.
@@ -16,7 +16,10 @@ _T = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 9: 
 
 
 def time_of_a_launch(launches: Iterable[tuple[str, int]]) -> float:
-    """The mean, from names and times in order. The first tenth of each instantiation's are its warm-up."""
+    """Returns the mean time of a launch, from (kernel name, nanoseconds) pairs in launch order.
+
+    The first tenth of each instantiation's launches are its warm-up, and are left out.
+    """
     by_name: dict[str, list[int]] = defaultdict(list)
     for name, nanoseconds in launches:
         by_name[name].append(nanoseconds)
@@ -25,7 +28,10 @@ def time_of_a_launch(launches: Iterable[tuple[str, int]]) -> float:
 
 
 def ratio(times: Sequence[float], original: Sequence[float]) -> Ratio:
-    """Runs of the same round are paired, so that a slow drift cancels."""
+    """Returns the geometric mean of the times over the original's, with its confidence interval.
+
+    Runs of the same round are paired, so that a slow drift cancels.
+    """
     logs = [math.log(time / base) for time, base in zip(times, original, strict=True)]
     quantile = _T[max(freedom for freedom in _T if freedom < len(logs))]
     mean, margin = fmean(logs), quantile * stdev(logs) / math.sqrt(len(logs))

@@ -1,4 +1,4 @@
-"""`tune`: from the user's build and program to a patch that was measured."""
+"""Runs `tune`, which turns the user's build and program into a patch that was measured."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,10 @@ class Tuning:
 
 
 def run_tune(tuning: Tuning, request: CheckRequest) -> tuple[TuneReport, Contents]:
-    """`request` says how the files compile where the build is not seen to compile them."""
+    """Tunes the kernels, and returns the report and the changed files.
+
+    `request` says how the files compile where the build is not seen to compile them.
+    """
     files = [os.path.realpath(file) for file in tuning.files]
     for path in recover(files):
         request.resources.warn(
@@ -86,29 +89,31 @@ def _tune(
     request = replace(request, inputs=inputs, given=given)
     checked = run_check(request)
     # Where the launches are not read, the run gives their sizes.
-    if problems := [each for each in checked.report.problems if not each.launches_unread]:
+    if problems := [problem for problem in checked.report.problems if not problem.launches_unread]:
         raise LaunchfitError("\n".join(map(str, problems)))
     chosen = chosen_kernels(tuning.files, tuning.patterns, checked, documents, first, notes)
     tunables = tunable_kernels(chosen, gpu, first, inputs, request.resources, notes)
     if not tunables:
         undo.close()
-        reasons = [*(each.message for each in notes.problems), *notes.notices]
+        reasons = [*(problem.message for problem in notes.problems), *notes.notices]
         raise LaunchfitError("\n".join(["there is no kernel to tune", *reasons]))
     compile_candidates(tunables, inputs, request.resources, request.listener.progress)
-    searches = {each.search(): each for each in tunables}
+    searches = {tunable.search(): tunable for tunable in tunables}
     bench = TreeBench(searches, program, undo, first)
     with open_runner(request.resources) as runner:
-        prover = Prover(request, checked, runner, {name for each in tunables for name in each.subject.names})
+        prover = Prover(
+            request, checked, runner, {name for tunable in tunables for name in tunable.subject.names}
+        )
 
         def vet(winners: Variant) -> dict[BoundSearch, str]:
             own = {search: searches[search].subject for search, _ in winners}
             proof = prover.compile(
-                bench.contents(winners), {file for each in own.values() for file in each.files}
+                bench.contents(winners), {file for subject in own.values() for file in subject.files}
             )
             but = ("spills", "bound-dropped")
             faults = {
-                search: proof.unblamed or next(prover.new_faults(proof, proof.against(each), but=but), "")
-                for search, each in own.items()
+                search: proof.unblamed or next(prover.new_faults(proof, proof.against(subject), but=but), "")
+                for search, subject in own.items()
             }
             return {search: f"with that bound, {fault}" for search, fault in faults.items() if fault}
 
@@ -118,7 +123,9 @@ def _tune(
     undo.close()
     contents = bench.contents(winners)
     report = TuneReport(
-        gpu=next((each.name for each in CudaDriver().devices() if each.architecture == gpu.base), gpu.base),
+        gpu=next(
+            (device.name for device in CudaDriver().devices() if device.architecture == gpu.base), gpu.base
+        ),
         target=gpu.name,
         targets=checked.report.targets,
         kernels=tuple(_result(search, tunable, checked) for search, tunable in searches.items()),
@@ -134,7 +141,10 @@ def _tune(
 def _result(search: BoundSearch, tunable: Tunable, checked: Checked) -> TunedKernel:
     subject, recommended = tunable.subject, bool(search.best and not search.reason)
     tried = {**search.times, **search.dropped}
-    trials = (Trial(each, tuple(search.times.get(each, ())), search.dropped.get(each)) for each in tried)
+    trials = (
+        Trial(candidate, tuple(search.times.get(candidate, ())), search.dropped.get(candidate))
+        for candidate in tried
+    )
     bound = search.best.bound if search.best and recommended else None
     return TunedKernel(
         kernel=subject.name,
@@ -143,7 +153,7 @@ def _result(search: BoundSearch, tunable: Tunable, checked: Checked) -> TunedKer
         launches=len(tunable.launches),
         legal=search.legal,
         trials=tuple(trials),
-        untried=tuple(each for each in search.candidates if each not in tried),
+        untried=tuple(candidate for candidate in search.candidates if candidate not in tried),
         best=search.best,
         ratio=search.ratio,
         recommended=recommended,
@@ -156,7 +166,10 @@ def _warnings(tunable: Tunable, bound: str | None, checked: Checked) -> Iterator
     subject = tunable.subject
     if bound is not None:
         old, new, gpu = tunable.today, tunable.outcomes[bound], tunable.target.name
-        changes = [KernelChange(n, gpu, old[n].figures(n, None, 0), new[n].figures(n, None, 0)) for n in new]
+        changes = [
+            KernelChange(name, gpu, old[name].figures(name, None, 0), new[name].figures(name, None, 0))
+            for name in new
+        ]
         yield from refusals(changes, proved=tunable.is_proved)
     idle = [short_name(name) for name in tunable.today if name not in tunable.seen]
     if idle and bound is not None:
@@ -164,7 +177,9 @@ def _warnings(tunable: Tunable, bound: str | None, checked: Checked) -> Iterator
     if limited := [name for name, _ in subject.need.open if name not in tunable.seen]:
         yield f"nothing limits the block of {short_name(limited[0])}, so fewer bounds are legal"
     failing = (
-        each for each in checked.objections if each.severity == "error" and each.kernel in subject.kernels
+        objection
+        for objection in checked.objections
+        if objection.severity == "error" and objection.kernel in subject.kernels
     )
-    if targets := list(dict.fromkeys(each.target.name for each in failing)):
+    if targets := list(dict.fromkeys(objection.target.name for objection in failing)):
         yield f"as it is, it fails on {', '.join(targets)}; `launchfit fix` may mend that"
