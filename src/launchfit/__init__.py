@@ -41,7 +41,7 @@ __all__ = [
 ]
 
 # Each name is imported on first use, so that a command pays only for its own part.
-_HOMES = {
+_MODULES = {
     "Finding": "results.finding",
     "Kernel": "model.kernel",
     "Launch": "model.launch",
@@ -59,9 +59,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'launchfit' has no attribute {name!r}")
-    return getattr(import_module(f"launchfit.{_HOMES[name]}"), name)
+    return getattr(import_module(f"launchfit.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

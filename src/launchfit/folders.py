@@ -1,4 +1,4 @@
-"""Where launchfit keeps its own files."""
+"""Finds the folder in which launchfit keeps its own files."""
 
 import os
 import stat

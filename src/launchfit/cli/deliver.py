@@ -40,7 +40,7 @@ class Delivery:
             )
         elif args.update_baseline:
             raise LaunchfitError("--update-baseline needs the file's name: add --baseline FILE")
-        _vet(files, inputs)
+        _check_outputs(files, inputs)
 
     def tell(self, problem: Problem) -> None:
         """Prints a problem at once, so that `finish` does not print it again."""
@@ -120,7 +120,7 @@ def _manuals(report: Report) -> Mapping[str, str]:
     return {name: rule.manual for name, rule in rules.all_rules().items() if name in fired}
 
 
-def _vet(outputs: Sequence[str], inputs: Sequence[str]) -> None:
+def _check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:
     # Unlike pathlib's, these raise nothing on an overlong name.
     # ruff: noqa: PTH110, PTH112, PTH113, PTH120, PTH121
     real = [os.path.realpath(file) for file in outputs]

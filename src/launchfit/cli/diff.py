@@ -3,7 +3,7 @@
 import argparse
 
 from launchfit.cli import options
-from launchfit.cli.inspect import collect_rarely, protect_inputs, text_width
+from launchfit.cli.inspect import protect_inputs, raise_gc_threshold, text_width
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     from launchfit.results.report import Report
 
     protect_inputs([args.old, args.new], args.output)
-    collect_rarely()
+    raise_gc_threshold()
     result = diff(args.old, args.new, args.targets, args.jobs)
     if args.format == "text":
         text = render_diff(result, text_width(args.output)) if result.targets else ""

@@ -13,7 +13,7 @@ from launchfit.errors import LaunchfitError
 from launchfit.report.columns import columns
 
 _LONGEST_TEXT = 1 << 20
-_PATIENCE = 0.3
+_STDIN_WAIT_SECONDS = 0.3
 _LONGEST_RULE_NAME = 60
 
 
@@ -44,7 +44,7 @@ def _stdin_has_text() -> bool:
     A script may ask for the list of rules with a pipe open that nobody writes to.
     """
     try:
-        return not sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], _PATIENCE)[0])
+        return not sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], _STDIN_WAIT_SECONDS)[0])
     except (AttributeError, OSError, ValueError):
         return False
 

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     from launchfit.commands.inspect.run import examine
 
     delivery = Delivery(args, args.files)
-    collect_rarely()
+    raise_gc_threshold()
     listing = bool(args.kernels or args.sort or delivery.formats - {"text"})
     request = InspectRequest(
         paths=args.files,
@@ -117,7 +117,7 @@ def protect_inputs(inputs: Sequence[str], output: str | None) -> None:
         raise LaunchfitError(f"-o {output} would overwrite an input")
 
 
-def collect_rarely() -> None:
+def raise_gc_threshold() -> None:
     """Makes the garbage collector run less often.
 
     Reading kernels makes millions of tuples and no cycles, and looking for cycles takes a twentieth of a run.

@@ -15,20 +15,20 @@ _REQUIRES = re.compile(r"requires \.target sm_(\d{2,3})[af]? or higher")
 _ARCH_OPTION = re.compile(r"-arch[= ](?:sm|compute)_(\d{2,3})")
 
 
-def _finder(message: Message, gpu: str | None = None) -> list[commands.Command]:
+def _next_commands(message: Message, gpu: str | None = None) -> list[commands.Command]:
     return [commands.dry_run(message, gpu) if message.framework else commands.check(message, gpu)]
 
 
 def _static_smem(found: re.Match[str], message: Message) -> Diagnosis:
     required, limit = int(found[1], 16), int(found[2], 16)
-    roomy = gpus.where(
+    roomy = gpus.matching(
         message, lambda target: vendor_of(target).has_smem_opt_in and target.max_smem_per_block >= required
     )
     facts = [f"as dynamic shared memory it fits on {gpus.listed(roomy) or 'no known GPU'}"]
     cure = "Make the arrays smaller, or use `extern __shared__` and opt in with cudaFuncSetAttribute."
     cause = Fault("shared-memory", f"The kernel's __shared__ arrays are above the static limit. {cure}")
     headline = f"a kernel declares {required:,} bytes of shared memory, and the limit is {limit:,}"
-    return Diagnosis(headline, [cause], _finder(message), facts)
+    return Diagnosis(headline, [cause], _next_commands(message), facts)
 
 
 def _lds(found: re.Match[str], message: Message) -> Diagnosis:
@@ -36,7 +36,7 @@ def _lds(found: re.Match[str], message: Message) -> Diagnosis:
     facts, gpu = shared_memory_facts(required, limit, message)
     cause = Fault("shared-memory", "Its __shared__ arrays, which AMD calls LDS, are too large for this GPU.")
     headline = f"a kernel declares {required:,} bytes of shared memory, and the limit is {limit:,}"
-    return Diagnosis(headline, [cause], _finder(message, gpu), facts)
+    return Diagnosis(headline, [cause], _next_commands(message, gpu), facts)
 
 
 def _instruction(found: re.Match[str], message: Message) -> Diagnosis:
@@ -59,7 +59,7 @@ def _instruction(found: re.Match[str], message: Message) -> Diagnosis:
     cause = Fault(
         "unsupported-instruction", f"It is compiled for a target that lacks the instruction. {cure}"
     )
-    return Diagnosis(f"the target lacks {found['name']}", [cause], _finder(message, gpu), facts)
+    return Diagnosis(f"the target lacks {found['name']}", [cause], _next_commands(message, gpu), facts)
 
 
 def _data_type(found: re.Match[str], message: Message) -> Diagnosis:
@@ -70,7 +70,7 @@ def _data_type(found: re.Match[str], message: Message) -> Diagnosis:
 
 def _amd_instruction(found: re.Match[str], message: Message) -> Diagnosis:
     cause = Fault("unsupported-instruction", "Only other AMD GPUs have it. Guard it, or drop that target.")
-    return Diagnosis("the target lacks an instruction", [cause], _finder(message))
+    return Diagnosis("the target lacks an instruction", [cause], _next_commands(message))
 
 
 def _unknown_architecture(found: re.Match[str], message: Message) -> Diagnosis:
@@ -102,7 +102,7 @@ def _register_cap(found: re.Match[str], message: Message) -> Diagnosis:
         "A bound caps its registers, and a function that is not inlined, as under -G or -rdc, takes more. "
         "Inline it, loosen the bound, or build with -maxrregcount.",
     )
-    return Diagnosis("a kernel cannot be fitted into its registers", [cause], _finder(message))
+    return Diagnosis("a kernel cannot be fitted into its registers", [cause], _next_commands(message))
 
 
 def _ignored_bound(found: re.Match[str], message: Message) -> Diagnosis:
@@ -110,7 +110,7 @@ def _ignored_bound(found: re.Match[str], message: Message) -> Diagnosis:
         "bound-ignored",
         "Its arguments ask for more threads or blocks than this target's SM holds. Choose them by target.",
     )
-    return Diagnosis("the compiler discards a launch bound", [cause], _finder(message))
+    return Diagnosis("the compiler discards a launch bound", [cause], _next_commands(message))
 
 
 def _parameters(found: re.Match[str], message: Message) -> Diagnosis:
@@ -118,14 +118,14 @@ def _parameters(found: re.Match[str], message: Message) -> Diagnosis:
         "unsupported-instruction",
         "The limit is 4,096 bytes, or 32,764 from CUDA 12.1 and sm_70 on. Pass a pointer instead.",
     )
-    return Diagnosis("a kernel's parameters are too large", [cause], _finder(message))
+    return Diagnosis("a kernel's parameters are too large", [cause], _next_commands(message))
 
 
 def _spills(found: re.Match[str], message: Message) -> Diagnosis:
     cause = Fault(
         "spills", "Its bound, or -maxrregcount, leaves it too few registers. It still runs, but slower."
     )
-    return Diagnosis("a kernel spills registers", [cause], _finder(message))
+    return Diagnosis("a kernel spills registers", [cause], _next_commands(message))
 
 
 FAMILIES = (

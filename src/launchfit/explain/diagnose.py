@@ -33,9 +33,7 @@ def diagnose(message: Message) -> list[Diagnosis]:
     An error's words count before its number, and a precise message before a vague one.
     """
     found = [(family, match) for family in _FAMILIES if (match := _search(family, message))]
-    general = (
-        (family, match) for family in library_errors.LAST_RESORTS if (match := _search(family, message))
-    )
+    general = ((family, match) for family in library_errors.FALLBACKS if (match := _search(family, message)))
     found = [pair for pair in found if not pair[0].vague] or list(general) or found
     if not found:
         numbered = ((family, _CODE % {"code": family.code}) for family in _FAMILIES if family.code)
@@ -48,10 +46,10 @@ def diagnose(message: Message) -> list[Diagnosis]:
 
 def _search(family: Family, message: Message) -> re.Match[str] | None:
     matches = islice(re.finditer(family.pattern, message.text, re.IGNORECASE), _MOST_TRIED)
-    return next((match for match in matches if _is_a_gpus(match)), None)
+    return next((match for match in matches if _is_gpu_error(match)), None)
 
 
-def _is_a_gpus(match: re.Match[str]) -> bool:
+def _is_gpu_error(match: re.Match[str]) -> bool:
     """Says whether a match is a GPU's error. The C library says "invalid argument" too."""
     if match[0].lower() != _COMMON_WORDS or match.string.lower().strip(" .\"'") == _COMMON_WORDS:
         return True

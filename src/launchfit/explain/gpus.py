@@ -1,4 +1,4 @@
-"""Which GPUs a number or an instruction in a message points to."""
+"""Finds and lists the GPUs that a number or an instruction in a message points to."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,7 +9,7 @@ from launchfit.targets import Target, known_targets
 _MOST_NAMED = 8
 
 
-def where(message: Message, test: Callable[[Target], bool]) -> list[Target]:
+def matching(message: Message, test: Callable[[Target], bool]) -> list[Target]:
     """Returns the targets with products that pass the test: only AMD's if the message is HIP's."""
     sold = (target for target in known_targets() if target.products)
     return [target for target in sold if test(target) and (target.vendor == "amd" or not message.on_amd)]

@@ -124,8 +124,8 @@ def shared_memory_cure(message: Message) -> str:
 
 def shared_memory_facts(required: int, limit: int, message: Message) -> tuple[list[str], str | None]:
     """Returns facts on which GPUs have this limit and which have enough, and a GPU that shows the fault."""
-    limited = gpus.where(message, lambda gpu: gpu.max_smem_per_block == limit)
-    roomy = gpus.where(message, lambda gpu: gpu.max_smem_per_block >= required)
+    limited = gpus.matching(message, lambda gpu: gpu.max_smem_per_block == limit)
+    roomy = gpus.matching(message, lambda gpu: gpu.max_smem_per_block >= required)
     facts = [f"{limit:,} bytes is the limit of {gpus.listed(limited)}"] if limited else []
     facts.append(f"{required:,} bytes fit " + (f"on {gpus.listed(roomy)}" if roomy else "on no known GPU"))
     return facts, gpus.likeliest(message, limited)

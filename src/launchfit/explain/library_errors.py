@@ -113,7 +113,7 @@ FAMILIES = (
         _refuses_the_gpu,
     ),
 )
-LAST_RESORTS = (
+FALLBACKS = (
     Family(
         rf"(?:{_ABOUT_SHARED_MEMORY}).{{0,120}}?(?:exceed|too (?:large|much|big)|insufficient|not enough"
         rf"|larger than|available|limit|only )"

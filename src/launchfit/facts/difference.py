@@ -1,4 +1,4 @@
-"""What is compared between two GPUs."""
+"""The facts that `--compare` compares between two GPUs."""
 
 from typing import NamedTuple
 

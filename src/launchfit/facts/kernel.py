@@ -1,4 +1,4 @@
-"""All that the rules may know of a kernel."""
+"""The facts about one kernel that the rules can read."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

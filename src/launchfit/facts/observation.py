@@ -1,4 +1,4 @@
-"""What a recording or a trace tells of one launch."""
+"""The facts that a recording or a trace gives about one launch."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Observation(Struct, frozen=True, kw_only=True):
     gpu: str | None
     """The architecture that it ran on."""
     target: Target | None
-    """That architecture, if it is known."""
+    """The target for `gpu`, if launchfit knows it."""
     settles: frozenset[str]
     """The requested targets for which the run itself gives the verdict."""
     error: str | None

@@ -1,4 +1,4 @@
-"""What a library lacks on one GPU."""
+"""Describes the device code that a library lacks."""
 
 from msgspec import Struct
 

@@ -1,4 +1,4 @@
-"""What HIP accepts on AMD GPUs, and how their CUs fill. No AMD hardware has confirmed this."""
+"""AMD's launch model: what HIP accepts, and how a CU fills. No AMD hardware has confirmed this."""
 
 from collections.abc import Iterator
 

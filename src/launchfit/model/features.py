@@ -1,4 +1,4 @@
-"""Which group of target-specific instructions an instruction is in."""
+"""Maps an instruction to its feature, which is a group of target-specific instructions."""
 
 import re
 from functools import cache

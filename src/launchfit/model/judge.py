@@ -45,7 +45,9 @@ def judge(kernel: Kernel, launch: Launch, target: Target) -> Verdict:
             waves_per_simd=0 if model.waves_per_simd else None,
         )
     sm = (
-        target if launch.carve_out is None else _carved(target, kernel, launch.dynamic_smem, launch.carve_out)
+        target
+        if launch.carve_out is None
+        else _with_carve_out(target, kernel, launch.dynamic_smem, launch.carve_out)
     )
     limits = _block_limits(kernel, threads, launch.dynamic_smem, sm)
     blocks = min(limits.values())
@@ -108,10 +110,10 @@ def blocks_per_sm(kernel: Kernel, threads: int, dynamic_smem: int, target: Targe
     return min(_block_limits(kernel, threads, dynamic_smem, target).values())
 
 
-def _carved(target: Target, kernel: Kernel, dynamic_smem: int, percent: int) -> Target:
+def _with_carve_out(target: Target, kernel: Kernel, dynamic_smem: int, percent: int) -> Target:
     """Returns the target with the shared memory that an SM has under a kernel's preferred carve-out.
 
-    As in `cuda_occupancy.h`, it is the smallest size with that share that holds a block. -1 is no preference.
+    As in `cuda_occupancy.h`, that is the least size that gives the share and holds a block. -1 asks for none.
     """
     if percent == -1:
         return target
@@ -128,7 +130,9 @@ def admitted_blocks(
     own_count = vendor_of(target).launch.admitted_blocks
     if own_count and threads <= target.max_threads_per_block:
         return own_count(kernel, threads, dynamic_smem, target)
-    return blocks_per_sm(kernel, threads, dynamic_smem, _carved(target, kernel, dynamic_smem, carve_out))
+    return blocks_per_sm(
+        kernel, threads, dynamic_smem, _with_carve_out(target, kernel, dynamic_smem, carve_out)
+    )
 
 
 def _register_reason(registers: int, threads: int, largest: int, target: Target) -> str:

@@ -22,4 +22,4 @@ class Kernel(Struct, frozen=True):
     wave_size: int | None = None
     """The lanes of an AMD wave, where that is not the target's default."""
     scratch: int = 0
-    """On AMD, each thread's bytes of private memory: its stack and its spills."""
+    """The bytes of private memory of each thread on AMD: its stack and its spills."""

@@ -1,4 +1,4 @@
-"""Which of a fatbin's or a bundle's code objects a GPU loads."""
+"""Chooses the code object that a GPU loads from a fatbin or a bundle."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _TEGRA = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1), (11, 0)}
 _THOR = {(10, 1), (11, 0)}
 """The two compute capabilities of Thor, which CUDA 13 renumbered."""
 _ORIN = (8, 7)
-_BESIDE_AN_ARM_CPU = _TEGRA | {(12, 1)}
+_WITH_ARM_HOST = _TEGRA | {(12, 1)}
 _GRACE_PRODUCT = re.compile(r"g[hb] ?[1-9]00", re.IGNORECASE)
 _ARCHITECTURE_NAME = re.compile(
     r"\s*(?:(?:sm|compute|cc)[ _-]?)?[0-9]{1,2}[._]?[0-9](?![0-9])", re.IGNORECASE
@@ -57,7 +57,7 @@ class Gpu(Struct, frozen=True):
 
 def comes_with_arm(target: Target) -> bool:
     """Says whether every product of the architecture shares its board with an Arm CPU."""
-    return target.vendor == "nvidia" and target.compute_capability in _BESIDE_AN_ARM_CPU
+    return target.vendor == "nvidia" and target.compute_capability in _WITH_ARM_HOST
 
 
 def host_of(target: Target, name: str) -> str | None:

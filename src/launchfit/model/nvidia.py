@@ -1,4 +1,4 @@
-"""What NVIDIA's driver accepts, and how its SMs fill."""
+"""NVIDIA's launch model: what the driver accepts, and how an SM fills."""
 
 from collections.abc import Iterator
 from math import prod

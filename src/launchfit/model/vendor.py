@@ -1,4 +1,4 @@
-"""What differs between GPU vendors, behind one interface, so that rules ask for facts, not names."""
+"""The interface to what differs between GPU vendors, so that rules ask for facts, not names."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -107,7 +107,7 @@ class Baseline:
     def __init__(self, path: Path, entries: Sequence[AcceptedFinding]) -> None:
         self.path, self._entries = path, entries
         self._lines = cache(source_lines)
-        self._spelt = cache(self._spell)
+        self._stored_name = cache(self._name_to_store)
 
     @classmethod
     def read(cls, path: Path, *, may_be_new: bool = False) -> "Baseline":
@@ -136,7 +136,7 @@ class Baseline:
 
         def marked(launch: LaunchRecord) -> LaunchRecord:
             entries = (
-                accepted.get(self._of_unknown([launch])[0].key, [])
+                accepted.get(self._entries_for_unknown([launch])[0].key, [])
                 if launch.conditions and launch.outcome == "unknown"
                 else []
             )
@@ -153,8 +153,8 @@ class Baseline:
             )
             return replace(launch, conditions=tuple(conditions))
 
-        findings = [finding for finding, entry in self._of_findings(report) if is_new(entry)]
-        unknown = sum(map(is_new, self._of_unknown(report.launches)))
+        findings = [finding for finding, entry in self._entries_for_findings(report) if is_new(entry)]
+        unknown = sum(map(is_new, self._entries_for_unknown(report.launches)))
         seen = self._files_of(report)
         gone = sum(
             entry.file in seen and entry.rule != _UNKNOWN for left in unused.values() for entry in left
@@ -169,7 +169,10 @@ class Baseline:
             for entry in self._entries
             if entry.file not in seen and (self.path.parent / entry.file).is_file()
         ]
-        fresh = [*(entry for _, entry in self._of_findings(report)), *self._of_unknown(report.launches)]
+        fresh = [
+            *(entry for _, entry in self._entries_for_findings(report)),
+            *self._entries_for_unknown(report.launches),
+        ]
         return Baseline(self.path, sorted(kept + fresh))
 
     def text(self) -> str:
@@ -181,9 +184,9 @@ class Baseline:
         places = {(finding.file, bool(finding.line)) for finding in report.findings}
         places |= {(launch.file, bool(launch.line)) for launch in report.launches}
         places |= {(kernel.file, bool(kernel.line)) for kernel in report.kernels}
-        return {self._spelt(*place) for place in places}
+        return {self._stored_name(*place) for place in places}
 
-    def _of_findings(self, report: Report) -> Iterator[tuple[Finding, AcceptedFinding]]:
+    def _entries_for_findings(self, report: Report) -> Iterator[tuple[Finding, AcceptedFinding]]:
         conditions = defaultdict(list)
         for launch in report.launches:
             for condition in launch.conditions:
@@ -198,7 +201,7 @@ class Baseline:
                 ),
             )
 
-    def _of_unknown(self, launches: Iterable[LaunchRecord]) -> list[AcceptedFinding]:
+    def _entries_for_unknown(self, launches: Iterable[LaunchRecord]) -> list[AcceptedFinding]:
         groups = defaultdict(list)
         for launch in launches:
             if launch.outcome == "unknown":
@@ -234,7 +237,7 @@ class Baseline:
         template = template_name(names[0])
         text = "".join(self._lines(file)[line - 1 : line]) if file and line else ""
         return AcceptedFinding(
-            self._spelt(file, bool(line)),
+            self._stored_name(file, bool(line)),
             rule,
             template,
             _LAYOUT.sub("", text[: 10 * _LONGEST_CODE])[:_LONGEST_CODE],
@@ -244,7 +247,7 @@ class Baseline:
             _tightest(conditions),
         )
 
-    def _spell(self, file: str | None, is_source: bool) -> str:
+    def _name_to_store(self, file: str | None, is_source: bool) -> str:
         """Returns a file's name as the baseline stores it.
 
         A source file is relative to the baseline. A binary has its base name, since a wheel's name changes

@@ -13,7 +13,7 @@ from launchfit.debug import logged
 from launchfit.errors import LaunchfitError
 from launchfit.graph import reachable
 
-_DECIDES_FLAGS = re.compile(
+_BUILD_FILE = re.compile(
     r"CMakeLists\.txt|CMake\w*Presets\.json|(GNU)?[Mm]akefile.*|meson(\.build|_options\.txt)|setup\.(py|cfg)"
     r"|(launchfit|pyproject)\.toml|BUILD(\.bazel)?|compile_commands\.json|configure(\.ac)?|.*\.(cmake|mk|bzl|ninja|in)"
 )
@@ -68,7 +68,7 @@ def changes_since(revision: str) -> ChangeSet:
     changed = sorted((*listed(*diff, base), *new))
     # A submodule is listed as a whole.
     build_files = (
-        name for name in changed if _DECIDES_FLAGS.fullmatch(PurePath(name).name) or (root / name).is_dir()
+        name for name in changed if _BUILD_FILE.fullmatch(PurePath(name).name) or (root / name).is_dir()
     )
     named = defaultdict(list)
     for name in (*listed("ls-files", "-z"), *new):
@@ -100,7 +100,7 @@ def _with_includers(changed: list[str], root: Path) -> set[str]:
         "-E",
         pattern,
         folder=root,
-        nothing=1,
+        no_match_status=1,
     )
     for file, _, text in (line.partition("\0") for line in lines.split("\n")):
         if included := _INCLUDED.search(text):
@@ -108,14 +108,14 @@ def _with_includers(changed: list[str], root: Path) -> set[str]:
     return set(reachable(changed, lambda name: includers.pop(PurePath(name).name, ())))
 
 
-def _git(*words: str, folder: Path | None = None, nothing: int = 0) -> str:
+def _git(*words: str, folder: Path | None = None, no_match_status: int = 0) -> str:
     """Runs git and returns its output. The exit status `no_match_status` also counts as success."""
     try:
         with logged(["git", *words], folder):
             done = subprocess.run(["git", *words], cwd=folder, capture_output=True)
     except OSError as error:
         raise LaunchfitError(f"--changed needs git: {error.strerror}") from error
-    if done.returncode not in (0, nothing):
+    if done.returncode not in (0, no_match_status):
         said = os.fsdecode(done.stderr).strip() or "it shares no history with HEAD; is the clone shallow?"
         raise LaunchfitError(f"--changed cannot ask git what changed: {said}")
     return os.fsdecode(done.stdout)

@@ -23,7 +23,13 @@ _LARGEST_DATABASE = 256 << 20
 _NINJA_SECONDS = 120
 _DATABASE, _NINJA = "compile_commands.json", "build.ninja"
 # setuptools keeps a PyTorch extension's build.ninja in build/temp.PLATFORM.
-_PLACES = (_DATABASE, _NINJA, f"temp.*/**/{_NINJA}", f"build/{_DATABASE}", f"build/temp.*/**/{_NINJA}")
+_BUILD_FILE_PATTERNS = (
+    _DATABASE,
+    _NINJA,
+    f"temp.*/**/{_NINJA}",
+    f"build/{_DATABASE}",
+    f"build/temp.*/**/{_NINJA}",
+)
 COMPILERS = (
     r"([A-Za-z0-9_.-]+-)?(nvcc|hipcc|(amd)?clang(\+\+)?|gcc|[gc]\+\+|cc|CC|nvc(\+\+)?|icp?[cx])"
     r"(-[0-9.]+)?(\.exe|\.bin|\.pl|\.real)?"
@@ -56,7 +62,7 @@ class Command(NamedTuple):
 def read_build(build: str) -> list[Entry]:
     """Returns a build's entries, with absolute paths. `build` is a folder or the file itself."""
     entries: list[Entry] = []
-    for path in _descriptions(Path(build)):
+    for path in _build_files(Path(build)):
         entries += _entries(path)
         # Meson leaves a custom target out of its database, and projects run nvcc as one.
         ninja = path.with_name(_NINJA)
@@ -120,12 +126,12 @@ def _simple_commands(line: str) -> Iterator[list[str]]:
             yield kept
 
 
-def _descriptions(build: Path) -> list[Path]:
+def _build_files(build: Path) -> list[Path]:
     if not os.path.exists(build):  # noqa: PTH110 (Path.exists raises on an overlong name)
         raise LaunchfitError(f"-p {build}: no such file or folder")
     if not build.is_dir():
         return [build]
-    for pattern in _PLACES:
+    for pattern in _BUILD_FILE_PATTERNS:
         if found := sorted(build.glob(pattern)):
             return found
     raise LaunchfitError(

@@ -16,7 +16,7 @@ def without_ignored(findings: Iterable[Finding], rules: Collection[str]) -> tupl
     read = cache(source_lines)
     kept, notices = [], []
     for finding in findings:
-        named = _named(read(finding.file), finding.line) if finding.file and finding.line else []
+        named = _ignored_rules(read(finding.file), finding.line) if finding.file and finding.line else []
         for name in (name for name in named if name not in rules):
             close = difflib.get_close_matches(name, rules, n=1)
             hint = f"; did you mean {close[0]}?" if close else ""
@@ -26,7 +26,7 @@ def without_ignored(findings: Iterable[Finding], rules: Collection[str]) -> tupl
     return kept, notices
 
 
-def _named(lines: list[str], line: int) -> list[str]:
+def _ignored_rules(lines: list[str], line: int) -> list[str]:
     above = [text for text in lines[max(line - 2, 0) : line - 1] if text.lstrip().startswith(("//", "/*"))]
     lists = _COMMENT.findall("\n".join((*above, *lines[line - 1 : line])))
     return [name.lower().replace("_", "-") for names in lists for name in re.findall(r"[\w-]+", names)]

@@ -131,15 +131,15 @@ def _checked(file: str, table: Any, rules: Collection[str]) -> Settings:
         raise LaunchfitError(f"{file}: tool.launchfit must be a table")
     if (version := table.get("format", SETTINGS_FORMAT)) != SETTINGS_FORMAT:
         raise LaunchfitError(f"{file} has format {version!r}, and this launchfit reads {SETTINGS_FORMAT}")
-    _known(file, "key", table, [field.encode_name for field in msgspec.structs.fields(Keys)])
+    _require_known(file, "key", table, [field.encode_name for field in msgspec.structs.fields(Keys)])
     table = dict(table)
     if isinstance(levels := table.get("rules"), dict):
         table["rules"] = {rule: str(level).lower() for rule, level in levels.items()}
-        _known(file, "rule", levels, rules)
-        _known(file, "level", table["rules"].values(), get_args(Level))
+        _require_known(file, "rule", levels, rules)
+        _require_known(file, "level", table["rules"].values(), get_args(Level))
     if "fail-on" in table:
         table["fail-on"] = str(table["fail-on"]).lower()
-        _known(file, "fail-on level", [table["fail-on"]], get_args(FailOn))
+        _require_known(file, "fail-on level", [table["fail-on"]], get_args(FailOn))
     table = {
         key: [value] if key in _LISTS and isinstance(value, str) else value for key, value in table.items()
     }
@@ -159,7 +159,7 @@ def input_range(name: str, text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def _known(file: str, kind: str, names: Iterable[str], choices: Collection[str]) -> None:
+def _require_known(file: str, kind: str, names: Iterable[str], choices: Collection[str]) -> None:
     for name in (name for name in names if name not in choices):
         close = get_close_matches(name.lower(), choices, n=1)
         hint = f"did you mean {close[0]!r}?" if close else f"the choices are {', '.join(choices)}"

@@ -40,11 +40,11 @@ def is_mendable(fault: Objection) -> bool:
 
 def proposals(subject: Subject, faults: Sequence[Objection], unread: Sequence[str]) -> Iterator[Proposal]:
     """Yields the bounds to try, best first. `unread` lists the given files whose launches are not known."""
-    broken, failure, seen = _sorted(faults), None, set()
+    broken, failure, seen = _classified(faults), None, set()
     try:
         heads = subject.heads
     except NoSafeEdit as error:
-        raise _by_hand(error, subject, broken) from None
+        raise _with_manual_advice(error, subject, broken) from None
     for threads, looser in _choices(subject, broken, unread):
         for overrides, cautious in _overrides(subject, broken, threads):
             try:
@@ -59,16 +59,16 @@ def proposals(subject: Subject, faults: Sequence[Objection], unread: Sequence[st
                     splices=splices,
                     action="; ".join(draft.actions),
                     notes=(evidence(subject),) if threads else (),
-                    warnings=tuple(_assumptions(subject, broken)),
+                    warnings=tuple(_body_warnings(subject, broken)),
                     sizes_bound=threads is not None,
                     must_not_spill=cautious or looser,
                 )
     if not seen:
         nothing = NoSafeEdit("no single bound suits all of its instantiations and targets better than it has")
-        raise _by_hand(failure or nothing, subject, broken)
+        raise _with_manual_advice(failure or nothing, subject, broken)
 
 
-def _sorted(faults: Sequence[Objection]) -> FaultyBuilds:
+def _classified(faults: Sequence[Objection]) -> FaultyBuilds:
     broken = FaultyBuilds()
     for fault in faults:
         build = fault.kernel.builds[fault.target.name]
@@ -100,7 +100,7 @@ def _choices(
         yield None, may_be_loose
     if broken.unbounded or broken.missized or broken.redeclared:
         for build in broken.unbounded:
-            _require_no_rival(subject, build)
+            _require_no_conflicting_attribute(subject, build)
         yield from ((size, False) for size in spellings(subject, _needs(subject, unread)))
     if keeps and may_be_loose:
         yield None, False
@@ -117,13 +117,13 @@ def _needs(subject: Subject, unread: Sequence[str]) -> dict[str, int]:
     doubts = [file for file in doubts if file not in subject.files and not need.given]
     if need.is_known and not doubts:
         return need.threads
-    today = (
+    unpatched = (
         max_threads(build.usage.kernel, build.target)
         if build.usage
         else build.launch_bound or build.target.max_threads_per_block
         for _, build in subject.builds()
     )
-    if need.most >= max(today):
+    if need.most >= max(unpatched):
         return dict.fromkeys(subject.names, need.most)
     if need.is_known:
         raise NoSafeEdit(f"{shown(doubts[0])} could not be read, and may launch it with a larger block")
@@ -139,7 +139,7 @@ def _needs(subject: Subject, unread: Sequence[str]) -> dict[str, int]:
     )
 
 
-def _require_no_rival(subject: Subject, build: Build) -> None:
+def _require_no_conflicting_attribute(subject: Subject, build: Build) -> None:
     if build.code.register_limit:
         most = subject.need.most if subject.need.is_known else 0
         cap = f"{register_cap(most, build.target)} registers" if most else "what its largest block leaves"
@@ -170,7 +170,7 @@ def _overrides(
         yield amd, False
 
 
-def _assumptions(subject: Subject, broken: FaultyBuilds) -> Iterator[str]:
+def _body_warnings(subject: Subject, broken: FaultyBuilds) -> Iterator[str]:
     """Yields a warning if the body uses the old bound's constant, since it may suit no larger block."""
     if any((build.launch_bound or 0) < subject.need.most for build in broken.missized):
         for head in (head for head in subject.heads if head.declaration.is_definition):
@@ -180,7 +180,7 @@ def _assumptions(subject: Subject, broken: FaultyBuilds) -> Iterator[str]:
                 yield f"its body uses {used[0]} of the old bound; if it needs that block, mend the launch"
 
 
-def _by_hand(error: NoSafeEdit, subject: Subject, broken: FaultyBuilds) -> NoSafeEdit:
+def _with_manual_advice(error: NoSafeEdit, subject: Subject, broken: FaultyBuilds) -> NoSafeEdit:
     """Returns the error with the bound to write added to its help, if that only names a place."""
     if not (error.help and error.help.startswith(("in ", "where "))):
         return error

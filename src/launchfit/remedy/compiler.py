@@ -31,7 +31,7 @@ class CompiledFile:
     digests: dict[str, str] = field(default_factory=dict)
     """Maps a kernel's name to the digest of its machine code, where digests were asked for."""
 
-    def under(self, bound: Bound, names: Collection[str]) -> list[Usage]:
+    def usage_with_bound(self, bound: Bound, names: Collection[str]) -> list[Usage]:
         """Returns the usage that the kernels would have under a bound.
 
         This is an estimate: the bound is written into the PTX or IR, not the source.

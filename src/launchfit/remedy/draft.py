@@ -40,7 +40,7 @@ class Draft:
         broken = self._broken
         threads = self._threads.at(head) if self._threads else None
         if broken.redeclared:
-            yield from self._agreeing(head, threads)
+            yield from self._same_bound_everywhere(head, threads)
         elif head.spots:
             for spot in head.spots:
                 yield from self._rewritten(spot, threads if broken.missized else None)
@@ -49,11 +49,11 @@ class Draft:
                 gaps = list(fill_gaps(head, threads, self._scope, may_unguard=unguards))
                 self.actions |= {"keep the bound on every target": None} if gaps else {}
                 yield from gaps
-        elif threads and broken.unbounded and self._must_carry(head):
+        elif threads and broken.unbounded and self._needs_bound(head):
             self.actions[f"add __launch_bounds__({threads})"] = None
             yield head.with_bound(f"__launch_bounds__({threads})")
 
-    def _must_carry(self, head: Head) -> bool:
+    def _needs_bound(self, head: Head) -> bool:
         """Says whether this declaration needs the bound.
 
         HIP loses a template's bound unless each declaration has it.
@@ -61,7 +61,7 @@ class Draft:
         is_lost = any(vendor_of(build.target).loses_redeclared_bounds for _, build in self._subject.builds())
         return head.declaration.is_definition or (is_lost and bool(head.declaration.template_parameters))
 
-    def _agreeing(self, head: Head, threads: str | None) -> Iterator[Splice]:
+    def _same_bound_everywhere(self, head: Head, threads: str | None) -> Iterator[Splice]:
         """Yields the edit that gives a declaration the bound now in effect, which is the last one."""
         bounded = [other for other in self._subject.heads if other.spots]
         if not bounded or any(len(other.spots) > 1 for other in bounded):
@@ -82,7 +82,7 @@ class Draft:
         if head is last:
             self.actions[f"write {' '.join(text.split())} on every declaration"] = None
         if not head.spots:
-            if self._must_carry(head):
+            if self._needs_bound(head):
                 yield head.with_bound(text)
         elif text.split() != head.spots[0].text().split():
             yield self._in_place_of(head.spots[0], text)

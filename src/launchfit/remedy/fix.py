@@ -42,10 +42,12 @@ def run_fix(request: CheckRequest) -> Fixed:
     started = time.time_ns()
     checked = run_check(request)
     of_kernel = subjects(checked.compilations, SourceFiles())
-    behind = {finding: _behind(finding, checked.objections) for finding in checked.report.findings}
+    objections_by_finding = {
+        finding: _objections_of(finding, checked.objections) for finding in checked.report.findings
+    }
     tasks = list(
         _tasks(
-            [fault for faults in behind.values() for fault in faults],
+            [fault for faults in objections_by_finding.values() for fault in faults],
             of_kernel,
             _unread(request.inputs, checked),
         )
@@ -63,14 +65,14 @@ def run_fix(request: CheckRequest) -> Fixed:
         costs: dict[Task, tuple[Cost, ...]] = {}
         for task, error in patch.refused.items():
             if isinstance(error, bounds.NoEvidence):
-                builds = prover.as_they_are(
+                builds = prover.compile_unpatched(
                     [source for source in request.inputs.sources if source.path in task.subject.files]
                 )
                 targets = list(dict.fromkeys(fault.target.name for fault in task.faults))
                 costs[task] = outcome.costs(task.subject, targets, builds, runner)
     task_of = {fault: task for task in tasks for fault in task.faults}
     findings, advice = [], []
-    for finding, faults in behind.items():
+    for finding, faults in objections_by_finding.items():
         own = list(dict.fromkeys(task_of[fault] for fault in faults if fault in task_of))
         edits = dict.fromkeys(edit for task in own if task in mends for edit in mends[task].edits)
         findings.append(replace(finding, edits=tuple(edits)))
@@ -79,7 +81,7 @@ def run_fix(request: CheckRequest) -> Fixed:
             notes = (*finding.notes, f"not mended: {error.reason}")
             advised = replace(finding, notes=notes, help=error.help or finding.help)
             advice.append(Advice(advised, costs.pop(refused, ())))
-        elif finding.severity != "note" and not (proof and faults and not any(map(proof.leaves, faults))):
+        elif finding.severity != "note" and not (proof and faults and not any(map(proof.still_has, faults))):
             advice.append(Advice(finding))
     contents = applied(splice for proposal in patch.accepted.values() for splice in proposal.splices)
     report = FixReport(
@@ -120,7 +122,7 @@ class _Patch:
             blamed = proof.failed if proof else {}
             failed = {task: reason for task, reason in blamed.items() if task in trying}
             overlap = None if proof else "it overlaps another edit"
-            reason = (proof and proof.unblamed) or next(iter(blamed.values()), overlap)
+            reason = (proof and proof.unattributed) or next(iter(blamed.values()), overlap)
             if not reason:
                 self.accepted, self.proof = patch, proof
                 return
@@ -146,7 +148,7 @@ def _clashes(patch: dict[Task, Proposal]) -> bool:
     return any(splice.clashes_with(other) for at, splice in enumerate(splices) for other in splices[:at])
 
 
-def _behind(finding: Finding, objections: Sequence[Objection]) -> list[Objection]:
+def _objections_of(finding: Finding, objections: Sequence[Objection]) -> list[Objection]:
     """Returns the objections that a finding was made from.
 
     A finding that a comment or a setting silences is not in the report, so it is left alone.

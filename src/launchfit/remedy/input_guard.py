@@ -52,7 +52,7 @@ def proposals(subject: Subject, faults: Sequence[Objection]) -> Iterator[Proposa
 def _guards(
     subject: Subject, group: Sequence[tuple[Objection, InputLimit]], trusts_names: bool
 ) -> Iterator[Guard]:
-    """Yields the checks for one input. None refuses a value that launches on any target or instantiation."""
+    """Yields the checks for one input. They pass each value that launches on any target or instantiation."""
     fault, limit = min(group, key=lambda pair: pair[1].most or 0)
     assert fault.site
     site, targets = fault.site, {objection.target.name for objection, _ in group}

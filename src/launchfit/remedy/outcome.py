@@ -25,7 +25,7 @@ _IN_A_HEADER = "it is in a header, and the bound covers only the launches in the
 def mend(task: Task, proposal: Proposal, proof: Proof, runner: Runner) -> Mend:
     subject = task.subject
     changes = tuple(dict.fromkeys(_changes(task, proof))) if proposal.changes_the_kernel else ()
-    left = (objection for objection in proof.against(subject) if objection.severity != "note")
+    left = (objection for objection in proof.objections_to(subject) if objection.severity != "note")
     rules = tuple(dict.fromkeys(fault.rule for fault in task.faults))
     remaining: dict[str, dict[str, None]] = defaultdict(dict)
     for objection in left:
@@ -98,7 +98,9 @@ def costs(
     def cost(work: tuple[int, str]) -> list[Cost]:
         threads, target = work
         compiled = (build for file in subject.files for build in builds.get((file, target), ()))
-        usage = [figures for build in compiled for figures in build.under(Bound(threads), subject.names)]
+        usage = [
+            figures for build in compiled for figures in build.usage_with_bound(Bound(threads), subject.names)
+        ]
         registers, spills = (
             [figures.registers for figures in usage],
             [figures.spill_bytes for figures in usage],
@@ -144,7 +146,7 @@ def _block_without_spills(work: tuple[CompiledFile, list[str]]) -> int:
     for threads in range((bound - 1) // _STEP * _STEP, 0, -_STEP):
         if (cap := register_cap(threads, target)) not in caps or (code.second or 1) > 1:
             caps.add(cap)
-            usage = compiled.under(Bound(threads, code.second), names)
+            usage = compiled.usage_with_bound(Bound(threads, code.second), names)
             if usage and not any(figures.spill_bytes for figures in usage):
                 return threads
     return 0

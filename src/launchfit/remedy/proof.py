@@ -35,7 +35,7 @@ class Proof:
     after: CompiledFiles
     objections: dict[_Key, Objection]
     failed: dict[Task, str] = field(default_factory=dict)
-    unblamed: str | None = None
+    unattributed: str | None = None
     """A fault that no one part of the patch is known to cause."""
 
     def pairs(self, subject: Subject) -> Iterator[tuple[str, CompiledFile, CompiledFile]]:
@@ -45,10 +45,10 @@ class Proof:
                 for old, new in zip(olds, self.after.get(key, ()), strict=False):
                     yield from ((name, old, new) for name in sorted(subject.names & new.codes.keys()))
 
-    def leaves(self, fault: Objection) -> bool:
+    def still_has(self, fault: Objection) -> bool:
         return any(_rank(self.objections.get(key)) <= _rank(fault) for key in _keyed([fault], None))
 
-    def against(self, subject: Subject) -> list[Objection]:
+    def objections_to(self, subject: Subject) -> list[Objection]:
         file = os.path.realpath(subject.place.file)
         return [
             objection
@@ -66,7 +66,7 @@ class Prover:
         self._known = _keyed(checked.objections, None)
         self._before: dict[Source, list[CompiledFile]] = {}
 
-    def as_they_are(self, sources: Sequence[Source]) -> CompiledFiles:
+    def compile_unpatched(self, sources: Sequence[Source]) -> CompiledFiles:
         fresh = [source for source in sources if source not in self._before]
         compiled = compile_each(
             replace(self._request.inputs, sources=fresh), self._runner, self._names.__contains__
@@ -80,13 +80,13 @@ class Prover:
         contents = applied(splice for proposal in patch.values() for splice in proposal.splices)
         holders = {file for task in patch for file in task.subject.files}
         proof = self.compile(contents, holders)
-        if proof.unblamed:
+        if proof.unattributed:
             return proof
         for task, proposal in patch.items():
-            if reason := next(self._shortfalls(task, proposal, proof), None):
+            if reason := next(self._unmet_goals(task, proposal, proof), None):
                 proof.failed[task] = reason
         if not proof.failed:
-            proof.unblamed = next(self.new_faults(proof, proof.objections.values()), None)
+            proof.unattributed = next(self.new_faults(proof, proof.objections.values()), None)
         return proof
 
     def compile(self, contents: Contents, holders: Collection[str]) -> Proof:
@@ -103,7 +103,7 @@ class Prover:
         ]
         paths = {unit.file for unit in units}
         sources = [source for source in self._request.inputs.sources if source.path in paths]
-        before = self.as_they_are(sources)
+        before = self.compile_unpatched(sources)
         with mirrored(contents, {file for unit in units for file in unit.own_files}, sources) as mirror:
             inputs = mirror.inputs(self._request.inputs)
             request = replace(self._request, inputs=inputs, listener=Listener())
@@ -114,12 +114,12 @@ class Prover:
             ]
             after = compile_each(replace(inputs, sources=own), self._runner, self._names.__contains__)
             proof = Proof(self._checked, before, _by_file(after, mirror), {})
-            proof.unblamed = _new_failure(proof)
-            if not proof.unblamed:
+            proof.unattributed = _new_failure(proof)
+            if not proof.unattributed:
                 proof.checked = run_check(request)
                 proof.objections = _keyed(proof.checked.objections, mirror)
-                proof.unblamed = _new_problem(self._checked, proof.checked)
-            proof.unblamed = proof.unblamed and mirror.real(proof.unblamed)
+                proof.unattributed = _new_problem(self._checked, proof.checked)
+            proof.unattributed = proof.unattributed and mirror.real(proof.unattributed)
         return proof
 
     def new_faults(
@@ -137,16 +137,16 @@ class Prover:
                 and objection.rule not in but
                 and _rank(objection) < min(_rank(known), _NOTE)
             ):
-                yield _told(objection)
+                yield _described(objection)
 
-    def _shortfalls(self, task: Task, proposal: Proposal, proof: Proof) -> Iterator[str]:
+    def _unmet_goals(self, task: Task, proposal: Proposal, proof: Proof) -> Iterator[str]:
         subject, need = task.subject, task.subject.need
         others = _keyed((fault for fault in subject.faults if fault not in task.faults), None)
         for key, fault in _keyed(task.faults, None).items():
             left = proof.objections.get(key)
             if left and key not in others and (_rank(left) < _NOTE or _rank(fault) == _NOTE):
-                yield _told(left)
-        yield from self.new_faults(proof, proof.against(subject))
+                yield _described(left)
+        yield from self.new_faults(proof, proof.objections_to(subject))
         for kernel, target in proposal.must_launch:
             launches = [
                 launch
@@ -233,6 +233,6 @@ def _rank(objection: Objection | None) -> int:
     return SEVERITIES.index(objection.severity) if objection and objection.severity else len(SEVERITIES)
 
 
-def _told(objection: Objection) -> str:
+def _described(objection: Objection) -> str:
     name = short_name(objection.kernel.name) or "the code"
     return f"{name} {objection.says} on {objection.target.name}: {objection.reason}"

@@ -13,7 +13,7 @@ from launchfit.cpp.source import NoSafeEdit, shown
 from launchfit.place import Place
 from launchfit.remedy.subjects import Subject
 
-_SOUNDS_LIKE_A_BLOCK = re.compile("block|thread", re.IGNORECASE)
+_BLOCK_SIZE_NAME = re.compile("block|thread", re.IGNORECASE)
 _MOST_SPELLINGS = 2
 _PARAMETER = re.compile(r"__launchfit_(\d+)")
 
@@ -92,17 +92,17 @@ def _by_text(subject: Subject, place: Place) -> Iterator[str]:
     passed = {
         text: parameter(index)
         for index, (text, name) in enumerate(zip(launch.template_arguments, names, strict=False))
-        if not text.isdecimal() or _SOUNDS_LIKE_A_BLOCK.search(name)
+        if not text.isdecimal() or _BLOCK_SIZE_NAME.search(name)
     }
     for expression in expressions:
         moved = substituted(expression, passed)
         free = [name for name in FIRST_NAME.findall(moved) if name not in KEYWORDS]
-        if free and all(_holds_at_kernel(subject, launch, name) for name in free):
+        if free and all(_is_usable_in_bound(subject, launch, name) for name in free):
             yield moved if "," not in moved else operand(moved)
             return
 
 
-def _holds_at_kernel(subject: Subject, launch: WrittenLaunch, name: str) -> bool:
+def _is_usable_in_bound(subject: Subject, launch: WrittenLaunch, name: str) -> bool:
     return bool(_PARAMETER.fullmatch(name)) or (
         not is_local(launch, name)
         and all(

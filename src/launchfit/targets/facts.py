@@ -52,7 +52,7 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     compute_capability: tuple[Size, Size]
     warp_size: Literal[32, 64]
     wave_sizes: tuple[Literal[32, 64], ...] = ()
-    """On AMD, the wave sizes that a kernel can be built for."""
+    """The wave sizes that an AMD kernel can be built for."""
     max_threads_per_block: Annotated[int, Meta(ge=64, le=65536)]
     max_block_dims: tuple[Count, Count, Count]
     max_grid_dims: tuple[Count, Count, Count]

@@ -9,8 +9,8 @@ from launchfit.targets.rows import GENERIC_PROCESSORS, Row, plain_rows, variant
 MAX_NAME_LENGTH = 200
 
 # The patterns stay strings, so that `re` compiles one only when a look-up needs it.
-_NUMBERED = r"(?:(?:sm|compute|cc)[ _-]?)?([0-9]{1,2})[._]?([0-9])([af]?)(?:\+ptx|-real|-virtual)?"
-_VIRTUAL = r"(?:nvidia |grid )?([a-z0-9 ]+?[0-9]s?)(?:d|dx|x|l|xm)?-([0-9]{1,2})[abcq]"
+_COMPUTE_CAPABILITY = r"(?:(?:sm|compute|cc)[ _-]?)?([0-9]{1,2})[._]?([0-9])([af]?)(?:\+ptx|-real|-virtual)?"
+_VGPU_PROFILE = r"(?:nvidia |grid )?([a-z0-9 ]+?[0-9]s?)(?:d|dx|x|l|xm)?-([0-9]{1,2})[abcq]"
 """The name of a vGPU profile, such as `A10-24Q`, which gives its GPU and its gigabytes."""
 _GFX = r"(?:amdgcn-amd-amdhsa--)?(gfx[0-9a-f]+)(?::(?:xnack|sramecc)[+-]?)*"
 _BRANDS = r"nvidia|geforce|tesla|amd|instinct|radeon(?!\W*(?:pro\W*)?vii)|jetson|sff|/.*|\((?:tm|r)\)"
@@ -28,7 +28,7 @@ _TRIM = rf"(?:{_TRIM_WORD}){{0,8}}"
 
 
 def find_group(name: str) -> list[Row] | None:
-    return _groups().get(_squeeze(name))
+    return _groups().get(_alphanumeric(name))
 
 
 def find_row(name: str) -> Row:
@@ -39,7 +39,9 @@ def find_row(name: str) -> Row:
     rows = plain_rows()
     if text in rows:
         return rows[text]
-    if (numbered := re.fullmatch(_NUMBERED, text)) and (row := rows.get(f"sm_{numbered[1]}{numbered[2]}")):
+    if (numbered := re.fullmatch(_COMPUTE_CAPABILITY, text)) and (
+        row := rows.get(f"sm_{numbered[1]}{numbered[2]}")
+    ):
         return _with_suffix(row, numbered[3])
     if (gfx := re.fullmatch(_GFX, text)) and gfx[1] in rows:
         return rows[gfx[1]]
@@ -56,7 +58,7 @@ def find_product(name: str) -> tuple[str, list[str]] | None:
 
 def _board(text: str) -> str:
     """Returns the product that a Jetson's driver or a vGPU's profile stands for."""
-    if virtual := re.fullmatch(_VIRTUAL, text):
+    if virtual := re.fullmatch(_VGPU_PROFILE, text):
         return f"{virtual[1]} {virtual[2]}gb"
     return (
         re.sub(r"^(?:nvidia |tegra )*orin(?: \(nvgpu\))?$", "jetson agx orin", text)
@@ -74,12 +76,12 @@ def _with_suffix(row: Row, suffix: str) -> Row:
     return variant(row, suffix)
 
 
-def _squeeze(text: str) -> str:
+def _alphanumeric(text: str) -> str:
     return "".join(filter(str.isalnum, text.lower()))
 
 
 def product_key(text: str) -> str:
-    return _squeeze(re.sub(_BRANDS, "", text.lower()))
+    return _alphanumeric(re.sub(_BRANDS, "", text.lower()))
 
 
 @cache
@@ -90,12 +92,12 @@ def _groups() -> dict[str, list[Row]]:
         # RDNA3.5 is also in `rdna3` and `rdna`.
         spellings = {row["vendor"], family, family.partition(".")[0], family.rstrip(".0123456789")}
         spellings |= {"adalovelace", "lovelace"} if family == "ada" else set()
-        for key in {_squeeze(spelling) for spelling in spellings}:
+        for key in {_alphanumeric(spelling) for spelling in spellings}:
             # A family known only by its number would pass for a mistyped architecture.
             if not key.startswith("gfx"):
                 groups.setdefault(key, []).append(row)
     for generic, members in GENERIC_PROCESSORS.items():
-        groups[_squeeze(generic)] = [plain_rows()[name] for name in members if name in plain_rows()]
+        groups[_alphanumeric(generic)] = [plain_rows()[name] for name in members if name in plain_rows()]
     return groups
 
 
@@ -132,7 +134,9 @@ def _suggestion(text: str) -> str:
 
     rows = plain_rows().values()
     key = product_key(text)
-    spellings = {group: group for group in _groups()} | {_squeeze(row["name"]): row["name"] for row in rows}
+    spellings = {group: group for group in _groups()} | {
+        _alphanumeric(row["name"]): row["name"] for row in rows
+    }
     spellings |= {
         product_key(product): f"{product} ({row['name']})" for row in rows for product in row["products"]
     }

@@ -20,8 +20,8 @@ _NAME = (
 # `targets --format json` prints these, so they are accepted, but they follow from the other fields.
 _DERIVED = ("base", "suffix", "mma")
 # These describe the original, so `like` does not copy them.
-_PERSONAL = ("name", "products", "first_cuda", "last_cuda", "variants", "evidence", "sources", "notes")
-_CONTAINED = (
+_NOT_COPIED = ("name", "products", "first_cuda", "last_cuda", "variants", "evidence", "sources", "notes")
+_PART_AND_WHOLE = (
     ("max_threads_per_block", "max_threads_per_sm"),
     ("registers_per_block", "registers_per_sm"),
     ("default_smem_per_block", "max_smem_per_block"),
@@ -135,7 +135,7 @@ def _merged(entry: Row, name: re.Match[str]) -> Row:
     original = find_row(str(entry["like"])) if "like" in entry else {}
     if own.get("vendor", vendor) != vendor or original.get("vendor", vendor) != vendor:
         raise ValueError(f'its name is {vendor}\'s, but its "vendor" or "like" is not')
-    copied = {key: value for key, value in original.items() if key not in (*_PERSONAL, *_DERIVED)}
+    copied = {key: value for key, value in original.items() if key not in (*_NOT_COPIED, *_DERIVED)}
     if isinstance(own.get("features"), dict):
         own["features"] = copied.get("features", {}) | own["features"]
     capability = [int(name["major"] or name["gfx"]), int(name["minor"] or name["step"])]
@@ -149,7 +149,7 @@ def _checked(entry: Row, suffix: str) -> Row:
     for features in (target.features, *(changes.features for changes in target.variants.values())):
         if unknown := sorted(features.keys() - feature_rows().keys()):
             raise ValueError(f"unknown feature {unknown[0]!r}; the known are {', '.join(feature_rows())}")
-    for part, whole in _CONTAINED:
+    for part, whole in _PART_AND_WHOLE:
         if entry[part] > entry[whole]:
             raise ValueError(f"{part} ({entry[part]:,}) is more than {whole} ({entry[whole]:,})")
     if target.max_threads_per_sm < target.warp_size * target.sub_partitions:

@@ -40,7 +40,7 @@ class Tunable:
     subject: Subject
     target: Target
     timing: Timing
-    today: _Outcome = field(default_factory=dict)
+    unpatched: _Outcome = field(default_factory=dict)
     outcomes: dict[str, _Outcome] = field(default_factory=dict)
     """Maps the text of a bound to its outcome."""
 
@@ -60,7 +60,7 @@ class Tunable:
     def is_as_predicted(self) -> bool:
         """Says whether launchfit's compile gives what the user's build gave."""
         ran = {kernel.registers for kernel in self.timing.kernels if kernel.name == self.main}
-        return self.today[self.main].usage[self.main].registers in ran
+        return self.unpatched[self.main].usage[self.main].registers in ran
 
     def splices(self, bound: str) -> list[Splice]:
         """Returns the edits that apply the bound on this architecture alone."""
@@ -85,7 +85,7 @@ class Tunable:
         """
         need = self.subject.need
         if name not in self.seen and any(kernel == name for kernel, _ in need.open):
-            return max_threads(self.today[name].usage[name].kernel, self.target)
+            return max_threads(self.unpatched[name].usage[name].kernel, self.target)
         return max(need.on.get((name, self.target.name), 0), self.seen.get(name, 0))
 
     def sizes(self) -> list[str]:
@@ -117,7 +117,7 @@ class Tunable:
 
         if self.has_bound:
             yield ""
-        largest = max(map(self.least_threads, self.today))
+        largest = max(map(self.least_threads, self.unpatched))
         if tight := min(legal, key=lambda size: sum(limits(size)), default=None):
             yield _bound(tight)
             yield from (
@@ -139,7 +139,7 @@ class Tunable:
 
     def is_legal(self, bound: str) -> bool:
         outcome = self.outcomes.get(bound, {})
-        return outcome.keys() == self.today.keys() and all(
+        return outcome.keys() == self.unpatched.keys() and all(
             not compiled.usage[name].ignored
             and max_threads(compiled.usage[name].kernel, self.target) >= self.least_threads(name)
             for name, compiled in outcome.items()
@@ -148,7 +148,7 @@ class Tunable:
     def narrows(self, bound: str) -> bool:
         return any(
             max_threads(compiled.usage[name].kernel, self.target)
-            < max_threads(self.today[name].usage[name].kernel, self.target)
+            < max_threads(self.unpatched[name].usage[name].kernel, self.target)
             for name, compiled in self.outcomes[bound].items()
         )
 
@@ -156,7 +156,7 @@ class Tunable:
         legal = [bound for bound in self.bounds() if self.is_legal(bound)]
         if not self.is_proved:
             legal.sort(key=self.narrows)
-        distinct = {self._code(self.today): self.candidate(None)}
+        distinct = {self._code(self.unpatched): self.candidate(None)}
         for bound in legal:
             distinct.setdefault(self._code(self.outcomes[bound]), self.candidate(bound))
         original, *others = distinct.values()
@@ -168,7 +168,7 @@ class Tunable:
         return self.subject.need.is_known and not self.subject.need.given
 
     def candidate(self, bound: str | None) -> Candidate:
-        usage = (self.today if bound is None else self.outcomes[bound])[self.main].usage[self.main]
+        usage = (self.unpatched if bound is None else self.outcomes[bound])[self.main].usage[self.main]
         smem = self.subject.smem(self.main, self.target)
         blocks = blocks_per_sm(usage.kernel, self.main_threads, smem, self.target)
         return Candidate(bound, usage.registers, usage.spill_bytes, blocks)

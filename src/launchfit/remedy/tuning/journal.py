@@ -27,7 +27,7 @@ from launchfit.remedy.tuning.processes import kill_marked
 
 _FORMAT = 1
 _NOTES = "journal.json"
-_PATIENCE = 3.0  # seconds
+_LOCK_WAIT_SECONDS = 3.0  # seconds
 
 
 class _KeptFile(Struct):
@@ -134,9 +134,9 @@ def recover(files: Collection[str]) -> list[Path]:
     restored = []
     for folder in sorted(_journals().glob("*")):
         with suppress(FileNotFoundError):
-            lock, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + _PATIENCE
+            lock, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + _LOCK_WAIT_SECONDS
             try:
-                while not (free := _locked(lock)) and any(
+                while not (free := _try_lock(lock)) and any(
                     os.fsdecode(entry.path) in files for entry in _entries(folder)
                 ):
                     if time.monotonic() > deadline:
@@ -182,7 +182,7 @@ def _entries(folder: Path) -> list[_KeptFile]:
     return notes.entries
 
 
-def _locked(descriptor: int) -> bool:
+def _try_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

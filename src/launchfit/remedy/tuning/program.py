@@ -21,7 +21,7 @@ from launchfit.remedy.tuning.race import VariantFailed
 _SHELL_WORD = re.compile(r"&&|\|\|?|;|\d?[<>]+.*")
 _POLL_SECONDS = 0.01
 _MOST_LINES = 40
-_SLOWEST, _GRACE_SECONDS = 20, 60
+_TIMEOUT_FACTOR, _GRACE_SECONDS = 20, 60
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Program:
 
         A bound can hang a kernel that waits for other blocks.
         """
-        self._limits.setdefault(name, _SLOWEST * (time.monotonic() - started) + _GRACE_SECONDS)
+        self._limits.setdefault(name, _TIMEOUT_FACTOR * (time.monotonic() - started) + _GRACE_SECONDS)
 
     def _execute(self, name: str, command: Sequence[str], variables: Mapping[str, str]) -> None:
         mark = next(self._marks)

@@ -1,4 +1,4 @@
-"""Which of a kernel's candidates to build next."""
+"""Chooses which of a kernel's candidates to build next."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,9 +9,9 @@ from launchfit.results.tuning import Candidate, Ratio
 _FIXED_BUILDS = 3
 """The builds that every search needs: the original at the start, the winner, and the original at the end."""
 _FEWEST_TRIES = 4
-_HOPELESS = 1.15
+_PRUNE_RATIO = 1.15
 _FINALISTS = 3
-_CLOSE = 1.03
+_FINALIST_RATIO = 1.03
 
 
 @dataclass(eq=False)
@@ -37,13 +37,13 @@ class BoundSearch:
         if len(tried) >= max(self.legal // 3 - _FIXED_BUILDS, _FEWEST_TRIES):
             return None
         known = self._medians()
-        limit = min(known.values()) * _HOPELESS
+        limit = min(known.values()) * _PRUNE_RATIO
         # Spills only grow as registers shrink, so a candidate that spills made slow rules out all that spill
         # more. Spills are not the cause if another candidate spills as much and is fast.
         bearable = max(candidate.spill_bytes for candidate in known if known[candidate] <= limit)
         ruinous = [candidate.spill_bytes for candidate in known if candidate.spill_bytes > bearable]
 
-        def promise(candidate: Candidate) -> float:
+        def expected_time(candidate: Candidate) -> float:
             alike = [other for other in known if other.blocks_per_sm == candidate.blocks_per_sm]
             # A slow candidate says nothing about one that spills less.
             alike = [
@@ -59,17 +59,17 @@ class BoundSearch:
             for candidate in self.candidates
             if candidate not in tried
             and all(candidate.spill_bytes < spills for spills in ruinous)
-            and promise(candidate) <= limit
+            and expected_time(candidate) <= limit
         ]
         return min(
             hopeful,
-            key=lambda candidate: (promise(candidate), candidate.spill_bytes, -candidate.registers),
+            key=lambda candidate: (expected_time(candidate), candidate.spill_bytes, -candidate.registers),
             default=None,
         )
 
     def finalists(self) -> list[Candidate]:
         known = self._medians()
-        limit = min(known.values()) * _CLOSE
+        limit = min(known.values()) * _FINALIST_RATIO
         close = (candidate for candidate in known if candidate != self.original and known[candidate] <= limit)
         return sorted(close, key=known.__getitem__)[:_FINALISTS]
 

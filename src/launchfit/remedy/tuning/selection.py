@@ -69,7 +69,9 @@ def tunable_kernels(
     files = {file for subject in chosen for file in subject.files}
     with open_runner(resources) as runner:
         units = plan(inputs.only(files), runner, Remarks())
-        today = runner.map_jobs(lambda unit: compile_one(unit, gpu, names.__contains__, digests=True), units)
+        unpatched = runner.map_jobs(
+            lambda unit: compile_one(unit, gpu, names.__contains__, digests=True), units
+        )
     found = []
     for subject in chosen:
         try:
@@ -80,9 +82,9 @@ def tunable_kernels(
                     f"a launch of it fails as it is ({refused.error}); run `launchfit fix` first"
                 )
             tunable = Tunable(subject, gpu, first)
-            for compiled in (build for build in today if build.unit.file in subject.files):
-                tunable.today |= outcome_in(compiled, subject)
-            if not tunable.seen.keys() <= tunable.today.keys():
+            for compiled in (build for build in unpatched if build.unit.file in subject.files):
+                tunable.unpatched |= outcome_in(compiled, subject)
+            if not tunable.seen.keys() <= tunable.unpatched.keys():
                 raise NoSafeEdit("its registers are assigned only when the program is linked")
             if any(build.code.required_block for build in tunable.builds):
                 raise NoSafeEdit("it requires one block shape, which rules out a bound")

@@ -112,7 +112,8 @@ def _tune(
             )
             but = ("spills", "bound-dropped")
             faults = {
-                search: proof.unblamed or next(prover.new_faults(proof, proof.against(subject), but=but), "")
+                search: proof.unattributed
+                or next(prover.new_faults(proof, proof.objections_to(subject), but=but), "")
                 for search, subject in own.items()
             }
             return {search: f"with that bound, {fault}" for search, fault in faults.items() if fault}
@@ -165,13 +166,13 @@ def _result(search: BoundSearch, tunable: Tunable, checked: Checked) -> TunedKer
 def _warnings(tunable: Tunable, bound: str | None, checked: Checked) -> Iterator[str]:
     subject = tunable.subject
     if bound is not None:
-        old, new, gpu = tunable.today, tunable.outcomes[bound], tunable.target.name
+        old, new, gpu = tunable.unpatched, tunable.outcomes[bound], tunable.target.name
         changes = [
             KernelChange(name, gpu, old[name].figures(name, None, 0), new[name].figures(name, None, 0))
             for name in new
         ]
         yield from refusals(changes, proved=tunable.is_proved)
-    idle = [short_name(name) for name in tunable.today if name not in tunable.seen]
+    idle = [short_name(name) for name in tunable.unpatched if name not in tunable.seen]
     if idle and bound is not None:
         yield f"the bound is also that of {len(idle):,} instantiations that never ran, such as {idle[0]}"
     if limited := [name for name, _ in subject.need.open if name not in tunable.seen]:
