@@ -47,7 +47,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="skip the optimiser where no register count matters; may miss a fault",
     )
     parser.add_argument(
-        "--kernels-only", action="store_true", help="read no launch; give each kernel's largest block"
+        "--kernels-only",
+        action="store_true",
+        help="do not analyse launches; give each kernel's largest block",
     )
     parser.add_argument(
         "--changed",
@@ -78,7 +80,9 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         help="take the files and their flags from this compile_commands.json or build.ninja, or its folder",
     )
     parser.add_argument(
-        "--package", metavar="DIR", help="take them from this Python package's setup.py or pyproject.toml"
+        "--package",
+        metavar="DIR",
+        help="take the files and their flags from this Python package's setup.py or pyproject.toml",
     )
     parser.add_argument(
         "--python", metavar="PATH", help="the Python that has what the package's build needs, such as PyTorch"
@@ -125,13 +129,13 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         "--time-limit",
         type=options.positive,
         metavar="SECONDS",
-        help=f"for each step of a compile (default: {DEFAULT_TIME_LIMIT})",
+        help=f"the time allowed for each step of a compile (default: {DEFAULT_TIME_LIMIT})",
     )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="compile on this Dask cluster")
     parser.add_argument(
         "--config",
         metavar="FILE",
-        help="the settings (default: the nearest launchfit.toml or pyproject.toml)",
+        help="the settings file (default: the nearest launchfit.toml or pyproject.toml)",
     )
     parser.add_argument("--no-config", action="store_true", help="read no settings")
     parser.set_defaults(rest=[])

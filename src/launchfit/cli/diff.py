@@ -8,7 +8,7 @@ from launchfit.cli.inspect import protect_inputs, raise_gc_threshold, text_width
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="a binary, or a report saved with `inspect --format json`")
-    parser.add_argument("new", metavar="NEW", help="the same, for the newer build")
+    parser.add_argument("new", metavar="NEW", help="the newer build's binary or saved report")
     options.add_targets(parser)
     options.add_output(parser, "text", "json", "markdown", "csv")
     options.add_fail_on(parser)

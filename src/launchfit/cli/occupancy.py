@@ -21,15 +21,27 @@ from launchfit.targets import Target, current_targets, select
 def configure(parser: argparse.ArgumentParser) -> None:
     kernel = parser.add_argument_group("the kernel, as compiled")
     kernel.add_argument(
-        "--registers", required=True, type=_count, metavar="N", help="for each thread; VGPRs on AMD"
+        "--registers", required=True, type=_count, metavar="N", help="registers per thread; VGPRs on AMD"
     )
     kernel.add_argument("--static-smem", type=_size, default=0, metavar="BYTES", help="static shared memory")
     kernel.add_argument("--bound", type=positive, metavar="N", help="the first argument of __launch_bounds__")
-    kernel.add_argument("--barriers", type=_count, default=1, metavar="N", help="NVIDIA's (default: 1)")
-    kernel.add_argument("--agprs", type=_count, default=0, metavar="N", help="AMD's, if not in --registers")
+    kernel.add_argument(
+        "--barriers", type=_count, default=1, metavar="N", help="barriers used, on NVIDIA (default: 1)"
+    )
+    kernel.add_argument(
+        "--agprs",
+        type=_count,
+        default=0,
+        metavar="N",
+        help="AMD's accumulation registers, if not counted in --registers",
+    )
     kernel.add_argument("--sgprs", type=_count, default=0, metavar="N", help="AMD's scalar registers")
-    kernel.add_argument("--scratch", type=_size, default=0, metavar="BYTES", help="AMD's, for each thread")
-    kernel.add_argument("--wave-size", type=int, choices=(32, 64), help="AMD's (default: the target's)")
+    kernel.add_argument(
+        "--scratch", type=_size, default=0, metavar="BYTES", help="private memory per thread, on AMD"
+    )
+    kernel.add_argument(
+        "--wave-size", type=int, choices=(32, 64), help="lanes in a wave, on AMD (default: the target's)"
+    )
     launch = parser.add_argument_group("the launch")
     launch.add_argument("--block", required=True, type=_dims, metavar="X[,Y[,Z]]", help="threads in a block")
     launch.add_argument(

@@ -65,7 +65,7 @@ def add_fail_on(parser: argparse.ArgumentParser) -> None:
         choices=("error", "warning", "unknown", "never"),
         default="error",
         type=str.lower,
-        help="the least that gives exit status 1 (default: error)",
+        help="the lowest level that gives exit status 1 (default: error)",
     )
 
 

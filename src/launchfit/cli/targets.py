@@ -10,7 +10,9 @@ from launchfit.targets.selection import select_rows
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="NAME", help="as for -t (default: every known target)")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="a target, as for -t (default: every known target)"
+    )
     add_targets(parser)
     add_output(parser, "text", "json", "iree")
     parser.add_argument("--schema", action="store_true", help="print the JSON Schema of target files")

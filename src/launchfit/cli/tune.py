@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PATTERN",
-        help="a glob (default: the files' kernels that run)",
+        help="tune the kernels that match this glob (default: the files' kernels that run)",
     )
     parser.add_argument(
         "--repeats",

@@ -54,7 +54,7 @@ def known_features() -> tuple[Feature, ...]:
 def targets_with(feature_name: str) -> tuple[Target, ...]:
     """Returns the targets that have a feature: each plain architecture, or else its variants that do."""
     if not isinstance(feature_name, str) or feature_name not in feature_rows():
-        raise LaunchfitError(f"unknown feature {feature_name!r}; the known are {', '.join(feature_rows())}")
+        raise LaunchfitError(f"unknown feature {feature_name!r}; choose from {', '.join(feature_rows())}")
     found: list[Target] = []
     for plain in known_targets():
         suffixes = [""] if feature_name in plain.features else list(plain.variants)

@@ -148,7 +148,7 @@ def _checked(entry: Row, suffix: str) -> Row:
     target = msgspec.convert(entry, Target)
     for features in (target.features, *(changes.features for changes in target.variants.values())):
         if unknown := sorted(features.keys() - feature_rows().keys()):
-            raise ValueError(f"unknown feature {unknown[0]!r}; the known are {', '.join(feature_rows())}")
+            raise ValueError(f"unknown feature {unknown[0]!r}; choose from {', '.join(feature_rows())}")
     for part, whole in _PART_AND_WHOLE:
         if entry[part] > entry[whole]:
             raise ValueError(f"{part} ({entry[part]:,}) is more than {whole} ({entry[whole]:,})")

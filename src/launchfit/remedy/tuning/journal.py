@@ -177,7 +177,8 @@ def _entries(folder: Path) -> list[_KeptFile]:
         notes = _JournalFile(0, [])
     if notes.format != _FORMAT:
         raise LaunchfitError(
-            f"{folder} holds the originals from a `tune` that cannot be undone; look, and remove it"
+            f"{folder} holds the originals from a `tune` that cannot be undone; "
+            "restore any that you need, then remove it"
         )
     return notes.entries
 
