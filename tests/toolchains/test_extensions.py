@@ -68,7 +68,14 @@ def test_tensors_are_read_as_they_behave(packages, tmp_path, monkeypatch):
         "\n".join([*head, *(driver(*each.group(1, 2, 4)) for each in driven)])
     )
     library = packages / "torch/lib"
-    linked = [f"-L{library}", f"-Wl,-rpath,{library},--unresolved-symbols=ignore-all", "-ltorch_cpu", "-lc10"]
+    # An old-style rpath also serves the libraries that those need.
+    folders = ":".join(map(str, (library, *packages.glob("nvidia/*/lib"))))
+    linked = [
+        f"-L{library}",
+        f"-Wl,--disable-new-dtags,-rpath,{folders},--unresolved-symbols=ignore-all",
+        "-ltorch_cpu",
+        "-lc10",
+    ]
     oracle.build(tmp_path, modules[0], "drive.cpp", oracle.RUNTIME, flags(packages)[3], *linked)
     runs = [
         (f"drive_{each[1]}", *divmod(int(each[3].split()[-1]) + beyond, 1 << 16), 1)

@@ -9,6 +9,7 @@ from launchfit.report.escape import printable
 from launchfit.report.phrases import counted, driver_label, target_list
 from launchfit.results.inspection import Inspection, LocalGpu, PackageRecord, Runs
 
+_MOST_VERDICTS = 6
 _VERDICTS: dict[Runs, str] = {"yes": "it runs", "partly": "it runs in part", "no": "it does not run"}
 
 
@@ -31,6 +32,11 @@ def verdict_lines(report: Inspection) -> list[str]:
     alike = defaultdict(list)
     for gpu in report.runs if report.packages else ():
         alike[verdict(report, gpu)].append(gpu)
+    if len(alike) > _MOST_VERDICTS:
+        # The steps for every GPU that the code was ever built for would bury the answer.
+        alike.clear()
+        for gpu, runs in report.runs.items():
+            alike[_VERDICTS[runs] + ("" if runs == "yes" else "; name one with -t for the steps")].append(gpu)
     return [printable(f"On {target_list(gpus, report.targets)} {text}.") for text, gpus in alike.items()]
 
 

@@ -146,7 +146,7 @@ class Summary(Struct, frozen=True):
             for launch in every
         )
         assumed = Counter(name for launch in every if launch.outcome == "safe" for name in launch.assumptions)
-        conditional = sum(launch.is_conditional for launch in every)
+        conditional = sum(launch.is_conditional and not launch.library for launch in every)
         return cls(
             counts["safe"],
             counts["fails"],

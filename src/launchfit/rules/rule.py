@@ -42,7 +42,8 @@ class InputLimit(NamedTuple):
     @property
     def text(self) -> str:
         bound = f">= {self.least:,}" if self.most is None else f"<= {self.most:,}"
-        return f"works while {self.input} {bound}"
+        name = f"({self.input})" if " ? " in self.input else self.input
+        return f"works while {name} {bound}"
 
 
 class Widening(NamedTuple):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from launchfit.commands.inspect.coverage import Covered, find_alternatives, judge_library, overall
-from launchfit.commands.inspect.purpose import is_for_one_generation
+from launchfit.commands.inspect.purpose import is_for_other_gpus
 from launchfit.evidence.binary.library import Package
 from launchfit.evidence.binary.plan import LoadPlan
 from launchfit.facts.shortfall import Shortfall
@@ -98,15 +98,13 @@ def _excuse_separate_libraries(plans: Sequence[LoadPlan], judged: Sequence[Cover
         siblings[plan.library.package].append(plan)
     for plan, entry in zip(plans, judged, strict=True):
         # Of alternatives, one must load.
-        if (
-            entry.shortfalls
-            and not entry.record.alternative_of
-            and is_for_one_generation(plan, siblings[entry.package])
-        ):
-            for name, shortfall in entry.shortfalls.items():
-                if shortfall.coverage == "none" and not (shortfall.host or shortfall.driver_needed):
-                    excuse = "it is a separate library for other GPUs; what only it does is missing there"
-                    entry.shortfalls[name] = replace(shortfall, excuse=excuse)
+        for gpu in () if entry.record.alternative_of else plan.gpus:
+            shortfall = entry.shortfalls.get(gpu.name)
+            if not shortfall or shortfall.coverage != "none" or shortfall.host or shortfall.driver_needed:
+                continue
+            if is_for_other_gpus(plan, siblings[entry.package], gpu.target):
+                excuse = "it is a separate library for other GPUs; what only it does is missing there"
+                entry.shortfalls[gpu.name] = replace(shortfall, excuse=excuse)
 
 
 def _by_package(groups: Groups) -> dict[Package | None, Groups]:

@@ -86,7 +86,7 @@ def _built_for(signatures: Collection[Signature]) -> set[Target]:
     return set(filter(None, map(known_target, names)))
 
 
-def is_for_one_generation(plan: LoadPlan, siblings: Sequence[LoadPlan]) -> bool:
+def is_for_other_gpus(plan: LoadPlan, siblings: Sequence[LoadPlan], target: Target) -> bool:
     """Says whether a package has split off a library for one generation, beside others for the rest."""
 
     def generations(each: LoadPlan) -> set[int]:
@@ -94,8 +94,9 @@ def is_for_one_generation(plan: LoadPlan, siblings: Sequence[LoadPlan]) -> bool:
 
     own = generations(plan)
     is_tagged = bool(_ARCHITECTURE_TAG.search(plan.library.file.rpartition("/")[2].lower()))
-    return (
-        len(own) == 1
-        and bool(plan.library.package)
-        and (is_tagged or any(generations(each) - own for each in siblings))
-    )
+    if len(own) != 1 or not plan.library.package:
+        return False
+    # Plain code for an older generation is what a build that forgot a new GPU looks like.
+    codes = (code for signature in set(plan.signatures.values()) for code in signature)
+    needs_more = min(own) > target.compute_capability[0] or all(map(_is_specific, codes))
+    return is_tagged or (needs_more and any(generations(sibling) - own for sibling in siblings))

@@ -24,6 +24,7 @@ WORD = 8
 EXTENTS = (0, 2**63 - 1)
 
 _FIRST_FIELD, _FIRST_LINK = 1 << 16, 1 << 17
+_MOST_LINKS = 6
 _RANGES: dict[str, Range] = {
     "dim()": (0, 64),
     "numel()": EXTENTS,
@@ -167,9 +168,16 @@ class Tensors:
         for holder, other in ((first, second), (second, first)):
             for target in self.objects_of(holder):
                 record = record_of(target)
-                record.links += 1
                 if target.is_exposed:
                     memory.expose(call.state, [other])
+                if record.links == _MOST_LINKS:
+                    # A loop would add links without end. An exposed tensor is forgotten along with the
+                    # others.
+                    memory.expose(call.state, [target.at(), other])
+                    record.may_be_any = True
+                    self._may_alias_any[target] = None
+                    continue
+                record.links += 1
                 link = _FIRST_LINK + WORD * record.links
                 call.state.memory[target] = cells.written(call.state.cells(target), link, WORD, other)
 
