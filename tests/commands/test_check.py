@@ -209,3 +209,13 @@ def test_a_log_goes_on_during_a_long_step_and_counts_files_where_it_has_them(mon
         for step, line in steps.items():
             progress(*step)
             wait_until(lambda line=line: f"launchfit: {line}\n" in capsys.readouterr().err)
+
+
+def test_why_explains_a_launch_whose_statement_starts_on_an_earlier_line(tmp_path, capsys):
+    (source := tmp_path / "k.cu").write_text(
+        "__global__ void k(int* x) { *x = 1; }\nvoid f(int* x) {\n  k<<<3, 32>>>(x);\n  k\n    <<<7, "
+        "32>>>(x);\n}\n"
+    )
+    main(["check", str(source), "-t", "sm_90", "--why", f"{source}:5"])
+    said = capsys.readouterr().out
+    assert "grid.x = 7" in said and "grid.x = 3" not in said

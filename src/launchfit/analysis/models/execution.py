@@ -88,8 +88,6 @@ class Executor:
 
         `is_caller` marks a launcher's caller. If that is a method, its object holds state that the program
         made, and so is no input.
-
-        A launcher's caller that is a method holds state which the program made, not the user.
         """
         machine, arguments = self.machine, _arguments(function, origin)
         for own in arguments if is_caller else ():
@@ -184,7 +182,7 @@ def _arguments(function: IrFunction, origin: Origin) -> list[Value]:
         source_name(argument.name) for argument in function.parameters if argument.name not in _HIDDEN
     )
     types = dict(zip(own, declared, strict=True)) if len(own) == len(declared) else {}
-    cause = "" if origin == Origin.INPUT else "unread code calls the function"
+    cause = "" if origin == Origin.INPUT else "the function's caller was not followed"
     found: list[Value] = []
     for parameter in function.parameters:
         name, kind = parameter

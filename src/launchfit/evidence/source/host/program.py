@@ -118,6 +118,8 @@ class HostPrograms:
         sites = tuple(
             replace(site, place=_with_column(unit, site), idiom=idiom(site.place.file)) for site in code.sites
         )
+        if why := self._options.why:
+            sites = tuple(site if site.is_at(why) else _unexplained(site) for site in sites)
         kernels = tuple(
             replace(each, escapes=True) if each.name in self._used_by_plain_files else each
             for each in code.kernels
@@ -131,6 +133,10 @@ class HostPrograms:
             consulted=tuple(self._files.get(each, each) for each in code.consulted),
             offered=(*code.offered, *self._indexes.get(name, ModuleIndex()).defines),
         )
+
+
+def _unexplained(site: LaunchSite) -> LaunchSite:
+    return replace(site, sizes={name: replace(sizes, explanation=()) for name, sizes in site.sizes.items()})
 
 
 def _idiom(unit: Unit, file: str) -> str | None:

@@ -32,6 +32,8 @@ from launchfit.evidence.source.host.versions import Twins
 from launchfit.facts.site import ASSUMPTIONS, UNREAD, HostCode, HostKernel, KernelSetting, LaunchSite, Sizes
 from launchfit.place import Place
 
+_LONGEST_STATEMENT = 30
+
 
 class _Whereabouts(NamedTuple):
     """The user's line is the innermost that names the kernel. Below it are wrappers, above it callers."""
@@ -209,7 +211,12 @@ class _SiteReader:
             failed,
             self._question.system,
         )
-        lines = {(each.file, each.line) for each in (whereabouts.place, *whereabouts.wrappers)}
+        # Here a launch has its statement's first line. The line of its `<<<` is worked out later.
+        why = options.why
+        may_be_asked_about = why is not None and any(
+            place.file == why.file and 0 <= why.line - place.line <= _LONGEST_STATEMENT
+            for place in (whereabouts.place, *whereabouts.wrappers)
+        )
         solved: dict[object, Sizes | None] = {}
         found, asked = {}, path_facts(event.path, event.shape.values())
         for answers in self._answers:
@@ -221,7 +228,7 @@ class _SiteReader:
             if key not in solved:
                 solved[key] = self._sizes.sizes(event, shape, facts, answers, approach)
             if sizes := solved[key]:
-                if options.why and (options.why.file, options.why.line) in lines:
+                if may_be_asked_about:
                     sizes = replace(sizes, explanation=explain(event, shape, facts, answers, self._solver))
                 found[target.name] = sizes
         return found
