@@ -3,6 +3,17 @@
 The sweep shares none of tune's choices. It writes every bound, min-blocks value and register cap into the
 source and builds each, one for every kernel in each build. Then one process runs all those builds and the
 patch from `tune`, and that is repeated in other orders. Each figure is the median of those passes.
+
+The sweep writes in every bound that is the block's size or a larger multiple of 128, each with every min-
+blocks value, and every eighth register cap. Its builds and `tune`'s patch were then timed together.
+
+Six kernels are in `benchmarks/tune_program/`, and were written for this benchmark. The other six are
+unchanged from ggml in `llama-cpp-python==0.3.36`, and were linked in with `--extra`, since they are not part
+of this repository. The recurrences and the attention ran with heads of 64 and of 128, on 32 sequences of 64
+tokens and 4,096 channels. `pool2d_nchw_kernel` took the 3x3 maximum, at stride 2, of 2,048 planes of 224x224.
+The convolution had 8 taps, stride 4, 64 channels and 1,024 inputs; the interpolation doubled 256 planes of
+112x112. The search was developed on nine, and the attention, the convolution and the interpolation were not
+timed before the published run.
 """
 
 import argparse
