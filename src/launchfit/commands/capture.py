@@ -1,4 +1,4 @@
-"""`capture`: from a build command to its `compile_commands.json`."""
+"""Implements `capture`, which runs a build command and writes its `compile_commands.json`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ class Captured:
     status: int
     compiled: list[Entry] = field(default_factory=list)
     kept: list[Entry] = field(default_factory=list)
-    """From an earlier capture: a build compiles only what is out of date."""
+    """The entries kept from an earlier capture, since a build compiles only what is out of date."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -43,16 +43,16 @@ def capture(command: Sequence[str], database: Path) -> Captured:
                 result.compiled += entries_of(invocation)
             except LaunchfitError as error:
                 result.warnings.append(f"left out: a run of {invocation[2][0]}, since {error}")
-        if gone := sorted({each.file for each in result.compiled if not Path(each.file).exists()}):
+        if gone := sorted({entry.file for entry in result.compiled if not Path(entry.file).exists()}):
             result.warnings.append(f"left out, since the build left no such file: {', '.join(gone)}")
-        result.compiled = [each for each in dict.fromkeys(result.compiled) if each.file not in gone]
-        rebuilt = {(each.file, each.output) for each in result.compiled}
+        result.compiled = [entry for entry in dict.fromkeys(result.compiled) if entry.file not in gone]
+        rebuilt = {(entry.file, entry.output) for entry in result.compiled}
         result.kept = [
-            msgspec.structs.replace(each, listed_in="")
-            for each in earlier
-            if (each.file, each.output) not in rebuilt and Path(each.file).exists()
+            msgspec.structs.replace(entry, listed_in="")
+            for entry in earlier
+            if (entry.file, entry.output) not in rebuilt and Path(entry.file).exists()
         ]
-        entries = sorted((*result.kept, *result.compiled), key=lambda each: (each.file, each.output))
+        entries = sorted((*result.kept, *result.compiled), key=lambda entry: (entry.file, entry.output))
         text = json.dumps(msgspec.to_builtins(entries), indent=2, ensure_ascii=False)
         database.write_text(text + "\n", "utf-8", "surrogateescape")
     except OSError as error:
@@ -61,7 +61,7 @@ def capture(command: Sequence[str], database: Path) -> Captured:
 
 
 def entries_of(invocation: Invocation) -> Iterator[Entry]:
-    """One for each source of the command, without the others."""
+    """Yields an entry for each source of the command, with the other sources removed."""
     folder, variables, arguments = invocation
     command = compile_command(Entry(folder, "", arguments=tuple(arguments)))
     if command is None:

@@ -23,12 +23,12 @@ class Requirement(Struct, frozen=True):
     name: str
     found: str | None
     cost: str
-    """Of its absence."""
+    """What the user loses if it is missing."""
     advice: str
 
     @property
     def is_broken(self) -> bool:
-        """Whether compilers were found that cannot do the work."""
+        """Returns whether compilers were found that cannot do the work."""
         return self.name.endswith(_TRIAL) and not self.found
 
 
@@ -67,25 +67,25 @@ def _nvcc() -> str:
             f"{nvcc.path} cannot compile an empty file:\n{trial.errors.strip()}\n"
             "It needs a host C++ compiler that it supports:\n  sudo apt-get install g++"
         )
-    built = [each.name for each in known_targets() if each.name in nvcc.architectures]
+    built = [gpu.name for gpu in known_targets() if gpu.name in nvcc.architectures]
     return f"{nvcc.version}, {nvcc.path}; builds for {', '.join(built)}"
 
 
 def _clang() -> str:
-    return "; then ".join(f"{each.version}, {each.command[0]}" for each in find_readers())
+    return "; then ".join(f"{reader.version}, {reader.command[0]}" for reader in find_readers())
 
 
 def _trial(vendor: str) -> str:
     built = find_nvcc().architectures if vendor == "nvidia" else {"gfx90a"}
-    target = next(each.name for each in reversed(known_targets()) if each.name in built)
+    target = next(gpu.name for gpu in reversed(known_targets()) if gpu.name in built)
     with scratch_folder() as folder:
         source = folder / "trial.cu"
         source.write_bytes((files("launchfit.evidence.compilers") / source.name).read_bytes())
         report = check([source], [target])
     if report.problems:
         raise LaunchfitError(report.problems[0].message)
-    compilers = " and ".join(f"{each.name} {each.version}" for each in report.compilers)
-    if [(each.rule, each.severity) for each in report.findings] != [("exceeds-bound", "error")]:
+    compilers = " and ".join(f"{compiler.name} {compiler.version}" for compiler in report.compilers)
+    if [(finding.rule, finding.severity) for finding in report.findings] != [("exceeds-bound", "error")]:
         raise LaunchfitError(f"with {compilers}, a known fault was not found; report this as a bug")
     return f"a known fault was found on {target}, with {compilers}"
 

@@ -21,7 +21,10 @@ from launchfit.targets.known import known_target
 def record(
     command: Sequence[str], output: Path, explain: Callable[[Finding], None], tell: Callable[[str], None]
 ) -> Recorded:
-    """Each fault of a kernel is explained once, however many launches and processes have it."""
+    """Runs and records a command.
+
+    Each fault of a kernel is explained once, however many launches and processes have it.
+    """
     seen: set[tuple[str | None, ...]] = set()
 
     def on_failure(launch: RunLaunch) -> None:
@@ -29,8 +32,8 @@ def record(
         name = kernel.gpu or "this GPU"
         # A GPU that is not known gets only the driver's own words, so any target can carry its name.
         gpu = Gpu(name, known_target(name) or replace(known_targets()[0], base=name))
-        on_it = replace(launch, kernel=replace(kernel, gpu=name))
-        [judged] = judge_kernel(kernel_facts([on_it], FoundCode(file=kernel.library), [gpu])).launches
+        on_this_gpu = replace(launch, kernel=replace(kernel, gpu=name))
+        [judged] = judge_kernel(kernel_facts([on_this_gpu], FoundCode(file=kernel.library), [gpu])).launches
         first = judged.objections[0]
         # After a kernel faults, every later launch fails with the same error.
         fault = (kernel.name, first.rule) if first.rule else (launch.error,)

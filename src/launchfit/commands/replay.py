@@ -36,7 +36,7 @@ def replay(
     jobs: int | None = None,
     python: Path | None = None,
 ) -> Replay:
-    """Judge a recording or a profiler's trace. The keywords are `launchfit replay`'s options."""
+    """Judges a recording or a profiler's trace. The keywords are `launchfit replay`'s options."""
     gpus = asked_gpus([targets] if isinstance(targets, str) else list(targets))
     paths = [
         os.fspath(path) for path in ([binaries] if isinstance(binaries, str | os.PathLike) else binaries)
@@ -47,19 +47,25 @@ def replay(
     sought = [kernel for kernel in kernels if not library_of_file(kernel.library or "")]
     found = find_code(sought, paths, gpus, jit=jit, jobs=jobs)
     builds = {kernel: found.builds.get(kernel) or FoundCode(file=kernel.library) for kernel in kernels}
-    vendors = {kernel: _vendor(kernel, builds[kernel]) for kernel in kernels}
+    libraries = {kernel: _vendor(kernel, builds[kernel]) for kernel in kernels}
 
     counts: Counter[RunKernel] = Counter()
     notices = [f"{recording}: {warning}" for warning in run.warnings] + found.notices
     for launch, count in run.launches.items():
         kernel = launch.kernel
         counts[kernel] += count
-        if vendors[kernel] and launch.error:
-            notices.append(f"{vendors[kernel]}'s {brief(kernel.name)} failed in the run, with {launch.error}")
-    changed = {builds[k].file: None for k in kernels if not vendors[k] and was_rebuilt(k, builds[k])}
+        if libraries[kernel] and launch.error:
+            notices.append(
+                f"{libraries[kernel]}'s {brief(kernel.name)} failed in the run, with {launch.error}"
+            )
+    changed = {
+        builds[kernel].file: None
+        for kernel in kernels
+        if not libraries[kernel] and was_rebuilt(kernel, builds[kernel])
+    }
     notices += [f"{file} is not the build that ran; it is judged as it is now" for file in changed]
     empty = [] if run.launches else [Problem(os.fspath(recording), "it holds no kernel launches")]
-    own = [launch for launch in run.launches if not vendors[launch.kernel]]
+    own = [launch for launch in run.launches if not libraries[launch.kernel]]
     if run.sources:
         from launchfit.evidence.python.rebuild import recompile
 
@@ -73,7 +79,11 @@ def replay(
         recorded_on=(*run.products, *dict.fromkeys(kernel.gpu for kernel in kernels if kernel.gpu)),
         targets=names,
         findings=tuple(fold_objections(objections, names)),
-        kernels=tuple(r for k in kernels for r in _records(k, counts[k], vendors[k], builds[k], gpus)),
+        kernels=tuple(
+            record
+            for kernel in kernels
+            for record in _records(kernel, counts[kernel], libraries[kernel], builds[kernel], gpus)
+        ),
         launches=tuple(launches),
         summary=Summary.of(launches),
         compilers=found.compilers,
@@ -83,7 +93,7 @@ def replay(
 
 
 def _default_gpus(run: Run) -> list[Gpu]:
-    """The GPUs of the run, and their vendor's current ones."""
+    """Returns the GPUs of the run, and their vendor's current ones."""
     homes = {kernel.gpu for kernel in run.kernels()}
     signs = [*(home or "" for home in homes), *run.products]
     on_amd = run.kind == rocprof.KIND or any(sign.startswith(("gfx", "AMD")) for sign in signs)
@@ -92,17 +102,20 @@ def _default_gpus(run: Run) -> list[Gpu]:
 
 
 def _vendor(kernel: RunKernel, builds: FoundCode) -> str | None:
-    """A traced kernel that lies in the user's own binary is theirs, whatever its name suggests."""
-    vendor = library_of(kernel)
+    """Returns the library that a kernel belongs to, such as cuBLAS, or None for the user's own.
+
+    A traced kernel that lies in the user's own binary is theirs, whatever its name suggests.
+    """
+    library = library_of(kernel)
     return (
-        library_of_file(builds.file) if kernel.library is None and builds.file and vendor != CUB else vendor
+        library_of_file(builds.file) if kernel.library is None and builds.file and library != CUB else library
     )
 
 
 def _judge(
     launches: Sequence[RunLaunch], builds: dict[RunKernel, FoundCode], gpus: Sequence[Gpu]
 ) -> tuple[dict[RunLaunch, JudgedLaunch], list[Objection]]:
-    """Most launches differ in their grids alone. Those are judged as one, unless the grid matters."""
+    """Judges the launches. Most differ only in their grids, and are judged as one unless the grid matters."""
     groups: dict[RunLaunch, list[RunLaunch]] = defaultdict(list)
     for launch in launches:
         groups[
@@ -113,7 +126,7 @@ def _judge(
     for alike in queue:
         judgement = judge_kernel(kernel_facts(alike, builds[alike[0].kernel], gpus))
         [together] = judgement.launches
-        if len(alike) > 1 and any(each.argument == "grid" for each in together.objections):
+        if len(alike) > 1 and any(objection.argument == "grid" for objection in together.objections):
             queue += alike[: len(alike) // 2], alike[len(alike) // 2 :]
         else:
             judged |= dict.fromkeys(alike, together)
@@ -123,7 +136,10 @@ def _judge(
 
 def _record(launch: RunLaunch, count: int, judged: JudgedLaunch) -> ReplayLaunch:
     record, sizes = judged.record, least_sizes(launch)
-    reasons = {each.target.name: each.doubt or each.reason for each in reversed(judged.objections)}
+    reasons = {
+        objection.target.name: objection.doubt or objection.reason
+        for objection in reversed(judged.objections)
+    }
     gpus_by_reason = defaultdict(list)
     for gpu, outcome in record.verdicts.items():
         if outcome == "unknown":
@@ -149,7 +165,7 @@ def _record(launch: RunLaunch, count: int, judged: JudgedLaunch) -> ReplayLaunch
 
 
 def _records(
-    kernel: RunKernel, count: int, vendor: str | None, builds: FoundCode, gpus: Sequence[Gpu]
+    kernel: RunKernel, count: int, library: str | None, builds: FoundCode, gpus: Sequence[Gpu]
 ) -> Iterator[ReplayKernel]:
     home = builds.at_home[0] if builds.at_home and not was_rebuilt(kernel, builds) else None
     yield ReplayKernel(
@@ -164,10 +180,10 @@ def _records(
         max_threads=kernel.max_threads,
         figures="measured",
         count=count,
-        vendor=vendor,
+        vendor=library,
     )
     for gpu in gpus:
-        if vendor or (home and gpu.target.base == kernel.gpu):
+        if library or (home and gpu.target.base == kernel.gpu):
             continue
         for build in dict.fromkeys(builds.by_gpu.get(gpu.name, ())):
             if code := build.figures.kernel:

@@ -1,4 +1,4 @@
-"""A binary's kernels, its coverage or a comparison as CSV."""
+"""Renders a binary's kernels, its coverage or a comparison as CSV."""
 
 import csv
 import io
@@ -43,6 +43,6 @@ def _cell(value: object) -> object:
     if isinstance(value, tuple):
         value = " ".join(map(str, value))
     if isinstance(value, str):
-        # A spreadsheet would run it as a formula.
+        # A spreadsheet would run text that starts this way as a formula.
         return f"'{printable(value)}" if value.lstrip().startswith(_FORMULA_STARTS) else printable(value)
     return value

@@ -1,4 +1,4 @@
-"""Results as JSON."""
+"""Renders results as JSON."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""The text of a check."""
+"""Renders a check as text."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _LONGEST_NAME = 56
 def render_check(report: Report, *, full: bool) -> str:
     kernels = [kernel for kernel in report.kernels if isinstance(kernel, SourceKernel)]
     table = as_text(_table(kernels, report.targets)) if full and kernels else ""
-    findings = render_findings(each for each in report.findings if not each.is_tabled)
+    findings = render_findings(finding for finding in report.findings if not finding.is_tabled)
     undecided = render_conditions(report, everything=full) + render_unknown(report, everything=full)
     return (
         table
@@ -40,12 +40,12 @@ def _table(kernels: Sequence[SourceKernel], targets: Sequence[str]) -> Iterator[
     for (_, name), on in rows.items():
         label = clip(short_name(name), _LONGEST_NAME)
         written = dict.fromkeys(
-            (each.written_bounds or "-").replace("__launch_bounds__", "") for each in on.values()
+            (kernel.written_bounds or "-").replace("__launch_bounds__", "") for kernel in on.values()
         )
         cells.append([label, " | ".join(written), *(_cell(on.get(target)) for target in targets)])
         where = defaultdict(list)
-        for each in on.values():
-            where[each.bound_reason].append(each.target)
+        for record in on.values():
+            where[record.bound_reason].append(record.target)
         reasons += [
             f"  {label} on {target_list(names, targets)}: {reason}"
             for reason, names in where.items()
@@ -61,7 +61,7 @@ def _table(kernels: Sequence[SourceKernel], targets: Sequence[str]) -> Iterator[
 def _cell(kernel: SourceKernel | None) -> str:
     if kernel is None:
         return "-"
-    bounds = ",".join(str(each) for each in (kernel.launch_bound, kernel.second_bound) if each)
+    bounds = ",".join(str(bound) for bound in (kernel.launch_bound, kernel.second_bound) if bound)
     limit = f"({bounds})" if bounds else str(kernel.max_threads or "?")
     registers = "?" if kernel.registers is None else kernel.registers
     return f"{registers}* {limit}" if kernel.spill_bytes else f"{registers} {limit}"

@@ -1,10 +1,10 @@
-"""Plain tables, for commands that must start faster than rich can be imported."""
+"""Lays out plain tables, for commands that must start faster than rich can be imported."""
 
 from launchfit.report.escape import printable
 
 
 def columns(rows: list[list[str]], align: str, gap: int = 2) -> list[str]:
-    """Lines of cells. `align` has `<` or `>` for each column."""
+    """Returns the rows as aligned lines. `align` has `<` or `>` for each column."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
@@ -16,7 +16,10 @@ def columns(rows: list[list[str]], align: str, gap: int = 2) -> list[str]:
 
 
 def bands(rows: list[list[str]], width: int, fixed: int = 1) -> list[str]:
-    """A table that is too wide continues below, in equal parts. Each has a gap and the fixed columns."""
+    """Returns a table's lines, split into equal bands if it is too wide.
+
+    Each band starts with a blank line and repeats the fixed columns.
+    """
     others = len(rows[0]) - fixed
     for count in range(1, others + 1):
         step = -(-others // count)

@@ -1,4 +1,4 @@
-"""The coverage matrix: a row for each library, a column for each GPU."""
+"""Renders the coverage matrix: a row for each library, a column for each GPU."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ def counts_line(report: Inspection, kernel_count: int | None) -> str:
 
 
 def matrices(report: Inspection, *, totals_first: bool = False) -> list[list[list[str]]]:
-    """One for each vendor."""
+    """Returns one coverage table for each vendor."""
     by_vendor = (
         [name for name in report.coverage if vendor_named_by(name) is vendor] for vendor in VENDORS.values()
     )
@@ -61,7 +61,7 @@ def _rows(report: Inspection, gpus: Sequence[str], totals_first: bool) -> list[l
 
 
 def caveats(report: Inspection) -> Iterator[str]:
-    """What the cells do not say."""
+    """Yields remarks on what the cells do not say."""
     if caches := dict.fromkeys(library.cache for library in report.libraries if library.cache):
         yield f"A cache of {' or '.join(caches)} is filled again on another GPU: what it lacks is no fault."
     if names := device_code_only(report):
@@ -70,7 +70,7 @@ def caveats(report: Inspection) -> Iterator[str]:
 
 
 def device_code_only(report: Inspection) -> list[str]:
-    """The GPUs that have code, but no CPU beside them that could run the libraries."""
+    """Returns the GPUs that have code, but no CPU beside them that could run the libraries."""
     hosts = {library.host for library in report.libraries if library.host}
     if not hosts or ARM in hosts:
         return []
@@ -79,8 +79,12 @@ def device_code_only(report: Inspection) -> list[str]:
 
 
 def _partial_notes(report: Inspection, width: int) -> Iterator[str]:
-    """Which kernels a `partial` cell lacks, where no error or warning says so."""
-    notes = [f for f in report.findings if (f.rule, f.severity) == ("no-image", "note") and f.instantiations]
+    """Yields the kernels that a `partial` cell lacks, where no error or warning names them."""
+    notes = [
+        finding
+        for finding in report.findings
+        if (finding.rule, finding.severity) == ("no-image", "note") and finding.instantiations
+    ]
     for finding in notes[:_MOST_NOTES]:
         name = (finding.file or "").rpartition("/")[2]
         lacks = f"{name} lacks {counted(len(finding.instantiations), 'kernel')}"

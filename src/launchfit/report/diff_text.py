@@ -1,4 +1,4 @@
-"""A comparison as text, or as Markdown for a pull-request comment."""
+"""Renders a comparison as text, or as Markdown for a pull-request comment."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from launchfit.results.comparison import CHANGE_KINDS, Change, ChangeKind, Compa
 
 _ROWS_OF_A_KIND = 15
 _LONGEST_CELL = 160
-"""With the rows, this keeps a comment far below GitHub's 65,536 characters."""
+"""The longest text in a cell. With the limit on rows, it keeps a comment below GitHub's 65,536 characters."""
 _MOST_MESSAGES = 10
 
 _REGRESSIONS: dict[ChangeKind, str] = {
@@ -58,7 +58,9 @@ def _sections(result: Comparison) -> Iterator[tuple[str, Sequence[Change]]]:
     for kind, title in _REGRESSIONS.items():
         if changes := [change for change in result.regressions if change.kind == kind]:
             yield title, changes
-    if others := [c for c in result.changes if not c.regression and c.kind in ("coverage", "driver")]:
+    if others := [
+        change for change in result.changes if not change.regression and change.kind in ("coverage", "driver")
+    ]:
         yield "Other changes in coverage", others
 
 

@@ -1,4 +1,4 @@
-"""What differs from the GPU that the user owns, as text."""
+"""Renders as text what differs from the GPU that the user owns."""
 
 from launchfit.report.columns import columns
 from launchfit.report.escape import as_text
@@ -11,10 +11,10 @@ _MOST_ROWS = 20
 def render_differences(report: Report, *, everything: bool = False) -> str:
     lines = []
     for target in (name for name in report.targets if report.compared_with not in (None, name)):
-        own = [each for each in report.differences if each.target == target]
+        own = [difference for difference in report.differences if difference.target == target]
         shown = own if everything or len(own) <= _MOST_ROWS + 1 else own[:_MOST_ROWS]
         rows = (
-            columns([[each.kind, location(each.file, each.line), each.text] for each in shown], "<<<")
+            columns([[row.kind, location(row.file, row.line), row.text] for row in shown], "<<<")
             if own
             else []
         )

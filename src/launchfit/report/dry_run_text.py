@@ -1,4 +1,4 @@
-"""A dry run as text."""
+"""Renders a dry run as text."""
 
 from launchfit.report.columns import columns
 from launchfit.report.difference_text import render_differences
@@ -24,11 +24,13 @@ def render_dry_run(report: DryRun) -> str:
 def _by_target(report: DryRun) -> list[str]:
     rows = [["target", "run as", "kernels", "launches", "failing", "most shared memory", "peak memory"]]
     for target, device in report.devices.items():
-        made = [each for each in report.launches if target in each.sizes]
-        failing = [each for each in report.launches if each.verdicts.get(target) == "fails"]
-        refused = [each for each in failing if target not in each.sizes]
-        smem = max((each.sizes[target].smem for each in made if target not in each.recovered_on), default=0)
-        figures = len({each.kernel for each in made + refused}), len(made + refused), len(failing), smem
+        made = [launch for launch in report.launches if target in launch.sizes]
+        failing = [launch for launch in report.launches if launch.verdicts.get(target) == "fails"]
+        refused = [launch for launch in failing if target not in launch.sizes]
+        smem = max(
+            (launch.sizes[target].smem for launch in made if target not in launch.recovered_on), default=0
+        )
+        figures = len({launch.kernel for launch in made + refused}), len(made + refused), len(failing), smem
         rows.append([target, device, *(f"{figure:,}" for figure in figures), _memory(report, target)])
     return columns(rows, "<<>>>>>")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def printable(text: str, *, lines: bool = False) -> str:
-    """Spell out control characters. With `lines`, line breaks stay."""
+    """Returns the text with its control characters escaped. With `lines`, line breaks stay."""
     if text.isprintable():
         return text
     return "".join(
@@ -14,5 +14,5 @@ def printable(text: str, *, lines: bool = False) -> str:
 
 
 def as_text(lines: Iterable[str]) -> str:
-    """Each line printable, and with its line end."""
+    """Joins the lines, each made printable and ended with a newline."""
     return "".join(printable(line) + "\n" for line in lines)

@@ -1,4 +1,4 @@
-"""What a patch does, and what it leaves to be done by hand."""
+"""Renders what a patch does, and what it leaves to be done by hand."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -26,19 +26,22 @@ def render_fix(report: FixReport, *, written: bool) -> str:
 
 
 def change_table(changes: Sequence[KernelChange]) -> list[str]:
-    """A row for each target, with the range over the kernel's instantiations."""
+    """Returns a table with a row for each target, giving the range over the kernel's instantiations."""
     by_target: dict[str, list[KernelChange]] = defaultdict(list)
     for change in changes:
         by_target[change.target].append(change)
     views: dict[str, Callable[[list[BoundFigures]], str]] = {
-        "registers": lambda side: _range([each.registers for each in side]),
-        "spilled bytes": lambda side: _range([each.spill_bytes for each in side]),
-        "largest block": lambda side: _range([each.max_threads for each in side]),
+        "registers": lambda side: _range([figures.registers for figures in side]),
+        "spilled bytes": lambda side: _range([figures.spill_bytes for figures in side]),
+        "largest block": lambda side: _range([figures.max_threads for figures in side]),
         "occupancy": _occupancy,
     }
     rows = [["target", *views]]
     for target, own in by_target.items():
-        sides = [each.before for each in own if each.before], [each.after for each in own if each.after]
+        sides = (
+            [change.before for change in own if change.before],
+            [change.after for change in own if change.after],
+        )
         rows.append(
             [target, *(" -> ".join(view(side) if side else "?" for side in sides) for view in views.values())]
         )
@@ -69,7 +72,7 @@ def _cost_table(costs: Sequence[Cost]) -> list[str]:
     for target, own in by_target.items():
         cells = (own.get(threads) for threads in bounds)
         rows.append(
-            [target, *(f"{each.registers} + {each.spill_bytes:,} B" if each else "-" for each in cells)]
+            [target, *(f"{cost.registers} + {cost.spill_bytes:,} B" if cost else "-" for cost in cells)]
         )
     title = "registers + spilled bytes with __launch_bounds__(N):"
     return [title, *columns(rows, "<" + ">" * len(bounds), gap=3)] if costs else []
@@ -80,5 +83,5 @@ def _range(values: Sequence[int]) -> str:
 
 
 def _occupancy(side: list[BoundFigures]) -> str:
-    shares = [round(100 * each.occupancy) for each in side if each.occupancy is not None]
+    shares = [round(100 * figures.occupancy) for figures in side if figures.occupancy is not None]
     return "?" if not shares else "fails" if 0 in shares else f"{_range(shares)}%"

@@ -1,4 +1,4 @@
-"""A report as one HTML page that loads nothing else."""
+"""Renders a report as one HTML page that loads nothing else."""
 
 import base64
 import gzip
@@ -13,7 +13,7 @@ from launchfit.results.report import Report
 
 _LONGEST_PLAIN = 1 << 20
 _SCRIPTS = ("elements", "model", "state", "answer", "map", "cards", "plot", "panel", "page")
-"""Each may use those before it as it loads."""
+"""The page's scripts, in order. Each may use the earlier ones as it loads."""
 
 
 def render_html(report: Report) -> str:

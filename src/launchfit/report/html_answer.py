@@ -1,4 +1,4 @@
-"""What the HTML page opens with. It comes from the functions that word the text, so the two agree."""
+"""Builds the summary that the HTML page opens with. It uses the text view's functions, so the two agree."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,14 +20,14 @@ class Answer(Struct):
     subject: str
     headline: list[str]
     tables: list[list[list[str]]]
-    """The first row of each has the titles, of which some are GPUs."""
+    """The tables. The first row of each has the titles, of which some are GPUs."""
     remarks: list[str]
-    """What was not judged, and what the tables do not say."""
+    """Remarks on what was not judged, and what the tables do not say."""
     device_code_only: list[str] = []
     verdicts: dict[str, str] = {}
-    """For binaries, whether they run on each GPU."""
+    """Maps each GPU to whether the binaries run on it."""
     verdict_lines: list[str] = []
-    """The same, with the GPUs that fare alike on one line."""
+    """The same verdicts, with the GPUs that fare alike on one line."""
 
 
 def answer(report: Report, gpus: Sequence[str]) -> Answer:
@@ -46,8 +46,8 @@ def answer(report: Report, gpus: Sequence[str]) -> Answer:
 
 
 def _of_inspection(report: Inspection) -> Answer:
-    inputs = (each.file.removesuffix(each.member).rstrip("/") for each in report.libraries)
-    subject = ", ".join(dict.fromkeys(Path(each).name for each in inputs))
+    inputs = (library.file.removesuffix(library.member).rstrip("/") for library in report.libraries)
+    subject = ", ".join(dict.fromkeys(Path(path).name for path in inputs))
     headline = [*map(packages_text.machine_sentence, report.machine)]
     headline.append(coverage_text.counts_line(report, len(report.kernels) or None))
     tables = coverage_text.matrices(report, totals_first=True) + _verdict_rows(report, report.targets)
@@ -66,7 +66,7 @@ def _of_inspection(report: Inspection) -> Answer:
 
 
 def _verdict_rows(report: Report, gpus: Sequence[str]) -> list[list[list[str]]]:
-    """One table, or with no launch none."""
+    """Returns a list that holds the table of verdicts, or is empty if there is no launch."""
     if not (report.launches and gpus):
         return []
     counts = zip(*(outcome_counts(report, name) for name in gpus), strict=True)
@@ -75,5 +75,5 @@ def _verdict_rows(report: Report, gpus: Sequence[str]) -> list[list[list[str]]]:
 
 
 def _not_judged(replay: Replay) -> Iterator[str]:
-    for vendor, count in Counter(kernel.vendor for kernel in replay.kernels if kernel.vendor).items():
-        yield f"Not judged, as the library chooses kernels by GPU: {counted(count, 'kernel')} of {vendor}"
+    for library, count in Counter(kernel.vendor for kernel in replay.kernels if kernel.vendor).items():
+        yield f"Not judged, as the library chooses kernels by GPU: {counted(count, 'kernel')} of {library}"

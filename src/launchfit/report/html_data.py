@@ -1,4 +1,4 @@
-"""What the HTML page shows: a row for each kernel, a column for each GPU. Equal cells are stored once."""
+"""Builds the HTML page's data: a row for each kernel, a column for each GPU. Equal cells are stored once."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -37,10 +37,10 @@ class Column(Struct):
     name: str
     base: str
     product: str = ""
-    """The best known."""
+    """The best-known product of the architecture."""
     products: str = ""
     warps: int = 0
-    """That an SM holds."""
+    """The number of warps that an SM holds."""
 
 
 class Cell(Struct, frozen=True, omit_defaults=True):
@@ -56,7 +56,7 @@ class Cell(Struct, frozen=True, omit_defaults=True):
     remark: str | None = None
     vendor: str | None = None
     curve: int | None = None
-    """Blocks an SM at each block size, with shared memory left out."""
+    """An index of `curves`: the blocks per SM at each block size, with shared memory left out."""
     lanes: int = 0
     by_smem: int | None = None
     """The blocks whose static shared memory fits an SM."""
@@ -66,11 +66,11 @@ class Load(Struct, frozen=True):
     """What one launch asks of one GPU, as far as the report knows."""
 
     threads: int | None
-    """The most."""
+    """The largest number of threads in a block."""
     smem: int | None = None
-    """Static and dynamic; None where the dynamic part is not known at all."""
+    """The static and dynamic shared memory, or None if the dynamic part is not known at all."""
     by_smem: int | None = None
-    """The blocks that fit an SM with so much."""
+    """The number of blocks that fit an SM with that much shared memory."""
     exact: bool = False
 
 
@@ -86,12 +86,12 @@ class Row(Struct, array_like=True):
 class Page(Struct):
     answer: Answer
     report: Report
-    """Without its kernels, which are in `rows`."""
+    """The report without its kernels, which are in `rows`."""
     columns: list[Column]
     rows: list[Row]
     cells: list[Cell]
     loads: list[list[int]]
-    """By launch, then by column: an index of `load_pool`."""
+    """Indexes of `load_pool`, by launch and then by column."""
     load_pool: list[Load]
     curves: list[tuple[int, ...]]
     block_step: int
@@ -123,11 +123,13 @@ class _Builder:
     def __init__(self, report: Report) -> None:
         self._report = report
         measured = (
-            k.target for k in report.kernels if isinstance(k, ReplayKernel) and k.figures == "measured"
+            kernel.target
+            for kernel in report.kernels
+            if isinstance(kernel, ReplayKernel) and kernel.figures == "measured"
         )
         self._names = list(dict.fromkeys((*report.targets, *measured)))
         self._targets = [known_target(base_name(name)) for name in self._names]
-        """None for one from a user's target file, of which a report keeps only the name."""
+        """Each column's target, or None if it is from a user's file, since a report keeps only the name."""
         self._loads = _Pool[Load]()
         self._cells, self._files, self._curves = _Pool[Cell](), _Pool[str](), _Pool[tuple[int, ...]]()
         self._curve = cache(self._new_curve)
@@ -152,7 +154,7 @@ class _Builder:
             for name in filter(None, finding.instantiations or (finding.kernel,)):
                 for row in self._rows_for(name, finding.file):
                     row.findings.append(at)
-        findings = tuple(replace(each, instantiations=()) for each in report.findings)
+        findings = tuple(replace(finding, instantiations=()) for finding in report.findings)
         packages = report.packages if isinstance(report, Inspection) else ()
         owners = {file: package.name for package in packages for file in package.files}
         labels = file_labels(self._files.values)
@@ -170,7 +172,7 @@ class _Builder:
             file_labels=[labels[file] for file in self._files.values],
             file_packages=[owners.get(file.partition("(")[0], "") for file in self._files.values],
             source=_source(report),
-            products={each.name: each.products for each in known_targets()},
+            products={gpu.name: gpu.products for gpu in known_targets()},
             assumptions=EVERY_ASSUMPTION,
         )
 
@@ -181,12 +183,15 @@ class _Builder:
         return self._rows[name, file]
 
     def _rows_for(self, name: str, file: str | None) -> list[Row]:
-        """Source may launch a kernel of another file, but what is said of a binary is about its own."""
+        """Returns the rows of a kernel.
+
+        Source may launch a kernel of another file, but what is said of a binary is about its own.
+        """
         if (row := self._rows.get((name, file or ""))) is not None:
             return [row]
         rows = self._by_name.get(name, [])
         if isinstance(self._report, Inspection):
-            rows = [each for each in rows if self._files.values[each.file].startswith(f"{file}(")]
+            rows = [other for other in rows if self._files.values[other.file].startswith(f"{file}(")]
         return rows or [self._row(name, file or "", None)]
 
     def _add_kernel(self, row: Row, kernel: KernelRecord, columns: Iterable[int]) -> None:
@@ -200,7 +205,10 @@ class _Builder:
             row.cells[at] = new if old is None or self._tightness(new) < self._tightness(old) else old
 
     def _tightness(self, cell: int) -> int:
-        """Of one kernel's builds for a GPU, the one with the smallest largest block is shown."""
+        """Returns a cell's sort key.
+
+        Of a kernel's builds for a GPU, the one with the lowest ceiling is shown.
+        """
         return self._cells.values[cell].max_threads or 1 << 32
 
     def _cell(self, kernel: KernelRecord, model: Kernel | None, at: int) -> Cell:
@@ -244,7 +252,10 @@ class _Builder:
 
 
 def _recorded_load(launch: ReplayLaunch, static: int | None) -> Load:
-    """A trace may give only the sum on the GPU of the run, or leave a part out."""
+    """Returns a recorded launch's load.
+
+    A trace may give only the total shared memory on the GPU of the run, or leave a part out.
+    """
     least = (static or 0) + launch.dynamic_smem
     exact = static is not None and launch.dynamic_smem == launch.dynamic_smem_at_most
     if launch.total_smem is not None and not exact:
@@ -276,18 +287,18 @@ def _vendor(kernel: KernelRecord) -> str | None:
 
 
 def _source(report: Report) -> dict[str, dict[int, str]]:
-    """The lines around each definition, launch, finding and related line, and no others."""
+    """Returns the lines around each definition, launch, finding and related line, and no others."""
     wanted: dict[str, set[int]] = defaultdict(set)
     places: list[tuple[KernelRecord | LaunchRecord | Finding | Related | Difference, int]] = [
-        *((each, _AFTER_DEFINITION) for each in report.kernels if each.line),
-        *((each, _AFTER_LAUNCH) for each in report.launches),
-        *((each, _AFTER_LAUNCH) for each in report.findings),
-        *((each, 0) for each in report.differences),
-        *((each, 0) for finding in report.findings for each in finding.related),
+        *((kernel, _AFTER_DEFINITION) for kernel in report.kernels if kernel.line),
+        *((launch, _AFTER_LAUNCH) for launch in report.launches),
+        *((finding, _AFTER_LAUNCH) for finding in report.findings),
+        *((difference, 0) for difference in report.differences),
+        *((related, 0) for finding in report.findings for related in finding.related),
     ]
-    for each, after in places:
-        if each.file and each.line:
-            wanted[each.file].update(range(each.line - _BEFORE, each.line + after + 1))
+    for place, after in places:
+        if place.file and place.line:
+            wanted[place.file].update(range(place.line - _BEFORE, place.line + after + 1))
     return {file: dict(_lines(file, numbers)) for file, numbers in wanted.items()}
 
 

@@ -1,4 +1,4 @@
-"""Which GPUs run each kernel record. In a binary that is for each fatbin's loader to say."""
+"""Works out which GPUs run each kernel record. In a binary, the loader chooses for each fatbin."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,20 +29,25 @@ def placed(report: Report, names: Sequence[str], targets: Sequence[Target | None
     def loaders(file: str, architectures: tuple[str, ...]) -> dict[str | None, list[int]]:
         # A static library's member is spelt `library(member)`.
         library = libraries.get(file) or next(
-            each for key, each in libraries.items() if file.startswith(key + "(")
+            archive for key, archive in libraries.items() if file.startswith(key + "(")
         )
         return _loaders(library, architectures, names, targets)
 
     for (file, _), kernels in modules.items():
-        loaded = loaders(file, tuple(dict.fromkeys(each.target for each in kernels if each.code != "jit")))
-        worked_out = {at for each in kernels if each.code == "jit" for at in own.get(each.target, ())}
+        loaded = loaders(
+            file, tuple(dict.fromkeys(kernel.target for kernel in kernels if kernel.code != "jit"))
+        )
+        worked_out = {at for kernel in kernels if kernel.code == "jit" for at in own.get(kernel.target, ())}
         for kernel in kernels:
             yield (
                 kernel,
                 own.get(kernel.target, ()) if kernel.code == "jit" else loaded.get(kernel.target, ()),
             )
         if compiling := [at for at in loaded.get(None, ()) if at not in worked_out]:
-            yield from ((_as_portable(each), compiling) for each in {k.name: k for k in kernels}.values())
+            yield from (
+                (_as_portable(kernel), compiling)
+                for kernel in {kernel.name: kernel for kernel in kernels}.values()
+            )
 
 
 def _loaders(
@@ -51,7 +56,10 @@ def _loaders(
     names: Sequence[str],
     targets: Sequence[Target | None],
 ) -> dict[str | None, list[int]]:
-    """By architecture. Under None are the GPUs that compile portable code which the report does not list."""
+    """Maps each architecture to the GPUs that load it.
+
+    Under None are the GPUs that compile portable code which the report does not list.
+    """
     codes = [Code(name) for name in architectures]
     toolkit = parse_release(library.toolkit) if library.toolkit else None
     found: dict[str | None, list[int]] = defaultdict(list)

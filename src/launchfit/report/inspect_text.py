@@ -1,4 +1,4 @@
-"""An inspection for people: coverage, then what is wrong, then what is at risk. It fits a screen."""
+"""Renders an inspection to fit a screen: coverage, then what is wrong, then what is at risk."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
@@ -66,7 +66,9 @@ def _more_detail(report: Inspection) -> str:
 
 
 def _without(report: Inspection, files: Collection[str]) -> Inspection:
-    return replace(report, findings=tuple(each for each in report.findings if each.file not in files))
+    return replace(
+        report, findings=tuple(finding for finding in report.findings if finding.file not in files)
+    )
 
 
 def _joined(sections: Sequence[Sequence[str]]) -> str:
@@ -74,7 +76,10 @@ def _joined(sections: Sequence[Sequence[str]]) -> str:
 
 
 def _failures(report: Inspection, width: int) -> Iterator[str]:
-    """Notes and ceilings have their own tables. Of alternatives that all fail, the nearest miss is shown."""
+    """Yields the failures.
+
+    Of alternatives that all fail, only the nearest miss is shown. Notes and ceilings have their own tables.
+    """
     families = {library.file: library.alternative_of for library in report.libraries}
     shown: dict[object, Finding] = {}
     for finding in report.findings:
@@ -131,7 +136,7 @@ def _kernel_row(kernel: BinaryKernel) -> list[str]:
 
 
 def _with_names(lines: Sequence[str]) -> list[str]:
-    """Lines padded so that a last column can follow."""
+    """Returns the lines padded so that a last column can follow."""
     used = max(map(len, lines)) + 2
     return [line.ljust(used) for line in lines]
 
@@ -139,7 +144,7 @@ def _with_names(lines: Sequence[str]) -> list[str]:
 def _named_rows(
     rows: list[list[str]], align: str, names: Sequence[tuple[str, int]], width: int
 ) -> Iterator[str]:
-    """A table whose last column is a kernel, and how many of its instantiations are alike."""
+    """Yields a table whose last column is a kernel, and how many of its instantiations are alike."""
     title, *lines = _with_names(columns(rows, align))
     yield f"  {title}kernel"
     for line, (symbol, count) in zip(lines, names, strict=True):
@@ -151,7 +156,10 @@ def _named_rows(
 
 
 def _distinct(groups: Sequence[Sequence[_Risk]], most: int) -> tuple[list[Sequence[_Risk]], int, int]:
-    """The first groups, how many kernels there are, and how many are left. Alternatives repeat each other."""
+    """Returns the first groups, the number of kernels, and the number not shown.
+
+    A group that repeats a shown kernel is skipped, since alternative libraries repeat each other.
+    """
     shown: list[Sequence[_Risk]] = []
     seen: set[tuple[str, str | None]] = set()
     for group in groups:

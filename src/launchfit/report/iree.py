@@ -1,4 +1,4 @@
-"""A target as IREE's `#iree_gpu.target` attribute."""
+"""Renders a target as IREE's `#iree_gpu.target` attribute."""
 
 from launchfit.targets.rows import Row
 
@@ -41,7 +41,7 @@ def render_iree(row: Row) -> str:
 
 
 def _ptx(row: Row, operations: list[str]) -> str:
-    """The oldest PTX that has both the target and the printed operations."""
+    """Returns the feature for the oldest PTX that has both the target and the printed operations."""
     if not row["min_ptx"]:
         return ""
     needed = [row["min_ptx"], *(_FP8_MMA_PTX for name in operations if "_F8" in name)]

@@ -1,4 +1,4 @@
-"""What a check says of the launches that it did not decide, and of the one that it was asked about."""
+"""Renders the launches that a check did not decide, and the one that `--why` names."""
 
 from collections import Counter, defaultdict
 
@@ -14,11 +14,13 @@ _MOST_EXPLAINED = 3
 
 
 def render_conditions(report: Report, *, everything: bool = False) -> str:
-    """One row for each line and input, the lowest first. Limits from below come last."""
+    """Renders one row for each line and input, the lowest limit first. Lower bounds come last."""
     groups: defaultdict[tuple[str, str, bool], list[Condition]] = defaultdict(list)
     for launch in report.launches:
-        for each in (each for each in launch.conditions if not each.accepted):
-            groups[location(launch.file, launch.line), each.input, each.most is None].append(each)
+        for condition in (condition for condition in launch.conditions if not condition.accepted):
+            groups[location(launch.file, launch.line), condition.input, condition.most is None].append(
+                condition
+            )
     ranked = sorted(groups.items(), key=lambda group: min(map(_tightness, group[1])))
     if not ranked:
         return ""
@@ -26,7 +28,9 @@ def render_conditions(report: Report, *, everything: bool = False) -> str:
     rows, guards = [], []
     for (place, *_), conditions in shown:
         lowest = min(conditions, key=_tightness)
-        targets = {name for each in conditions if each.text == lowest.text for name in each.targets}
+        targets = {
+            name for condition in conditions if condition.text == lowest.text for name in condition.targets
+        }
         rows.append([place, lowest.text, lowest.beyond + _where(targets, report)])
         guards.append(lowest.guard)
     lines = []
@@ -42,11 +46,11 @@ def _tightness(condition: Condition) -> tuple[bool, int]:
 def _where(names: set[str], report: Report) -> str:
     if names == set(report.targets):
         return ""
-    return f" on {target_list([each for each in report.targets if each in names], report.targets)}"
+    return f" on {target_list([name for name in report.targets if name in names], report.targets)}"
 
 
 def render_unknown(report: Report, *, everything: bool = False) -> str:
-    """The launches that are neither proved nor limited, by cause, the commonest first."""
+    """Renders the launches that are neither proved nor limited, by cause, the commonest first."""
     groups: defaultdict[Obstacle, Counter[str]] = defaultdict(Counter)
     for launch in report.launches:
         if launch.outcome == "unknown" and not (launch.library or launch.is_conditional):
@@ -76,14 +80,14 @@ def _rest(count: int) -> list[str]:
 
 def render_explanations(report: Report) -> str:
     alike = defaultdict(list)
-    for launch in (each for each in report.launches if each.explanation):
+    for launch in (launch for launch in report.launches if launch.explanation):
         alike[launch.explanation, launch.assumptions].append(launch)
     lines = []
     for (explanation, assumptions), (first, *others) in list(alike.items())[:_MOST_EXPLAINED]:
         name = short_name(first.kernel or "a kernel") + and_more(len(others))
         lines += [
             f"why {name} at {location(first.file, first.line)}:",
-            *(f"  {each}" for each in explanation),
+            *(f"  {line}" for line in explanation),
         ]
         lines += [f"  assumed: {', '.join(assumptions)}", ""] if assumptions else [""]
     return as_text([*lines, *_rest(max(len(alike) - _MOST_EXPLAINED, 0))]) if lines else ""

@@ -1,4 +1,4 @@
-"""A report as Markdown, for a job summary or a pull-request comment."""
+"""Renders a report as Markdown, for a job summary or a pull-request comment."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,7 @@ from launchfit.results.report import Report
 
 _ROOM_FOR_FINDINGS = 40_000
 _LONGEST_BLOCK = 4_000
-"""These two keep a comment below GitHub's 65,536 characters."""
+"""The longest code block. With the room for findings, it keeps a comment below GitHub's 65,536 characters."""
 _LONGEST_SPAN = 200
 _WIDTH = 130
 _MOST_OPEN = 3
@@ -48,14 +48,14 @@ def render_markdown(report: Report) -> str:
 
 
 def code_span(text: str, longest: int = _LONGEST_SPAN) -> str:
-    """In a code span Markdown, HTML and @mentions are only text."""
+    """Wraps text in a code span, where Markdown, HTML and @mentions have no effect."""
     text = clip(printable(text), longest)
     fence = _fence(text, 1)
     return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"
 
 
 def _by_target(report: Report) -> str:
-    """One row for the GPUs that fare alike."""
+    """Returns the table of verdicts, in which GPUs that fare alike share a row."""
     columns = ["code"] if report.coverage else []
     columns += ["safe", "failing", "unknown"] if report.launches else []
     alike = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Verdicts as a table, and occupancy by block size as a plot."""
+"""Renders verdicts as a table, and occupancy by block size as a plot."""
 
 from math import ceil, prod
 
@@ -52,7 +52,7 @@ def _table(results: list[Occupancy]) -> list[str]:
 
 
 def _reasons(results: list[Occupancy]) -> list[str]:
-    """Each distinct reason once, with its targets."""
+    """Returns each distinct reason once, with its targets."""
     targets: dict[str, list[str]] = {}
     for result in results:
         verdict, opt_in = result.verdict, result.launch.smem_opt_in

@@ -1,4 +1,4 @@
-"""The first answers of an inspection: whether it runs, what mends it, and a row for each package."""
+"""Renders an inspection's first answers: whether it runs, what mends it, and a row for each package."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,12 +14,12 @@ _VERDICTS: dict[Runs, str] = {"yes": "it runs", "partly": "it runs in part", "no
 
 
 def has_package_table(report: Inspection) -> bool:
-    """One wheel's row would only repeat the matrix of its libraries."""
+    """Returns whether to list the packages. One wheel's row would only repeat the matrix of its libraries."""
     return len(report.packages) > 1 or any(package.installed for package in report.packages)
 
 
 def verdict(report: Inspection, gpu: str) -> str:
-    """Returns it with the driver that it needs, or with the steps that mend it."""
+    """Returns the verdict on a GPU, with the driver that it needs or the steps that mend it."""
     text, driver = _VERDICTS[report.runs[gpu]], report.oldest_driver.get(gpu)
     if steps := report.steps.get(gpu):
         return f"{text}: {'; '.join(steps)}"
@@ -52,7 +52,7 @@ def package_lines(report: Inspection, width: int) -> list[str]:
 
 def package_remarks(report: Inspection) -> Iterator[str]:
     """Yields what a "yes" leaves unsaid of the packages that the user chose."""
-    for package in (each for each in report.packages if not each.required_by):
+    for package in (package for package in report.packages if not package.required_by):
         running = [gpu for gpu, runs in package.runs.items() if runs == "yes"]
         if gpus := [gpu for gpu in running if package.coverage[gpu] == "jit"]:
             yield printable(
@@ -80,13 +80,19 @@ def machine_sentence(gpu: LocalGpu) -> str:
 
 
 def package_rows(packages: Sequence[PackageRecord], gpus: Sequence[str]) -> list[list[str]]:
-    """Those that the user chose come first."""
+    """Returns the table of packages, with those that the user chose first."""
     rows = [["package", "version", *gpus, "driver", "comes with"]]
     rows += [
-        [each.name, each.version, *(each.runs[gpu] for gpu in gpus), _drivers(each), each.required_by or ""]
-        for each in sorted(packages, key=lambda each: bool(each.required_by))
+        [
+            package.name,
+            package.version,
+            *(package.runs[gpu] for gpu in gpus),
+            _drivers(package),
+            package.required_by or "",
+        ]
+        for package in sorted(packages, key=lambda package: bool(package.required_by))
     ]
-    return rows if any(each.required_by for each in packages) else [row[:-1] for row in rows]
+    return rows if any(package.required_by for package in packages) else [row[:-1] for row in rows]
 
 
 def _table(packages: Sequence[PackageRecord], gpus: Sequence[str], width: int) -> list[str]:
@@ -94,6 +100,6 @@ def _table(packages: Sequence[PackageRecord], gpus: Sequence[str], width: int) -
 
 
 def _drivers(package: PackageRecord) -> str:
-    """The range over its GPUs, of which a new one needs a new driver whatever the package."""
+    """Returns the range of oldest drivers over a package's GPUs, since a new GPU needs a new driver."""
     labels = sorted({driver_label(driver) for driver in package.oldest_driver.values()})
     return f"{labels[0]}..{labels[-1]}" if len(labels) > 1 else "".join(labels) or "-"

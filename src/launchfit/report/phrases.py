@@ -1,4 +1,4 @@
-"""Small pieces of wording for tables."""
+"""Provides small pieces of wording for tables."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -25,7 +25,7 @@ def clip(text: str, width: int) -> str:
 
 
 def file_labels(files: Collection[str]) -> dict[str, str]:
-    """Each file's name, or the end of its path where that alone tells it from another."""
+    """Maps each file to its name, or to the end of its path if another file has the same name."""
     names = Counter(file.rpartition("/")[2] for file in files)
     labels = {file: file if names[name := file.rpartition("/")[2]] > 1 else name for file in files}
     return {
@@ -35,7 +35,7 @@ def file_labels(files: Collection[str]) -> dict[str, str]:
 
 
 def target_list(targets: Collection[str], order: Sequence[str]) -> str:
-    """`sm_75..sm_89, sm_120`: a range stands for every GPU of the report between its ends."""
+    """Lists targets as in `sm_75..sm_89, sm_120`. A range is every GPU of the report between its ends."""
     parts = []
     for included, group in groupby(order, key=targets.__contains__):
         run = list(group)
@@ -45,7 +45,7 @@ def target_list(targets: Collection[str], order: Sequence[str]) -> str:
 
 
 def familiar_products(target: Target) -> list[str]:
-    """Its products, the best known first."""
+    """Returns a target's products, the best known first."""
     return sorted(target.products, key=lambda name: name not in FAMILIAR)
 
 
@@ -58,5 +58,5 @@ def and_more(count: int) -> str:
 
 
 def location(*parts: str | int | None) -> str:
-    """`file:line:column`, of the parts that are known."""
+    """Returns `file:line:column`, with only the parts that are known."""
     return ":".join(str(part) for part in parts if part)

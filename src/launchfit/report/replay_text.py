@@ -1,4 +1,4 @@
-"""A replay as text."""
+"""Renders a replay as text."""
 
 from collections import defaultdict
 
@@ -53,7 +53,7 @@ def _vendors(replay: Replay) -> list[str]:
     for kernel in replay.kernels:
         if kernel.vendor:
             kernels[kernel.vendor].append(kernel.name)
-    lines = [f"  {vendor}: {_some(names)}" for vendor, names in kernels.items()]
+    lines = [f"  {library}: {_some(names)}" for library, names in kernels.items()]
     return ["not judged, as their libraries choose kernels by GPU:", *lines] if lines else []
 
 

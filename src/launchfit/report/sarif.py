@@ -1,4 +1,4 @@
-"""A report as SARIF 2.1.0, for code scanning."""
+"""Renders a report as SARIF 2.1.0, for code scanning."""
 
 import os
 from collections import defaultdict
@@ -20,7 +20,7 @@ _MOST_RELATED = 100
 
 
 def render_sarif(report: Report, manuals: Mapping[str, str] | None = None) -> str:
-    """`manuals` are the rules' pages, in Markdown, by name."""
+    """Returns the SARIF log. `manuals` maps each rule's name to its page, in Markdown."""
     rules = sorted({finding.rule for finding in report.findings})
     run = {
         "tool": {
@@ -45,7 +45,7 @@ def render_sarif(report: Report, manuals: Mapping[str, str] | None = None) -> st
 
 
 def _rule(name: str, manual: str) -> Json:
-    summary, *paragraphs = (" ".join(each.split()) for each in manual.split("\n\n"))
+    summary, *paragraphs = (" ".join(paragraph.split()) for paragraph in manual.split("\n\n"))
     return {
         "id": name,
         "shortDescription": _message(summary),
@@ -71,8 +71,8 @@ def _result(finding: Finding, rule_index: int) -> Json:
     result["locations"] = [location]
     if finding.related:
         result["relatedLocations"] = [
-            {"id": at, **_location(each.file, each.line), "message": _message(each.message)}
-            for at, each in enumerate(finding.related[:_MOST_RELATED])
+            {"id": at, **_location(related.file, related.line), "message": _message(related.message)}
+            for at, related in enumerate(finding.related[:_MOST_RELATED])
         ]
     if finding.edits:
         description = _message(finding.help or "the change that `launchfit fix --write` makes")
@@ -90,7 +90,10 @@ def _changes(edits: tuple[Edit, ...]) -> list[Json]:
             "endColumn": edit.end_column,
         }
         by_file[edit.file].append({"deletedRegion": region, "insertedContent": {"text": edit.text}})
-    return [{"artifactLocation": _artifact(file), "replacements": each} for file, each in by_file.items()]
+    return [
+        {"artifactLocation": _artifact(file), "replacements": replacements}
+        for file, replacements in by_file.items()
+    ]
 
 
 def _notifications(report: Report) -> Iterator[Json]:
@@ -100,7 +103,9 @@ def _notifications(report: Report) -> Iterator[Json]:
     for notice in report.notices:
         yield {"level": "note", "message": _message(notice)}
     unknown = (launch for launch in report.launches if launch.outcome == "unknown")
-    for file, line, reasons in dict.fromkeys((each.file, each.line, each.unknown) for each in unknown):
+    for file, line, reasons in dict.fromkeys(
+        (launch.file, launch.line, launch.unknown) for launch in unknown
+    ):
         where = {"locations": [_location(file, line)]} if file else {}
         yield {"level": "note", "message": _message(f"a launch is unknown: {'; '.join(reasons)}"), **where}
 
@@ -120,12 +125,17 @@ def _artifact(file: str) -> Json:
 
 
 def _root() -> Path:
-    """Code scanning reads paths from the top of the repository. A runner without git has no `.git`."""
+    """Returns the top of the repository, where code scanning starts its paths.
+
+    A runner without git has no `.git`, so its workspace counts too.
+    """
     here, workspace = Path.cwd(), os.environ.get("GITHUB_WORKSPACE")
-    tops = (each for each in (here, *here.parents) if (each / ".git").exists() or str(each) == workspace)
+    tops = (
+        folder for folder in (here, *here.parents) if (folder / ".git").exists() or str(folder) == workspace
+    )
     return next(tops, here)
 
 
 def _message(text: str) -> Json:
-    """In SARIF, braces mark a placeholder, and `[a](b)` is a link even in plain text."""
+    """Returns an escaped message. In SARIF, braces mark a placeholder, and `[a](b)` is always a link."""
     return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}

@@ -1,4 +1,4 @@
-"""Targets as text: a table of many, or all that is known of one."""
+"""Renders targets as text: a table of many, or all that is known of one."""
 
 from launchfit.report.columns import columns
 from launchfit.report.escape import as_text
@@ -119,7 +119,7 @@ def _bytes(count: int) -> str:
 
 
 def _lines(items: list[str], width: int) -> list[str]:
-    """Items joined by commas, in lines that break only between them."""
+    """Joins items with commas, in lines that break only between them."""
     lines = items[:1] or [""]
     for item in items[1:]:
         if len(lines[-1]) + len(item) + 3 > width:

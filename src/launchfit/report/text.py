@@ -1,4 +1,4 @@
-"""Findings as a compiler would print them: the source line, the cause, and what to do."""
+"""Renders findings as a compiler would print them: the source line, the cause, and what to do."""
 
 import re
 from collections import Counter
@@ -25,18 +25,20 @@ _MOST_LISTED = 3
 
 def render_findings(findings: Iterable[Finding]) -> str:
     read = cache(source_lines)
-    return "".join(as_text([*_lines(each, read(each.file if each.line else None)), ""]) for each in findings)
+    return "".join(
+        as_text([*_lines(finding, read(finding.file if finding.line else None)), ""]) for finding in findings
+    )
 
 
 def render_summary(report: Report) -> str:
     levels = Counter(finding.severity for finding in report.findings)
     found = ", ".join(counted(levels[level], level) for level in SEVERITIES if levels[level])
     nothing = "incomplete" if report.problems else "no findings"
-    every = [each for each in report.launches if not (each.library and each.outcome == "unknown")]
+    every = [launch for launch in report.launches if not (launch.library and launch.outcome == "unknown")]
     # Only in source are a template's instantiations known to share their line.
     is_source = not isinstance(report, Inspection | Replay | DryRun)
-    standings = _by_line(every) if is_source else [each.standing for each in every]
-    counts, total = Counter(standings), len(standings)
+    statuses = _by_line(every) if is_source else [launch.standing for launch in every]
+    counts, total = Counter(statuses), len(statuses)
     limited = f"{counts['limited']:,} within a limit, " if counts["limited"] else ""
     verdicts = (
         f"{counts['safe']:,} proved safe, {limited}{counts['fails']:,} failing, {counts['unknown']:,} unknown"
@@ -51,9 +53,11 @@ def render_summary(report: Report) -> str:
 
 
 def _by_line(launches: Iterable[LaunchRecord]) -> list[str]:
-    """Returns the worst standing of each."""
-    ranked = sorted(launches, key=lambda each: ("safe", "limited", "unknown", "fails").index(each.standing))
-    return list({(each.file, each.line or each.kernel): each.standing for each in ranked}.values())
+    """Returns the worst status of the launches on each line."""
+    ranked = sorted(
+        launches, key=lambda launch: ("safe", "limited", "unknown", "fails").index(launch.standing)
+    )
+    return list({(launch.file, launch.line or launch.kernel): launch.standing for launch in ranked}.values())
 
 
 def render_assumptions(report: Report) -> str:
@@ -67,20 +71,20 @@ def with_compilers(report: Report) -> str:
 
 
 def outcome_counts(report: Report, target: str) -> tuple[str, ...]:
-    """How many launches are safe, failing and unknown on it."""
+    """Returns how many launches are safe, failing and unknown on a target."""
     outcomes = Counter(launch.verdicts.get(target) for launch in report.launches)
     return tuple(f"{outcomes[name]:,}" for name in ("safe", "fails", "unknown"))
 
 
 def what_is_lacking(problems: Sequence[Problem]) -> str:
     def named(unread: bool) -> str:
-        files = [file for each in problems if each.launches_unread == unread for file in each.files]
+        files = [file for problem in problems if problem.launches_unread == unread for file in problem.files]
         return ", ".join(files[:_MOST_LISTED]) + and_more(len(files) - _MOST_LISTED)
 
     parts = []
     if unread := named(True):
         parts.append(f"launches were not read in {unread}")
-    if not all(each.launches_unread for each in problems):
+    if not all(problem.launches_unread for problem in problems):
         parts.append(f"some input was not analysed: {named(False)}".removesuffix(": "))
     return "; ".join(parts)
 
@@ -114,12 +118,12 @@ def _lines(finding: Finding, source: list[str]) -> Iterator[str]:
 
 
 def _arguments(name: str) -> str:
-    """What tells an instantiation or an overload from the others."""
+    """Returns the part of a name that tells an instantiation or an overload from the others."""
     return _ENUM_CAST.sub("", short_name(name).removeprefix(template_name(name)) or name)
 
 
 def _marked(text: str, argument: str | None) -> tuple[int, int]:
-    """The columns of one of a launch's sizes, or of the whole line."""
+    """Returns the columns of one of a launch's sizes, or of the whole line."""
     if argument and (opener := _OPENERS.search(text)):
         chevrons, start = opener[0] == "<<<", opener.end()
         items, _ = list_items(text[start:], ">>>" if chevrons else ")")

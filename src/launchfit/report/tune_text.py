@@ -1,4 +1,4 @@
-"""A plot of each kernel's time by candidate, and the verdict."""
+"""Renders the results of tuning: a plot of each kernel's time by candidate, and the verdict."""
 
 from collections.abc import Iterator
 from statistics import median
@@ -10,7 +10,7 @@ from launchfit.results.tuning import Candidate, Ratio, Trial, TunedKernel, TuneR
 
 _BAR = 30
 _LONGEST = 2.0
-"""Times the original's, past which a bar is cut so that small differences stay visible."""
+"""The multiple of the original time at which a bar is cut, so that small differences stay visible."""
 
 
 def render_tune(report: TuneReport, *, written: bool) -> str:
@@ -38,7 +38,9 @@ def _kernel(kernel: TunedKernel) -> Iterator[str]:
     original = next(time for trial, time in timed.items() if trial.candidate.bound is None)
     longest = min(max(timed.values()), _LONGEST * original)
     rows = [["", "registers", "spills", "blocks", "runs", "us", ""]]
-    for trial in sorted(kernel.trials, key=lambda t: (-t.candidate.registers, t.candidate.spill_bytes)):
+    for trial in sorted(
+        kernel.trials, key=lambda trial: (-trial.candidate.registers, trial.candidate.spill_bytes)
+    ):
         time, candidate = timed.get(trial), trial.candidate
         plot = f"dropped: {trial.dropped}" if time is None else _bar(time, original, longest, trial, kernel)
         figures = candidate.registers, candidate.spill_bytes, candidate.blocks_per_sm, len(trial.nanoseconds)

@@ -16,19 +16,23 @@ def guards_at(kernel: KernelFacts, frames: Iterable[Place]) -> list[Guard]:
 
 
 def guards_of_head(kernel: KernelFacts, build: Build) -> list[Guard]:
-    """Those that decide the kernel's bounds."""
-    heads = ((Place(each.place.file, each.first_line), each.name_line) for each in build.declarations)
+    """Returns the guards that decide the kernel's bounds."""
+    heads = (
+        (Place(declaration.place.file, declaration.first_line), declaration.name_line)
+        for declaration in build.declarations
+    )
     return list(dict.fromkeys(guard for head in heads for guard in kernel.lazy.guards(*head)))
 
 
 def guards_of_body(kernel: KernelFacts, build: Build) -> list[Guard]:
-    bodies = (each for each in build.declarations if each.is_definition)
-    return [guard for each in bodies for guard in kernel.lazy.guards(each.place, each.last_line)]
+    bodies = (declaration for declaration in build.declarations if declaration.is_definition)
+    return [guard for body in bodies for guard in kernel.lazy.guards(body.place, body.last_line)]
 
 
 def blamed(guards: Sequence[Guard]) -> tuple[Related, ...]:
     return tuple(
-        Related(each.place.file, each.place.line, f"the guard: {each.text}") for each in guards[:_MOST_GUARDS]
+        Related(guard.place.file, guard.place.line, f"the guard: {guard.text}")
+        for guard in guards[:_MOST_GUARDS]
     )
 
 
@@ -44,5 +48,5 @@ def names(builds: Iterable[Build]) -> str:
 
 
 def may_run(kernel: KernelFacts, build: Build) -> bool:
-    """False where the kernel has launches, and the host reaches none of them on this target."""
+    """Returns False if the kernel has launches, and the host reaches none of them on this target."""
     return not (kernel.sites or kernel.is_named) or any(kernel.launches_on(build.target))

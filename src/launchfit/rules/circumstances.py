@@ -1,4 +1,4 @@
-"""What the program around a dry run's launch does to the rules' objections."""
+"""Adjusts the objections to a dry run's launch for how the program handles a failure."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -18,34 +18,36 @@ class Weighed(NamedTuple):
 
 
 def judge_dry_launches(launches: Sequence[DryLaunch], order: Sequence[str]) -> list[Weighed]:
-    """`order` is that of the targets."""
+    """Returns each launch with its adjusted objections. `order` is the order of the targets."""
     judged = [Weighed(launch, list(_objections(launch))) for launch in launches]
     lines: dict[object, list[Weighed]] = defaultdict(list)
-    for each in judged:
-        lines[each.launch.kernel.name, each.launch.place].append(each)
+    for weighed in judged:
+        lines[weighed.launch.kernel.name, weighed.launch.place].append(weighed)
     for line in lines.values():
-        for target in {name for each in line for name in each.launch.on}:
-            _weigh_on(target, [each for each in line if target in each.launch.on])
+        for target in {name for weighed in line for name in weighed.launch.on}:
+            _weigh_on(target, [weighed for weighed in line if target in weighed.launch.on])
         _share_cures(line, order)
     return judged
 
 
 def _objections(launch: DryLaunch) -> Iterator[Objection]:
     judgement = judge_kernel(launch.kernel)
-    for each in dict.fromkeys((*judgement.objections, *judgement.launches[0].objections)):
-        there = launch.on[each.target.name]
-        each.site = launch.kernel.sites[0]
-        each.related += tuple(Related(place.file, place.line, "called from here") for place in launch.callers)
-        if each.rule == "shared-memory" and each.argument and there.launch:
-            each.reason = f"it needs {there.launch.dynamic_smem:,} bytes; {each.reason}"
-        said = [note for note in each.notes if not (there.raises and note.startswith("CUDA will say"))]
+    for objection in dict.fromkeys((*judgement.objections, *judgement.launches[0].objections)):
+        there = launch.on[objection.target.name]
+        objection.site = launch.kernel.sites[0]
+        objection.related += tuple(
+            Related(place.file, place.line, "called from here") for place in launch.callers
+        )
+        if objection.rule == "shared-memory" and objection.argument and there.launch:
+            objection.reason = f"it needs {there.launch.dynamic_smem:,} bytes; {objection.reason}"
+        said = [note for note in objection.notes if not (there.raises and note.startswith("CUDA will say"))]
         if there.raises:
             said.append(f"{launch.library} will say: {there.raises}")
-        each.notes = (*_described(launch), *said)
-        each.help = launch.advice.get(each.rule, each.help)
-        if (since := there.doubted_since) and each.outcome == "fails":
-            each.doubt_it(f"the program had read a kernel's output by then, at {since.spelt}")
-        yield each
+        objection.notes = (*_described(launch), *said)
+        objection.help = launch.advice.get(objection.rule, objection.help)
+        if (since := there.doubted_since) and objection.outcome == "fails":
+            objection.doubt_it(f"the program had read a kernel's output by then, at {since.spelt}")
+        yield objection
 
 
 def _described(launch: DryLaunch) -> Iterator[str]:
@@ -58,40 +60,45 @@ def _described(launch: DryLaunch) -> Iterator[str]:
 
 
 def _weigh_on(target: str, line: Sequence[Weighed]) -> None:
-    """All the launches that one line makes of one kernel there."""
+    """Adjusts the objections on one target to all the launches that one line makes of one kernel."""
     against = {
-        each.launch: [one for one in each.objections if one.target.name == target and one.outcome != "safe"]
-        for each in line
+        weighed.launch: [
+            objection
+            for objection in weighed.objections
+            if objection.target.name == target and objection.outcome != "safe"
+        ]
+        for weighed in line
     }
-    tuned = {each.configuration for each in against if each.on[target].tuned}
+    tuned = {launch.configuration for launch in against if launch.on[target].tuned}
     lost = list(
-        dict.fromkeys(each.configuration for each in against if each.on[target].recovery == "autotuner")
+        dict.fromkeys(launch.configuration for launch in against if launch.on[target].recovery == "autotuner")
     )
     working = {launch.arguments for launch, objections in against.items() if not objections}
-    tuned_on = {each.arguments for each in against if each.on[target].tuned}
+    tuned_on = {launch.arguments for launch in against if launch.on[target].tuned}
     losses = _losses(lost, tuned) if lost else ""
     for launch, objections in against.items():
         there, is_tuned = launch.on[target], launch.arguments in tuned_on
-        for each in objections:
+        for objection in objections:
             if there.recovery == "autotuner" and launch.arguments in working:
-                _as_lost(each, losses)
+                _as_lost(objection, losses)
             elif there.recovery == "autotuner":
-                # The launch that the autotuner then makes speaks for them all.
-                each.severity = None
+                # The launch that the autotuner makes next is reported for them all.
+                objection.severity = None
             elif there.recovery:
-                _as_caught(each, there, retried=launch.arguments in working)
+                _as_caught(objection, there, retried=launch.arguments in working)
             elif is_tuned and launch.arguments not in working:
-                each.notes += ("none of the autotuner's configurations fits",)
+                objection.notes += ("none of the autotuner's configurations fits",)
             elif there.tuned:
-                each.notes += (
+                objection.notes += (
                     "the autotuner does not catch this error, so one such configuration is enough",
                 )
 
 
 def _losses(lost: Sequence[str], tried: Collection[str]) -> str:
-    common = set.intersection(*(set(each.split(", ")) for each in tried))
+    common = set.intersection(*(set(configuration.split(", ")) for configuration in tried))
     shown = [
-        ", ".join(part for part in each.split(", ") if part not in common) for each in lost[:_MOST_LISTED]
+        ", ".join(part for part in configuration.split(", ") if part not in common)
+        for configuration in lost[:_MOST_LISTED]
     ]
     listed = "; ".join([*shown, "..."] if len(lost) > _MOST_LISTED else shown)
     return f"{len(lost)} of {len(tried)} cannot launch: {listed}"
@@ -113,15 +120,20 @@ def _as_caught(objection: Objection, there: Circumstances, *, retried: bool) -> 
 
 
 def _share_cures(line: Sequence[Weighed], order: Sequence[str]) -> None:
-    """A finding has one `help` for all its targets, on each of which its heaviest launch speaks."""
+    """Gives all objections of a finding one `help`, with the cure for each target's heaviest launch."""
     pairs = [
-        (one, each.launch) for each in line for one in each.objections if one.severity in ("error", "warning")
+        (objection, weighed.launch)
+        for weighed in line
+        for objection in weighed.objections
+        if objection.severity in ("error", "warning")
     ]
     findings: dict[object, list[tuple[Objection, DryLaunch]]] = defaultdict(list)
     for objection, launch in sorted(pairs, key=lambda pair: pair[0].weight):
         findings[objection.rule, objection.severity].append((objection, launch))
     for finding in findings.values():
-        cures = {one.target.name: launch.on[one.target.name].cure for one, launch in finding}
+        cures = {
+            objection.target.name: launch.on[objection.target.name].cure for objection, launch in finding
+        }
         targets: dict[str, list[str]] = defaultdict(list)
         for target in order:
             if cure := cures.get(target):

@@ -1,4 +1,4 @@
-"""A limit on a size, told as one on the input that the size grows with."""
+"""Restates a limit on a size as a limit on the input that the size grows with."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +9,7 @@ from launchfit.rules.rule import InputLimit, Objection
 
 WORKS_ONLY = "launches only within a limit on its input"
 _HUGE_INPUT, _HUGE_GRID = 1 << 30, (1 << 22) - 1
-"""A limit from these on is far above the sizes that a GPU's users meet."""
+"""The limits on an input and on a grid from which on no real workload is affected."""
 
 
 class _Edge(NamedTuple):
@@ -19,7 +19,10 @@ class _Edge(NamedTuple):
 
 
 def from_above(spans: Iterable[Span], limit: int) -> tuple[InputLimit, ...]:
-    """Empty unless they keep every span within the limit, and some input beyond each is proved to fail."""
+    """Returns the upper limits on inputs that keep every span within `limit`.
+
+    It returns none unless some input beyond each of them is proved to fail.
+    """
     failing = [span for span in spans if span.may_exceed(limit)]
     edges = [
         _Edge(growth.input, growth.most(limit), (span.reached or 0) > limit)
@@ -51,52 +54,60 @@ def _tightest(edges: list[_Edge], pick: Callable[[Iterable[int]], int]) -> dict[
     by_input = defaultdict(list)
     for edge in edges:
         by_input[edge.input].append(edge)
-    if not all(any(each.is_witnessed for each in own) for own in by_input.values()):
+    if not all(any(edge.is_witnessed for edge in own) for own in by_input.values()):
         return {}
-    return {name: pick(each.value for each in own) for name, own in by_input.items()}
+    return {name: pick(edge.value for edge in own) for name, own in by_input.items()}
 
 
 def attach(objection: Objection, limits: tuple[InputLimit, ...], beyond: str) -> Objection:
-    """`beyond` says what goes wrong past the limits. What was only unknown becomes a note."""
+    """Adds input limits to an objection whose outcome is unknown, which makes it at least a note.
+
+    `beyond` says what goes wrong past the limits.
+    """
     if limits and objection.outcome == "unknown":
         objection.limits, objection.beyond = limits, beyond
         if objection.severity is None:
             objection.severity, objection.says, objection.is_only_a_limit = "note", WORKS_ONLY, True
-            objection.reason = f"it {', and '.join(each.text for each in limits)}; {beyond}"
-            objection.weight = -min(each.most or 0 for each in limits)
+            objection.reason = f"it {', and '.join(limit.text for limit in limits)}; {beyond}"
+            objection.weight = -min(limit.most or 0 for limit in limits)
     return objection
 
 
 def without_needless_wraps(objections: Sequence[Objection]) -> list[Objection]:
-    """They are those of one launch. An input that is held lower by another limit never gets that far."""
+    """Returns one launch's objections without the wraps that a lower limit on the same input rules out."""
     lowest: dict[tuple[str, str], tuple[int, Objection]] = {}
-    for each in sorted(objections, key=lambda each: each.wraps):
-        for limit in each.limits:
-            key = each.target.name, limit.input
+    for objection in sorted(objections, key=lambda objection: objection.wraps):
+        for limit in objection.limits:
+            key = objection.target.name, limit.input
             if limit.most is not None and (key not in lowest or limit.most < lowest[key][0]):
-                lowest[key] = limit.most, each
-    needed = {each for _, each in lowest.values()}
-    return [each for each in objections if not each.wraps or each in needed]
+                lowest[key] = limit.most, objection
+    needed = {objection for _, objection in lowest.values()}
+    return [objection for objection in objections if not objection.wraps or objection in needed]
 
 
 def raise_uneven(objections: Iterable[Objection]) -> None:
-    """Of one launch. A limit that differs between GPUs is one that testing on the roomiest will miss."""
+    """Raises to a warning each of a launch's input limits that is lower on one GPU than on another.
+
+    Testing on the GPU with the highest limit would miss it.
+    """
     groups = defaultdict(list)
-    for each in objections:
-        if each.is_only_a_limit and not (each.is_gated or each.wraps):
+    for objection in objections:
+        if objection.is_only_a_limit and not (objection.is_gated or objection.wraps):
             groups[
-                each.rule, each.argument, tuple((limit.input, limit.least) for limit in each.limits)
-            ].append(each)
+                objection.rule,
+                objection.argument,
+                tuple((limit.input, limit.least) for limit in objection.limits),
+            ].append(objection)
     for group in groups.values():
         lowest: dict[str, int] = {}
-        for each in group:
-            most = min(limit.most or 0 for limit in each.limits)
-            lowest[each.target.name] = min(lowest.get(each.target.name, most), most)
-        for each in group:
-            blocks = each.excess[1] if each.excess and each.argument == "grid" else 0
-            is_in_use = lowest[each.target.name] < _HUGE_INPUT and blocks < _HUGE_GRID
-            if is_in_use and lowest[each.target.name] < max(lowest.values()):
-                each.severity = "warning"
-                each.notes += (
+        for objection in group:
+            most = min(limit.most or 0 for limit in objection.limits)
+            lowest[objection.target.name] = min(lowest.get(objection.target.name, most), most)
+        for objection in group:
+            blocks = objection.excess[1] if objection.excess and objection.argument == "grid" else 0
+            is_in_use = lowest[objection.target.name] < _HUGE_INPUT and blocks < _HUGE_GRID
+            if is_in_use and lowest[objection.target.name] < max(lowest.values()):
+                objection.severity = "warning"
+                objection.notes += (
                     f"on {max(lowest, key=lowest.__getitem__)} the limit is {max(lowest.values()):,}",
                 )

@@ -1,4 +1,4 @@
-"""What differs on one GPU from another that the user owns. Rows with one cause fold into one."""
+"""Lists what differs on one GPU from another that the user owns. Rows with one cause fold into one."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +18,7 @@ from launchfit.rules.findings import Show, brief
 from launchfit.rules.size_text import differing_sizes
 
 _ORDER = ("dispatch", "image", "spills", "emulated", "guard", "occupancy", "sizes", "registers")
-"""The most important come first."""
+"""The topics, with the most important first."""
 _KINDS: dict[str, DifferenceKind] = {
     "dispatch": "dispatch",
     "sizes": "dispatch",
@@ -27,7 +27,7 @@ _KINDS: dict[str, DifferenceKind] = {
 }
 _MOST_NAMED, _LONGEST_GUARD = 2, 90
 _FEW_REGISTERS, _LITTLE_OCCUPANCY = 8, 0.9
-"""Less than these is the noise of a compiler's heuristics."""
+"""The thresholds for a difference. Anything smaller is noise from the compiler's heuristics."""
 
 
 class Row(NamedTuple):
@@ -37,9 +37,9 @@ class Row(NamedTuple):
     text: str
     weight: float = 0
     subject: str = ""
-    """Of the rows with one topic, place and cause, the heaviest speaks, and counts the other subjects."""
+    """What the row is about. Of rows that fold together, the heaviest is shown and the rest are counted."""
     cause: str = ""
-    """It stands for the place, where rows of many places have one."""
+    """A key that replaces the place when folding, so that rows from many places can become one."""
 
 
 def fold(rows: Iterable[Row], targets: Sequence[str], show: Show = str) -> tuple[Difference, ...]:
@@ -77,7 +77,9 @@ def of_guard(guard: FlippedGuard, target: str, owned: str) -> Row:
     text = f"{test} is {'true' if guard.holds else 'false'}, unlike on {owned}"
     if guard.followers:
         text += f"; guards that follow from it: {len(guard.followers):,}"
-    return Row(target, "guard", guard.place, text, guard.lines + sum(each.lines for each in guard.followers))
+    return Row(
+        target, "guard", guard.place, text, guard.lines + sum(follower.lines for follower in guard.followers)
+    )
 
 
 def of_figures(name: str, place: Place | None, new: Profile, old: Profile, cause: str = "") -> Iterator[Row]:
@@ -121,7 +123,7 @@ def _profile(kernel: KernelFacts, build: Build | None) -> Profile | None:
 
 
 def of_kernel(new: KernelFacts, target: str, old: KernelFacts | None, owned: str) -> Iterator[Row]:
-    """The two are one kernel, as it is built for each of the GPUs."""
+    """Yields the differences of one kernel, where `new` and `old` are its facts for the two GPUs."""
     build, was = new.builds.get(target), old.builds.get(owned) if old else None
     place = new.place or next((site.place for site in new.sites), None)
     if missing := new.no_image.get(target):
@@ -192,7 +194,9 @@ def of_dry_run(launches: Sequence[DryLaunch], target: str, owned: str) -> Iterat
             yield from of_kernel(launch.kernel, target, launch.kernel, owned)
     for place, own in by_line.items():
         ours, theirs = (
-            dict.fromkeys(_described(each) for each in own if gpu in each.on and not each.on[gpu].recovery)
+            dict.fromkeys(
+                _described(launch) for launch in own if gpu in launch.on and not launch.on[gpu].recovery
+            )
             for gpu in (target, owned)
         )
         gained, lost = (
@@ -201,15 +205,15 @@ def of_dry_run(launches: Sequence[DryLaunch], target: str, owned: str) -> Iterat
         )
         if gained or lost:
             yield _other_kernels(place, gained, target, lost, owned)
-        for each in own:
-            one, other = (each.on[gpu].launch if gpu in each.on else None for gpu in (target, owned))
-            if one and other and (one.block, one.dynamic_smem) != (other.block, other.dynamic_smem):
+        for made in own:
+            first, other = (made.on[gpu].launch if gpu in made.on else None for gpu in (target, owned))
+            if first and other and (first.block, first.dynamic_smem) != (other.block, other.dynamic_smem):
                 sizes = [
                     f"{shape(size.block)} threads and {size.dynamic_smem:,} dynamic bytes"
-                    for size in (one, other)
+                    for size in (first, other)
                 ]
-                text = f"{template_name(each.kernel.name)} gets {sizes[0]}, against {sizes[1]} on {owned}"
-                yield Row(target, "sizes", place, text, 0, each.kernel.name)
+                text = f"{template_name(made.kernel.name)} gets {sizes[0]}, against {sizes[1]} on {owned}"
+                yield Row(target, "sizes", place, text, 0, made.kernel.name)
 
 
 def _described(launch: DryLaunch) -> str:

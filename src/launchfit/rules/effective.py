@@ -1,4 +1,4 @@
-"""Why a kernel has the bounds that it has on one target."""
+"""Explains why a kernel has the bounds that it has on one target."""
 
 from launchfit.facts.kernel import Build
 from launchfit.model.vendors import vendor_of
@@ -13,10 +13,10 @@ def why(build: Build) -> str:
         return "; ".join(causes)
     if not bound_dropped.has_bound(build):
         return "the compiler's default" if vendor_of(build.target).has_default_bound else "none is written"
-    definitions = [each for each in build.declarations if each.is_definition]
+    definitions = [declaration for declaration in build.declarations if declaration.is_definition]
     return "inherited from a declaration" if definitions and not definitions[-1].written else "as written"
 
 
 def second(build: Build) -> int | None:
-    """The second argument, unless the compiler discarded it."""
+    """Returns the second argument of the launch bounds, unless the compiler discarded it."""
     return None if build.usage and build.usage.ignored else build.code.second

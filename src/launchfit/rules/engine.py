@@ -17,42 +17,48 @@ from launchfit.rules.rule import Objection, Rule
 class JudgedLaunch(NamedTuple):
     record: LaunchRecord
     objections: list[Objection]
-    """Its own, without those against the kernel."""
+    """The objections to this launch, without those against the kernel."""
 
 
 class Judgement(NamedTuple):
     objections: list[Objection]
-    """Those that make a finding."""
+    """The objections that become findings."""
     launches: list[JudgedLaunch]
 
 
 def judge_kernel(kernel: KernelFacts) -> Judgement:
     rules = [rule for rule in all_rules().values() if rule.needs in kernel.provides]
-    general = [each for rule in rules if rule.against_kernel for each in rule.against_kernel(kernel)]
+    general = [
+        objection for rule in rules if rule.against_kernel for objection in rule.against_kernel(kernel)
+    ]
     judged = {target.name for target in kernel.targets}
-    general = [each for each in general if each.target.name in judged]
+    general = [objection for objection in general if objection.target.name in judged]
     launches = []
     for site in kernel.sites:
         own = [
-            each
+            objection
             for target in kernel.targets
             if (sizes := site.sizes.get(target.name))
-            for each in _against(Attempt(kernel, site, sizes, target, kernel.builds.get(target.name)), rules)
+            for objection in _against(
+                Attempt(kernel, site, sizes, target, kernel.builds.get(target.name)), rules
+            )
         ]
         conditions.raise_uneven(own := conditions.without_needless_wraps(own))
         launches.append(JudgedLaunch(launch_record(kernel, site, [*general, *own]), own))
-    every = [*general, *(each for launch in launches for each in launch.objections)]
-    return Judgement([each for each in every if each.severity], launches)
+    every = [*general, *(objection for launch in launches for objection in launch.objections)]
+    return Judgement([objection for objection in every if objection.severity], launches)
 
 
 def judge_survey(survey: Survey) -> list[Finding]:
     rules = all_rules().values()
-    return [each for rule in rules if rule.against_survey for each in rule.against_survey(survey)]
+    return [finding for rule in rules if rule.against_survey for finding in rule.against_survey(survey)]
 
 
 def judge_allocations(failed: Sequence[FailedAllocation]) -> list[Finding]:
     rules = all_rules().values()
-    return [each for rule in rules if rule.against_allocations for each in rule.against_allocations(failed)]
+    return [
+        finding for rule in rules if rule.against_allocations for finding in rule.against_allocations(failed)
+    ]
 
 
 def _against(attempt: Attempt, rules: Sequence[Rule]) -> list[Objection]:
@@ -60,23 +66,31 @@ def _against(attempt: Attempt, rules: Sequence[Rule]) -> list[Objection]:
     if seen and name in seen.settles:
         return observed.as_it_ran(attempt, seen, lambda: _tested(attempt, rules))
     found = _on_build(attempt, rules)
-    if namesakes := attempt.kernel.namesakes.get(name):
-        return _agreed([found, *(_on_build(replace(attempt, build=each), rules) for each in namesakes)])
+    if same_name_builds := attempt.kernel.namesakes.get(name):
+        return _agreed(
+            [found, *(_on_build(replace(attempt, build=build), rules) for build in same_name_builds)]
+        )
     return found
 
 
 def _tested(attempt: Attempt, rules: Sequence[Rule]) -> list[Objection]:
-    return [each for rule in rules if rule.against_launch for each in rule.against_launch(attempt)]
+    return [objection for rule in rules if rule.against_launch for objection in rule.against_launch(attempt)]
 
 
 def _on_build(attempt: Attempt, rules: Sequence[Rule]) -> list[Objection]:
     site, build, found = attempt.site, attempt.build, _tested(attempt, rules)
     if site.unread:
-        return [excess.unknown("", attempt, site.unread), *(each for each in found if each.severity)]
+        return [
+            excess.unknown("", attempt, site.unread),
+            *(objection for objection in found if objection.severity),
+        ]
     if build is None:
         return [excess.unknown("", attempt, attempt.kernel.why_absent(attempt.target)), *found]
     if lacking := build.lacking or site.lacking.get(attempt.target.name):
-        return [*(each for each in found if each.severity), excess.unknown("", attempt, lacking)]
+        return [
+            *(objection for objection in found if objection.severity),
+            excess.unknown("", attempt, lacking),
+        ]
     if cause := attempt.sizes.not_modelled:
         found.append(excess.unknown("", attempt, cause.text))
         found[-1].cause = cause
@@ -84,10 +98,15 @@ def _on_build(attempt: Attempt, rules: Sequence[Rule]) -> list[Objection]:
 
 
 def _agreed(alternatives: list[list[Objection]]) -> list[Objection]:
-    """The launch runs only one of several kernels, so nothing is sure unless it holds for them all."""
-    if len({worst(each.outcome for each in found) for found in alternatives}) == 1:
+    """Merges the objections to kernels of one name.
+
+    The launch runs only one of them, so nothing is sure unless it holds for them all.
+    """
+    if len({worst(objection.outcome for objection in found) for found in alternatives}) == 1:
         return alternatives[0]
-    gravest = max(alternatives, key=lambda found: (any(each.severity for each in found), bool(found)))
-    for each in gravest:
-        each.doubt_it("several compiled kernels have this name, and only some of them are affected")
+    gravest = max(
+        alternatives, key=lambda found: (any(objection.severity for objection in found), bool(found))
+    )
+    for objection in gravest:
+        objection.doubt_it("several compiled kernels have this name, and only some of them are affected")
     return gravest

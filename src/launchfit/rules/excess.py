@@ -1,4 +1,4 @@
-"""How sure it is that a size breaks a limit, and so at what level a launch rule speaks."""
+"""Decides how sure it is that a size breaks a limit, and so at what severity a launch rule reports it."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -30,16 +30,19 @@ class Excess(NamedTuple):
     span: Span
     limit: int = 0
     limits: tuple[InputLimit, ...] = ()
-    """Those on the inputs that keep the size within `limit`."""
+    """The limits on the inputs that keep the size within `limit`."""
 
     @property
     def value(self) -> int:
-        """The size to do the arithmetic with."""
+        """Returns the size to report: the one that an input reaches, or else the span's lower end."""
         return self.span.low if self.span.reached is None else self.span.reached
 
 
 def over(size: Size, limit: int, *, on_every_gpu: bool = False) -> Excess | None:
-    """The surest way that a size passes a limit. No choice by GPU helps one that holds `on_every_gpu`."""
+    """Returns the surest way in which a size exceeds a limit, if any does.
+
+    With `on_every_gpu`, the limit holds on all GPUs, so a choice by GPU cannot avoid it.
+    """
     always = all(span.low > limit for span in size)
 
     def level(span: Span) -> Level:
@@ -53,7 +56,7 @@ def over(size: Size, limit: int, *, on_every_gpu: bool = False) -> Excess | None
         return "proved" if always or span.given or span.basis == "constant" else "in part"
 
     found = [Excess(level(span), span, limit) for span in size if span.may_exceed(limit)]
-    surest = min(found, key=lambda each: (doubtfulness(each), -each.value), default=None)
+    surest = min(found, key=lambda excess: (doubtfulness(excess), -excess.value), default=None)
     return surest and surest._replace(limits=conditions.from_above(size, limit))
 
 
@@ -62,7 +65,7 @@ def doubtfulness(found: Excess) -> int:
 
 
 def within(size: Size, limit: int) -> Size:
-    """The spans that an earlier rule, with this limit, does not refuse outright."""
+    """Returns the spans that an earlier rule, with this limit, does not refuse outright."""
     return tuple(span for span in size if span.low <= limit)
 
 
@@ -76,7 +79,10 @@ def objection(
     reason: str,
     help: str | None = None,
 ) -> Objection:
-    """`what` names the size, as in "the block size"; `unit` is what it counts."""
+    """Builds the objection to an excess.
+
+    `what` names the size, as in "the block size", and `unit` is what it counts.
+    """
     severity, says, outcome = _VOICE[found.level]
     span = found.span
     related = [Related(place.file, place.line, "called from here") for place in span.callers]
@@ -130,7 +136,7 @@ def objection(
 
 
 def against_wraps(limit: Limit, attempt: Attempt, argument: Argument) -> Iterator[Objection]:
-    for wrap in (each for each in attempt.sizes.wraps if each.size.startswith(argument)):
+    for wrap in (wrap for wrap in attempt.sizes.wraps if wrap.size.startswith(argument)):
         if limits := conditions.from_above([wrap.number], wrap.most):
             what = "the dynamic shared memory" if argument == "smem" else wrap.size
             found = Excess("run-time", wrap.number, wrap.most)
@@ -140,7 +146,7 @@ def against_wraps(limit: Limit, attempt: Attempt, argument: Argument) -> Iterato
 
 
 def whatever_the_launch(rule: str, attempt: Attempt) -> Iterator[Objection]:
-    """The limits of this rule that the kernel alone breaks."""
+    """Yields an objection for each limit of this rule that the kernel breaks at any launch size."""
     build = attempt.build
     for refusal in kernel_refusals(build.usage.kernel, build.target) if build and build.usage else ():
         if RULE_OF[refusal.limit] == rule:
@@ -148,7 +154,7 @@ def whatever_the_launch(rule: str, attempt: Attempt) -> Iterator[Objection]:
 
 
 def of_the_kernel(limit: Limit, attempt: Attempt, reason: str, help: str | None = None) -> Objection:
-    """For a launch that fails whatever its sizes."""
+    """Builds the objection to a launch that fails whatever its sizes."""
     found = Excess("proved", Span(0, 0, "constant", dispatch=attempt.sizes.dispatch))
     if attempt.sizes.dispatch:
         found = found._replace(level="by dispatch")

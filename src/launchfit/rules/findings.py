@@ -15,38 +15,41 @@ from launchfit.rules.rule import Objection
 _LONGEST_NAME = 100
 
 Show = Callable[[str], str]
-"""Spells a path for the user."""
+"""A function that formats a path for the user."""
 
 
 def fold_objections(objections: Sequence[Objection], order: Sequence[str], show: Show = str) -> list[Finding]:
-    """`order` is that of the targets."""
+    """Returns the findings, most severe first. `order` is the order of the targets."""
     for rule in all_rules().values():
         if rule.reconsider:
             rule.reconsider(objections)
     found = [_finding(group, order, show) for group in faults(objections)]
     return sorted(
         found,
-        key=lambda each: (
-            SEVERITIES.index(each.severity),
-            each.file or "",
-            each.line or 0,
-            each.rule,
-            each.message,
+        key=lambda finding: (
+            SEVERITIES.index(finding.severity),
+            finding.file or "",
+            finding.line or 0,
+            finding.rule,
+            finding.message,
         ),
     )
 
 
 def faults(objections: Iterable[Objection]) -> Iterable[list[Objection]]:
-    """Those of each list become one finding."""
+    """Groups the objections by fault. Each group becomes one finding."""
     groups: dict[object, list[Objection]] = defaultdict(list)
-    for each in objections:
-        place, name = _place(each), each.kernel.name
+    for objection in objections:
+        place, name = _place(objection), objection.kernel.name
         # Only in source are a template's instantiations known to share the line at fault.
-        subject = template_name(name) if Evidence.SOURCE in each.kernel.provides else name
-        fault = each.subject or (subject, place and (place.file, place.line))
+        subject = template_name(name) if Evidence.SOURCE in objection.kernel.provides else name
+        fault = objection.subject or (subject, place and (place.file, place.line))
         groups[
-            each.rule, each.severity, fault, each.size if each.size.startswith(("grid.", "block.")) else ""
-        ].append(each)
+            objection.rule,
+            objection.severity,
+            fault,
+            objection.size if objection.size.startswith(("grid.", "block.")) else "",
+        ].append(objection)
     return groups.values()
 
 
@@ -60,11 +63,11 @@ def brief(name: str) -> str:
 
 
 def _origins(group: list[Objection], targets: Sequence[str]) -> Iterator[str]:
-    """Says which code has the fault. One that both a build and its rebuild have needs no word."""
+    """Says which code has the fault, unless both the build and its rebuild have it."""
     origins: dict[str, set[str | None]] = defaultdict(set)
-    for each in group:
-        if not (each.is_only_a_limit or each.subject):
-            origins[each.target.name].add(each.kernel.origins.get(each.target.name))
+    for objection in group:
+        if not (objection.is_only_a_limit or objection.subject):
+            origins[objection.target.name].add(objection.kernel.origins.get(objection.target.name))
     alike: dict[str, list[str]] = defaultdict(list)
     for name in targets:
         if len(origins[name]) == 1 and (origin := origins[name].pop()):
@@ -73,12 +76,15 @@ def _origins(group: list[Objection], targets: Sequence[str]) -> Iterator[str]:
 
 
 def _finding(group: list[Objection], order: Sequence[str], show: Show) -> Finding:
-    gravest = max(group, key=lambda each: each.weight)
+    gravest = max(group, key=lambda objection: objection.weight)
     assert gravest.severity is not None
     kernel, place = gravest.kernel, _place(gravest)
-    by_target = {each.target.name: each for each in sorted(group, key=lambda each: each.weight)}
+    by_target = {
+        objection.target.name: objection
+        for objection in sorted(group, key=lambda objection: objection.weight)
+    }
     targets = tuple(name for name in order if name in by_target)
-    names = tuple(dict.fromkeys((kernel.name, *sorted(each.kernel.name for each in group))))
+    names = tuple(dict.fromkeys((kernel.name, *sorted(objection.kernel.name for objection in group))))
     subject = gravest.subject or (
         (brief if gravest.site and Evidence.SOURCE not in kernel.provides else short_name)(kernel.name)
         if len(names) == 1
@@ -91,17 +97,17 @@ def _finding(group: list[Objection], order: Sequence[str], show: Show) -> Findin
         reason if len(alike) == 1 else f"{', '.join(where)}: {reason}" for reason, where in alike.items()
     ]
     seen = gravest.site and gravest.site.observed
-    doubts = dict.fromkeys(each.doubt for each in by_target.values() if each.doubt)
-    agreed = all(each.says == gravest.says for each in by_target.values())
+    doubts = dict.fromkeys(objection.doubt for objection in by_target.values() if objection.doubt)
+    agreed = all(objection.says == gravest.says for objection in by_target.values())
     says = gravest.says if agreed else gravest.says_of_all or gravest.says
-    related = [each for objection in (gravest, *by_target.values()) for each in objection.related]
+    related = [location for objection in (gravest, *by_target.values()) for location in objection.related]
     related += (
-        Related(each.file, each.line, "launched through here")
-        for each in (gravest.site.wrappers if gravest.site else ())
+        Related(wrapper.file, wrapper.line, "launched through here")
+        for wrapper in (gravest.site.wrappers if gravest.site else ())
     )
     if kernel.place:
         related.append(Related(kernel.place.file, kernel.place.line, "defined here"))
-    unique = {(each.file, each.line): each for each in reversed(related)}
+    unique = {(location.file, location.line): location for location in reversed(related)}
     help = gravest.help and kernel.place and gravest.help.replace(kernel.place.file, show(kernel.place.file))
     return Finding(
         rule=gravest.rule,
@@ -123,11 +129,11 @@ def _finding(group: list[Objection], order: Sequence[str], show: Show) -> Findin
         ),
         help=help or gravest.help,
         related=tuple(
-            replace(each, file=show(each.file))
-            for each in dict.fromkeys(related)
-            if unique[each.file, each.line] == each
+            replace(location, file=show(location.file))
+            for location in dict.fromkeys(related)
+            if unique[location.file, location.line] == location
         ),
-        is_only_a_limit=all(each.is_only_a_limit for each in group),
+        is_only_a_limit=all(objection.is_only_a_limit for objection in group),
         instantiations=names
         if kernel.name and Evidence.SOURCE in kernel.provides and not gravest.subject
         else (),

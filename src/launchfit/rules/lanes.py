@@ -1,4 +1,4 @@
-"""Finds the code in a function's IR that takes a wave to have another size than it is built for."""
+"""Finds the code in a function's IR that assumes another wave size than it is built for."""
 
 import operator
 import re
@@ -53,8 +53,10 @@ def lane_faults(function: Listing, code: DeviceCode) -> list[tuple[LaneFault, Fr
 class _Function:
     def __init__(self, listing: Listing) -> None:
         self.instructions = listing.instructions
-        self.definitions = {each.result: each.text for each in listing.instructions if each.result}
-        self.index = {each.result: at for at, each in enumerate(listing.instructions)}
+        self.definitions = {
+            instruction.result: instruction.text for instruction in listing.instructions if instruction.result
+        }
+        self.index = {instruction.result: at for at, instruction in enumerate(listing.instructions)}
 
     def results_of(self, intrinsic: str) -> list[str]:
         return [name for name, text in self.definitions.items() if f"@llvm.amdgcn.{intrinsic}" in text]
@@ -65,7 +67,7 @@ class _Function:
 
     def shuffles(self, wave_size: int) -> dict[int, list[int] | None]:
         """Returns, by each shuffle's index, the lane that each lane reads."""
-        found = ((at, _SHUFFLE.search(each.text)) for at, each in enumerate(self.instructions))
+        found = ((at, _SHUFFLE.search(instruction.text)) for at, instruction in enumerate(self.instructions))
         return {at: _source_lanes(match[1], self.definitions, wave_size) for at, match in found if match}
 
 
@@ -73,7 +75,9 @@ def _taken_for_32(function: _Function) -> Iterator[tuple[LaneFault, int]]:
     """Yields each fault of code for waves of 64, with the index of its instruction."""
     # Past a test of `threadIdx.x < 32`, the upper lanes may well be off.
     threads = function.results_of("workitem.id.x(")
-    tests = ((at, _FIRST_HALF.match(each.text)) for at, each in enumerate(function.instructions))
+    tests = (
+        (at, _FIRST_HALF.match(instruction.text)) for at, instruction in enumerate(function.instructions)
+    )
     end = next(
         (at for at, test in tests if test and (test[1] or test[2]) in threads), len(function.instructions)
     )
@@ -81,7 +85,10 @@ def _taken_for_32(function: _Function) -> Iterator[tuple[LaneFault, int]]:
 
 
 def _taken_for_64(function: _Function) -> Iterator[tuple[LaneFault, int]]:
-    """It is for waves of 32. A thread's number modulo 64 is a fault only where it is used as its lane."""
+    """Yields each fault of code for waves of 32, with the index of its instruction.
+
+    A thread's number modulo 64 is a fault only where it is used as its lane.
+    """
     definitions = function.definitions
     threads = _derived(function.results_of("workitem.id.x("), definitions, _COPY)
     moduli = [
@@ -118,7 +125,7 @@ def _shifts_by(line: str, amounts: Collection[str]) -> bool:
 
 
 def _derived(roots: Iterable[str], definitions: dict[str, str], through: re.Pattern[str]) -> set[str]:
-    """The values that follow from these by such instructions."""
+    """Returns the values computed from `roots` by instructions that match `through`."""
     users = defaultdict(list)
     for name, line in definitions.items():
         for operand in _NAME.findall(line) if through.match(line) else ():
@@ -130,9 +137,9 @@ def _ballots(function: _Function) -> Iterator[tuple[LaneFault, int]]:
     for ballot in function.results_of("ballot.i64("):
         name = re.escape(ballot)
         uses = [
-            each.text
-            for each in function.instructions
-            if ballot in each.text and ballot in _NAME.findall(each.text)
+            instruction.text
+            for instruction in function.instructions
+            if ballot in instruction.text and ballot in _NAME.findall(instruction.text)
         ]
         keeps_low_half = (
             re.search(rf"trunc i64 {name} to i32|and i64 {name}, {_LOW_HALF}\b", use) for use in uses
@@ -186,7 +193,7 @@ def _shuffles(function: _Function) -> Iterator[tuple[LaneFault, int]]:
 
 
 def _source_lanes(index: str, definitions: dict[str, str], wave_size: int) -> list[int] | None:
-    """The lane that each lane reads, where that depends on nothing else."""
+    """Returns the lane that each lane reads, or None if that depends on more than the lane number."""
     lanes = []
     for lane in range(wave_size):
         if (address := _lane_value(index, lane, definitions, 0)) is None:

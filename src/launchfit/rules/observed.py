@@ -1,4 +1,4 @@
-"""Launches that were seen to run: what the driver's answer means, and how far it carries to another GPU."""
+"""Judges launches that were seen to run: what the driver's answer means, and if it holds on another GPU."""
 
 from collections.abc import Callable, Iterator
 from math import prod
@@ -24,13 +24,18 @@ _MODELLED = {
 
 
 def as_it_ran(attempt: Attempt, seen: Observation, tested: Callable[[], list[Objection]]) -> list[Objection]:
-    """On the GPU of the run the driver has the last word, and the rules only explain a refusal."""
+    """Returns the objections on the GPU of the run.
+
+    The driver's answer decides, and the rules only explain it.
+    """
     if seen.error is None:
         return []
     verdict = _explanation(seen)
     if verdict and verdict.broken:
         rule, reason = RULE_OF[verdict.broken], verdict.reason or ""
-        if own := [each for each in tested() if each.rule == rule and each.outcome == "fails"]:
+        if own := [
+            objection for objection in tested() if objection.rule == rule and objection.outcome == "fails"
+        ]:
             return own
     else:
         rule, reason = _beyond_the_model(seen, seen.error)
@@ -49,7 +54,7 @@ def as_it_ran(attempt: Attempt, seen: Observation, tested: Callable[[], list[Obj
 
 
 def _explanation(seen: Observation) -> Verdict | None:
-    """The model's verdict on the figures that the driver gave, where it is the driver's own."""
+    """Returns the model's verdict on the driver's figures, if it agrees with the driver's answer."""
     if not seen.target:
         return None
     if seen.error == BAD_SIZES and (verdict := judge(Kernel(0), seen.launch, seen.target)).broken:
@@ -61,7 +66,7 @@ def _explanation(seen: Observation) -> Verdict | None:
 
 
 def _beyond_the_model(seen: Observation, error: str) -> tuple[str, str]:
-    """The rule, if the launch is at fault, and the reason."""
+    """Returns the rule and the reason for an error. The rule is empty if the launch is not at fault."""
     threads = prod(seen.launch.block)
     if error == "CUDA_ERROR_NO_BINARY_FOR_GPU":
         return "no-image", "its library has no code that this GPU can load"
@@ -82,7 +87,7 @@ def _beyond_the_model(seen: Observation, error: str) -> tuple[str, str]:
 
 
 def doubt(attempt: Attempt, limit: Limit) -> str | None:
-    """Why the recorded sizes may not be those that the program would use on this GPU."""
+    """Returns why the recorded sizes may not be those that the program would use on this GPU."""
     seen, target = attempt.site.observed, attempt.target
     if seen is None or target.base == seen.gpu:
         return None

@@ -16,10 +16,15 @@ _MOST_SPILLING = 3
 
 
 def wanting_lines(objections: Sequence[Objection]) -> list[Objection]:
-    """Each costs a compile, so only the one that speaks for its finding, and no note of a mere ceiling."""
-    gravest = (max(group, key=lambda each: each.weight) for group in faults(objections))
+    """Returns the objections whose findings get source lines.
+
+    Each costs a compile, so this takes only the heaviest of each finding, and no note of a mere ceiling.
+    """
+    gravest = (max(group, key=lambda objection: objection.weight) for group in faults(objections))
     return [
-        each for each in gravest if each.crowded and (each.severity != "note" or each.rule != "registers")
+        objection
+        for objection in gravest
+        if objection.crowded and (objection.severity != "note" or objection.rule != "registers")
     ]
 
 
@@ -30,15 +35,17 @@ def add_lines(objection: Objection) -> None:
     if code.lacking:
         objection.notes += (code.lacking,)
     by_line: dict[Place | None, list[Instruction]] = defaultdict(list)
-    for each in _by_frames(code.instructions):
-        by_line[each.frames[0] if each.frames else None].append(each)
+    for instruction in _by_frames(code.instructions):
+        by_line[instruction.frames[0] if instruction.frames else None].append(instruction)
     groups = list(by_line.values())
-    crowded = sorted(groups, key=lambda group: -max(each.live for each in group))[:_MOST_CROWDED]
+    crowded = sorted(groups, key=lambda group: -max(instruction.live for instruction in group))[
+        :_MOST_CROWDED
+    ]
     spilling = sorted(filter(_traffic, groups), key=lambda group: -_traffic(group))[:_MOST_SPILLING]
     head = kernel.place and Place(kernel.place.file, kernel.place.line)
     lines, callers = [], list[Related]()
-    for group in spilling + [each for each in crowded if each not in spilling]:
-        frames = max(group, key=lambda each: (_traffic([each]), each.live)).frames
+    for group in spilling + [other for other in crowded if other not in spilling]:
+        frames = max(group, key=lambda instruction: (_traffic([instruction]), instruction.live)).frames
         words = ", and ".join(_described(group))
         if not frames or frames[0] == head:
             objection.notes += (f"on {build.target.name}, where it starts, {words}",)
@@ -51,22 +58,25 @@ def add_lines(objection: Objection) -> None:
 def _by_frames(instructions: Iterable[Instruction]) -> Iterable[Instruction]:
     """Sums up the instructions of each line that is reached through one chain of inlined calls."""
     sums: dict[Frames, Instruction] = {}
-    for each in instructions:
-        old = sums.get(each.frames, Instruction(""))
-        stored, loaded = old.stored + each.stored, old.loaded + each.loaded
-        sums[each.frames] = Instruction(
-            "", each.frames, live=max(old.live, each.live), stored=stored, loaded=loaded
+    for instruction in instructions:
+        old = sums.get(instruction.frames, Instruction(""))
+        stored, loaded = old.stored + instruction.stored, old.loaded + instruction.loaded
+        sums[instruction.frames] = Instruction(
+            "", instruction.frames, live=max(old.live, instruction.live), stored=stored, loaded=loaded
         )
     return sums.values()
 
 
 def _traffic(group: Iterable[Instruction]) -> int:
-    return sum(each.stored + each.loaded for each in group)
+    return sum(instruction.stored + instruction.loaded for instruction in group)
 
 
 def _described(group: Sequence[Instruction]) -> Iterator[str]:
-    stored, loaded = sum(each.stored for each in group), sum(each.loaded for each in group)
-    yield f"{max(each.live for each in group)} registers are live"
+    stored, loaded = (
+        sum(instruction.stored for instruction in group),
+        sum(instruction.loaded for instruction in group),
+    )
+    yield f"{max(instruction.live for instruction in group)} registers are live"
     if stored or loaded:
         yield f"spills store {stored:,} bytes and load {loaded:,}"
 

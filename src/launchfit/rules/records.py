@@ -1,4 +1,4 @@
-"""What the report says of each launch: its verdicts, and what they rest on."""
+"""Builds the report's record of each launch: its verdicts, and what they rest on."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,13 +15,21 @@ from launchfit.rules.rule import Objection
 
 def launch_record(kernel: KernelFacts, site: LaunchSite, objections: list[Objection]) -> LaunchRecord:
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
-    relevant = [e for e in objections if e.target.name in site.sizes or e.target.name in kernel.refused]
-    for each in relevant:
-        outcomes[each.target.name].append(each.outcome)
-    verdicts = {each.name: worst(outcomes[each.name]) for each in kernel.targets}
-    doubts = [each for each in relevant if each.outcome == verdicts[each.target.name] == "unknown"]
+    relevant = [
+        objection
+        for objection in objections
+        if objection.target.name in site.sizes or objection.target.name in kernel.refused
+    ]
+    for objection in relevant:
+        outcomes[objection.target.name].append(objection.outcome)
+    verdicts = {target.name: worst(outcomes[target.name]) for target in kernel.targets}
+    doubts = [
+        objection
+        for objection in relevant
+        if objection.outcome == verdicts[objection.target.name] == "unknown"
+    ]
     threads = tuple(span for sizes in site.sizes.values() for span in sizes.threads)
-    limited = {each.target.name for each in doubts if each.limits}
+    limited = {objection.target.name for objection in doubts if objection.limits}
     proved = [name for name in site.sizes if verdicts.get(name) == "safe" or name in limited]
     return LaunchRecord(
         kernel=site.kernel,
@@ -29,23 +37,25 @@ def launch_record(kernel: KernelFacts, site: LaunchSite, objections: list[Object
         line=site.place.line or None,
         threads=Threads(max(min((span.low for span in threads), default=0), 0), highest(threads)),
         verdicts=verdicts,
-        unknown=tuple(dict.fromkeys(each.reason for each in doubts)),
-        assumptions=tuple(sorted({each for name in proved for each in _assumptions(kernel, site, name)})),
+        unknown=tuple(dict.fromkeys(objection.reason for objection in doubts)),
+        assumptions=tuple(
+            sorted({assumption for name in proved for assumption in _assumptions(kernel, site, name)})
+        ),
         conditions=_folded(
             Condition(
-                each.rule,
-                (each.target.name,),
+                objection.rule,
+                (objection.target.name,),
                 limit.input,
                 limit.most,
                 limit.least,
                 limit.text,
-                each.beyond,
+                objection.beyond,
                 guard(site.idiom, limit.input, limit.most, limit.least),
             )
-            for each in doubts
-            for limit in each.limits
+            for objection in doubts
+            for limit in objection.limits
         ),
-        obstacles=tuple(dict.fromkeys(_obstacle(each) for each in doubts if not each.limits)),
+        obstacles=tuple(dict.fromkeys(_obstacle(objection) for objection in doubts if not objection.limits)),
         library=site.library,
         explanation=tuple(_explanation(site, verdicts, relevant)),
     )
@@ -60,11 +70,11 @@ def _assumptions(kernel: KernelFacts, site: LaunchSite, target: str) -> Iterator
 
 
 def _folded(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
-    """One for all the targets that have it."""
+    """Merges equal conditions into one that lists all their targets."""
     targets: dict[Condition, dict[str, None]] = defaultdict(dict)
-    for each in conditions:
-        targets[replace(each, targets=())] |= dict.fromkeys(each.targets)
-    return tuple(replace(each, targets=tuple(names)) for each, names in targets.items())
+    for condition in conditions:
+        targets[replace(condition, targets=())] |= dict.fromkeys(condition.targets)
+    return tuple(replace(condition, targets=tuple(names)) for condition, names in targets.items())
 
 
 def _obstacle(objection: Objection) -> Obstacle:
@@ -91,7 +101,7 @@ def _obstacle(objection: Objection) -> Obstacle:
 def _explanation(
     site: LaunchSite, verdicts: dict[str, Outcome], objections: Sequence[Objection]
 ) -> Iterator[str]:
-    """What all targets share, and then what each adds."""
+    """Yields the lines of explanation that all targets share, and then those that each adds."""
     told = {name: sizes.explanation for name, sizes in site.sizes.items() if sizes.explanation}
     if not told:
         return
@@ -100,13 +110,13 @@ def _explanation(
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for name, verdict in verdicts.items():
         own = [line for line in told.get(name, ()) if line not in shared]
-        for each in (each for each in objections if each.target.name == name):
-            own.append(each.reason)
-            if each.witness:
-                own.append(f"witness: {each.witness}")
-            elif each.cause:
-                place = each.cause.place
-                own.append(each.cause.text + (f" ({place.file}:{place.line})" if place else ""))
+        for objection in (objection for objection in objections if objection.target.name == name):
+            own.append(objection.reason)
+            if objection.witness:
+                own.append(f"witness: {objection.witness}")
+            elif objection.cause:
+                place = objection.cause.place
+                own.append(objection.cause.text + (f" ({place.file}:{place.line})" if place else ""))
         alike[(verdict if name in site.sizes else "never launched", *dict.fromkeys(own))].append(name)
     for (outcome, *lines), names in alike.items():
         yield f"on {', '.join(names)}: {outcome}"
@@ -114,7 +124,10 @@ def _explanation(
 
 
 def merge_launches(records: Iterable[LaunchRecord], show: Callable[[str], str] = str) -> list[LaunchRecord]:
-    """A launch in a header is met once in each file that includes it, and once for each vendor."""
+    """Merges the records of each launch.
+
+    A launch in a header is met once in each file that includes it, and once for each vendor.
+    """
     groups: dict[tuple[str, int, str], list[LaunchRecord]] = defaultdict(list)
     for record in records:
         groups[show(record.file or ""), record.line or 0, record.kernel or ""].append(record)
@@ -122,22 +135,27 @@ def merge_launches(records: Iterable[LaunchRecord], show: Callable[[str], str] =
 
 
 def _merged(group: list[LaunchRecord], file: str, show: Callable[[str], str]) -> LaunchRecord:
-    names = dict.fromkeys(name for each in group for name in each.verdicts)
-    reached = [each.threads for each in group if each.threads.max != 0] or [group[-1].threads]
-    highs = [each.max for each in reached]
-    obstacles = (replace(one, file=one.file and show(one.file)) for each in group for one in each.obstacles)
+    names = dict.fromkeys(name for record in group for name in record.verdicts)
+    reached = [record.threads for record in group if record.threads.max != 0] or [group[-1].threads]
+    highs = [threads.max for threads in reached]
+    obstacles = (
+        replace(obstacle, file=obstacle.file and show(obstacle.file))
+        for record in group
+        for obstacle in record.obstacles
+    )
     return replace(
         group[-1],
         file=file,
         threads=Threads(
-            min(each.min for each in reached), None if None in highs else max(h or 0 for h in highs)
+            min(threads.min for threads in reached),
+            None if None in highs else max(high or 0 for high in highs),
         ),
-        verdicts={name: worst(each.verdicts.get(name, "safe") for each in group) for name in names},
-        unknown=tuple(dict.fromkeys(reason for each in group for reason in each.unknown)),
-        assumptions=tuple(sorted({name for each in group for name in each.assumptions})),
-        conditions=_folded(condition for each in group for condition in each.conditions),
+        verdicts={name: worst(record.verdicts.get(name, "safe") for record in group) for name in names},
+        unknown=tuple(dict.fromkeys(reason for record in group for reason in record.unknown)),
+        assumptions=tuple(sorted({name for record in group for name in record.assumptions})),
+        conditions=_folded(condition for record in group for condition in record.conditions),
         obstacles=tuple(dict.fromkeys(obstacles)),
         explanation=tuple(
-            line for lines in dict.fromkeys(each.explanation for each in group) for line in lines
+            line for lines in dict.fromkeys(record.explanation for record in group) for line in lines
         ),
     )

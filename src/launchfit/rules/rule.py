@@ -1,4 +1,4 @@
-"""What a rule is, and what it answers."""
+"""Defines a rule, and the objections that it raises."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ RULE_OF: dict[Limit, str] = {
     "stack": "stack",
     "cooperative-grid": "cooperative-grid",
 }
-"""The rule that speaks for each limit of the launch model."""
+"""Maps each limit of the launch model to the rule that reports it."""
 
 
 class InputLimit(NamedTuple):
@@ -37,7 +37,7 @@ class InputLimit(NamedTuple):
     most: int | None = None
     least: int | None = None
     is_even: bool = True
-    """Whether every way to the launch has this same one."""
+    """True if every path to the launch has this same limit."""
 
     @property
     def text(self) -> str:
@@ -47,7 +47,7 @@ class InputLimit(NamedTuple):
 
 
 class Widening(NamedTuple):
-    """It holds guards that should take a target as they take another."""
+    """Guards that should treat a target as they treat the target `like`."""
 
     like: Target
     guards: tuple[Guard, ...]
@@ -55,26 +55,29 @@ class Widening(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class Objection:
-    """What one rule holds against one kernel on one target. Those that are one fault become one finding."""
+    """What one rule holds against one kernel on one target.
+
+    The objections to one fault become one finding.
+    """
 
     rule: str
     severity: Severity | None
-    """None where all there is to say is that a launch is not proved safe."""
+    """The severity, or None if the objection only says that a launch is not proved safe."""
     kernel: KernelFacts
     target: Target
     says: str
-    """Completes "KERNEL ... on TARGETS"."""
+    """The words that complete "KERNEL ... on TARGETS"."""
     says_of_all: str | None = None
-    """In place of `says`, where that differs between targets."""
+    """The words to use in place of `says` if that differs between targets."""
     reason: str
     """The cause on this target. Targets with the same one share a line."""
     outcome: Outcome = "safe"
-    """For `site`, or with no site for all the kernel's launches."""
+    """The outcome of the launch at `site`, or with no site of all the kernel's launches."""
     site: LaunchSite | None = None
     place: Place | None = None
-    """Where it differs from the launch, or with no launch from the kernel."""
+    """The place to report, if it is not that of the launch or the kernel."""
     subject: str | None = None
-    """What it speaks of, where that is not the kernel. All with the same one are one fault."""
+    """What the objection is about, if not the kernel. All with the same subject are one fault."""
     label: str | None = None
     argument: Argument | None = None
     notes: tuple[str, ...] = ()
@@ -83,29 +86,29 @@ class Objection:
     crowded: Build | None = None
     """The build whose busiest lines the finding should name."""
     weight: int = 0
-    """Of several instantiations, the heaviest speaks for all."""
+    """A measure of the harm. Of several instantiations, the heaviest is the one reported."""
     doubt: str | None = None
-    """Why the program may not make this launch there."""
+    """The reason that the program may not make this launch on this target."""
     excess: tuple[Span, int] | None = None
     """The values at fault, and the limit that they pass."""
     witness: str = ""
-    """Inputs at which it holds."""
+    """The inputs at which the objection holds."""
     cause: Cause | None = None
-    """Where knowledge of the size was lost."""
+    """The point at which knowledge of the size was lost."""
     size: str = ""
-    """The one that it is about, as in "grid.y"."""
+    """The name of the size at fault, such as "grid.y"."""
     wraps: bool = False
-    """Whether it is about a number on the way to that size, which stops fitting 32 bits."""
+    """True if the fault is an intermediate value of that size, which overflows 32 bits."""
     input: str | None = None
-    """The one that the size grows with."""
+    """The input that the size grows with."""
     limits: tuple[InputLimit, ...] = ()
-    """Within these it does not hold."""
+    """The limits on the inputs within which the objection does not hold."""
     beyond: str = ""
-    """What goes wrong past them."""
+    """What goes wrong past those limits."""
     is_only_a_limit: bool = False
-    """Whether it says no more than its `limits`."""
+    """True if the objection says no more than its `limits`."""
     is_gated: bool = False
-    """Whether a test on the way may pick by GPU."""
+    """True if a test on the path to the launch may choose by GPU."""
     detour: Detour | None = None
     widening: Widening | None = None
 
@@ -119,21 +122,21 @@ class Objection:
 class Rule:
     name: str
     manual: str
-    """In Markdown. The first line is a summary."""
+    """The manual page, in Markdown. Its first line is a summary."""
     needs: Evidence
-    """It runs on each kernel whose evidence gives these."""
+    """The evidence that a kernel must have for the rule to run on it."""
     rank: int = 100
-    """Lower comes first, in the manual and among a launch's reasons."""
+    """The rule's position in the manual and among a launch's reasons. Lower comes first."""
     against_launch: Callable[[Attempt], Iterable[Objection]] | None = None
     against_kernel: Callable[[KernelFacts], Iterable[Objection]] | None = None
     against_survey: Callable[[Survey], Iterable[Finding]] | None = None
     against_allocations: Callable[[Sequence[FailedAllocation]], Iterable[Finding]] | None = None
     needs_real_code: Callable[[KernelFacts, Build], bool] | None = None
-    """Whether a sketch of the kernel is too little for it even under `--quick`, as for want of figures."""
+    """Says whether the rule needs a kernel's real code even under `--quick`, as it does for figures."""
     trial: Callable[[KernelFacts, Build], Bound | None] | None = None
-    """A bound that it wants the kernel compiled with as well."""
+    """Returns another bound that the rule wants the kernel compiled with."""
     reconsider: Callable[[Sequence[Objection]], None] | None = None
-    """May change the levels of its own objections. It is given those of all rules and files."""
+    """Adjusts the severities of the rule's own objections. It is given those of all rules and files."""
 
     @property
     def page(self) -> str:

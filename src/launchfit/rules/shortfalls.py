@@ -1,4 +1,4 @@
-"""The `no-image` findings of binaries.
+"""Makes the `no-image` findings of binaries.
 
 `inspect --coverage` needs no other rule, and starts sooner without the engine.
 """

@@ -28,9 +28,13 @@ class SpillingLoop(NamedTuple):
 def spilling_loop(code: Listing) -> SpillingLoop | None:
     found = []
     for loop in code.loops:
-        spills = [each for at in loop.body if (each := code.instructions[at]).stored or each.loaded]
+        spills = [
+            instruction
+            for at in loop.body
+            if (instruction := code.instructions[at]).stored or instruction.loaded
+        ]
         if (share := len(spills) / len(loop.body)) >= _LEAST_SHARE:
             place = next(iter(code.instructions[loop.latch].frames), None)
-            stored, loaded = sum(each.stored for each in spills), sum(each.loaded for each in spills)
+            stored, loaded = sum(spill.stored for spill in spills), sum(spill.loaded for spill in spills)
             found.append((share, SpillingLoop(place, stored, loaded)))
-    return max(found, key=lambda each: each[0])[1] if found else None
+    return max(found, key=lambda entry: entry[0])[1] if found else None

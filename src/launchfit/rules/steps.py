@@ -1,4 +1,4 @@
-"""Whether what a user has installed runs on a GPU, and the fewest steps that mend it."""
+"""Says whether what a user has installed runs on a GPU, and gives the fewest steps that mend it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,16 +18,19 @@ def together(parts: Iterable[Runs]) -> Runs:
 
 
 def steps(lacking: Mapping[str, Sequence[Shortfall]], gpu: Gpu) -> tuple[str, ...]:
-    """`lacking` is by the package that the user chose, or under an empty name. Like steps become one."""
+    """Returns the steps that mend the shortfalls, with like steps merged.
+
+    `lacking` is keyed by the package that the user chose, or by an empty name.
+    """
     alike: dict[str, list[str]] = defaultdict(list)
     drivers: list[Driver] = []
     for name, shortfalls in lacking.items():
-        proved = [each for each in shortfalls if not each.doubt]
+        proved = [shortfall for shortfall in shortfalls if not shortfall.doubt]
         if step := _replacement(proved, gpu):
             alike[step].append(name)
             continue
-        drivers += (each.driver_needed for each in proved if each.driver_needed)
-        if any(each.needs_xnack for each in proved):
+        drivers += (shortfall.driver_needed for shortfall in proved if shortfall.driver_needed)
+        if any(shortfall.needs_xnack for shortfall in proved):
             alike["run with HSA_XNACK=1"].append("")
         if len(proved) < len(shortfalls):
             alike[
@@ -46,18 +49,20 @@ def _of(names: Sequence[str]) -> str:
 
 
 def _replacement(shortfalls: Sequence[Shortfall], gpu: Gpu) -> str | None:
-    if any(each.other_vendor for each in shortfalls):
+    if any(shortfall.other_vendor for shortfall in shortfalls):
         return f"install a {vendor_of(gpu.target).platform} build{{of}}"
-    if any(each.host for each in shortfalls):
+    if any(shortfall.host for shortfall in shortfalls):
         return f"install a build{{of}} for {gpu.host or 'aarch64'}"
-    unbuilt = [each for each in shortfalls if not (each.driver_needed or each.needs_xnack)]
+    unbuilt = [
+        shortfall for shortfall in shortfalls if not (shortfall.driver_needed or shortfall.needs_xnack)
+    ]
     return f"install a build{{of}} with {gpu.name}{_toolkits(unbuilt, gpu)}" if unbuilt else None
 
 
 def _toolkits(shortfalls: Sequence[Shortfall], gpu: Gpu) -> str:
-    """Packages name their builds by CUDA release."""
+    """Returns the CUDA releases to ask for, if they matter, since packages name their builds by release."""
     first, last = gpu.target.first_cuda, gpu.target.last_cuda
-    built = [each.toolkit for each in shortfalls if each.toolkit]
+    built = [shortfall.toolkit for shortfall in shortfalls if shortfall.toolkit]
     if first and built and max(built) < parse_release(first):
         return f", for CUDA {first} or later"
     if last and built and min(built) > parse_release(last):

@@ -1,4 +1,4 @@
-"""What `empty-kernel` and `trap` share: a kernel that is launched where it cannot do its work."""
+"""Finds kernels that are launched where they cannot do their work, for `empty-kernel` and `trap`."""
 
 from collections.abc import Iterator
 
@@ -15,12 +15,12 @@ def surely_launched(kernel: KernelFacts, build: Build) -> bool:
 
 
 def needs_real_code(kernel: KernelFacts, build: Build) -> bool:
-    """A sketch may make a kernel look like a stub, which is no ground for a warning."""
+    """Returns whether a launched kernel looks like a stub. A sketch is no ground for that warning."""
     return build.code.body.kind != "works" and surely_launched(kernel, build)
 
 
 def against_observed(rule: str, kind: BodyKind, does: str, attempt: Attempt) -> Iterator[Objection]:
-    """A kernel that is a stub on this target, and had a body in the run or has one for other GPUs."""
+    """Objects to a kernel that is a stub here, but had a body in the run or has one on other GPUs."""
     seen, build = attempt.site.observed, attempt.build
     if build and build.works_on and build.code.body.kind == kind:
         found = excess.unknown(rule, attempt, f"it works on {', '.join(build.works_on)}")

@@ -1,4 +1,4 @@
-"""Findings from comparing a binary's builds. It does not say how it is launched, so none is an error."""
+"""Makes findings by comparing a binary's builds. Its launches are not known, so none is an error."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,7 @@ _STUB_WORDS = {"empty": "does nothing", "trap": "only traps", "assert": "seems o
 
 
 def drop_findings(survey: Survey, cause: str) -> Iterator[Finding]:
-    for group in (each for each in survey.drops if each[0].cause == cause):
+    for group in (drops for drops in survey.drops if drops[0].cause == cause):
         worst = group[0]
         low, high, name = worst.lowest, worst.highest, survey.name_of(worst.symbol)
         by_registers = cause == "registers"
@@ -36,7 +36,7 @@ def drop_findings(survey: Survey, cause: str) -> Iterator[Finding]:
 
 
 def stub_findings(survey: Survey, rule: str, *kinds: str) -> Iterator[Finding]:
-    for group in (each for each in survey.hollow if each[0].stub in kinds):
+    for group in (stubs for stubs in survey.hollow if stubs[0].stub in kinds):
         first, targets = group[0], _targets(group, survey)
         name = survey.name_of(first.symbol)
         contrast = ", but has a body for other GPUs" if first.body_elsewhere else ""

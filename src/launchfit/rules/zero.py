@@ -1,4 +1,4 @@
-"""A size below the least that any GPU takes: a side of 0, or a negative number."""
+"""Objects to a size below the least that any GPU takes: a side of 0, or a negative number."""
 
 from collections.abc import Iterator
 
@@ -50,5 +50,5 @@ def _level(span: Span, always: bool) -> excess.Level:
         return "by dispatch" if span.dispatch and span.dispatch.likely else "in part"
     if always or span.given or span.basis == "constant":
         return "proved"
-    # A clamp of `n / 4` is as empty for a small `n` as `n / 4` is, and no test has let that through.
+    # A clamp of `n / 4` is 0 for a small `n`, as `n / 4` is. No check allowed that, so it is only a limit.
     return "run-time" if span.growth and span.growth.stages and not span.checked_at else "in part"

@@ -1,4 +1,4 @@
-"""The files whose verdicts a change can alter."""
+"""Finds the files whose verdicts a change can alter."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -23,7 +23,10 @@ def affected(
     changes: ChangeSet,
     remarks: Remarks,
 ) -> list[Unit]:
-    """`described_by` are the files that the flags, the targets and the settings came from."""
+    """Returns the units that the changes can affect.
+
+    `described_by` are the files that the flags, the targets and the settings came from.
+    """
     passes_a_change = cache(lambda path: not changes.files.isdisjoint(_entries_on_the_way(path)))
     deciding = changes.build_file or next(filter(passes_a_change, sorted(described_by)), None)
     if deciding or not hosts:
@@ -36,7 +39,10 @@ def affected(
         return any(map(passes_a_change, (file, *paths))) or (changes.moves_files and not has_missing_ones)
 
     def kernels_used(unit: Unit) -> set[str | None]:
-        return {*(each.kernel for each in hosts[unit].sites), *(each.kernel for each in hosts[unit].settings)}
+        return {
+            *(site.kernel for site in hosts[unit].sites),
+            *(setting.kernel for setting in hosts[unit].settings),
+        }
 
     edited = set(filter(is_edited, {*(unit.file for unit in hosts), *plain_files}))
     # A call or an opt-in that is gone from the compiled text has left no trace but its name.
@@ -63,7 +69,7 @@ def affected(
 
 
 def _entries_on_the_way(path: str) -> Iterator[str]:
-    """Each entry of a folder that opening the path goes through, links among them, by its real place."""
+    """Yields the real path of each folder entry, links included, that opening the path goes through."""
     folder, names, links = "/", os.path.join(os.getcwd(), path).split("/")[::-1], 0
     while names and links < _MOST_LINKS:
         entry = os.path.normpath(os.path.join(folder, names.pop()))
@@ -82,5 +88,8 @@ def _names_offered(host: HostCode) -> Iterable[str]:
 
 
 def _source_name(name: str) -> str:
-    """A constructor or an operator is used without its own name, but not without its class's."""
+    """Returns the word by which source code uses a symbol.
+
+    For a constructor or an operator, that is its class's name.
+    """
     return bare_name(name.partition("::operator")[0]).lstrip("~").partition("[")[0]

@@ -19,7 +19,7 @@ _OTHER_CODE = re.compile(
 
 
 def with_true_causes(report: Report, inputs: Inputs, show: Callable[[str], str]) -> Report:
-    every = (*(each.path for each in inputs.sources), *(each.file for each in inputs.host_files))
+    every = (*(source.path for source in inputs.sources), *(host.file for host in inputs.host_files))
     at_fault = {file for problem in report.problems for file in problem.files}
     failed = [file for file in dict.fromkeys(every) if show(file) in at_fault]
 
@@ -40,12 +40,12 @@ def with_true_causes(report: Report, inputs: Inputs, show: Callable[[str], str])
             return replace(obstacle, cause=cause, setting="check the whole build")
         return obstacle
 
-    launches = (replace(each, obstacles=tuple(map(traced, each.obstacles))) for each in report.launches)
+    launches = (replace(launch, obstacles=tuple(map(traced, launch.obstacles))) for launch in report.launches)
     return replace(report, launches=tuple(launches))
 
 
 def _defining(function: str, files: Iterable[str]) -> str | None:
-    """It goes by the text, which is enough for a hint."""
+    """Returns the first file that seems to define a function. A text search is enough for a hint."""
     definition = re.compile(rf"[\w*&>:]\s*\b{function}\s*{PARENTHESES}[\w\s]*\{{")
     for file in files:
         with suppress(OSError):

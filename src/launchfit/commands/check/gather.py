@@ -62,8 +62,8 @@ def gather(
     except KeyboardInterrupt:
         runner.stop()
     finished = [results[unit] for unit in wanted if unit in results]
-    remarks.problems += (each for each in finished if isinstance(each, Problem))
-    judged = dict(each for each in finished if not isinstance(each, Problem))
+    remarks.problems += (outcome for outcome in finished if isinstance(outcome, Problem))
+    judged = dict(outcome for outcome in finished if not isinstance(outcome, Problem))
     return Gathered(judged, [unit.file for unit in wanted if unit not in results])
 
 
@@ -76,7 +76,10 @@ def _with_launches_read(
     listener: Listener,
     remarks: Remarks,
 ) -> tuple[list[Unit], Callable[[Unit], Outcome]]:
-    """Returns the files to judge, and what judges one. Any file may launch another's kernels."""
+    """Returns the files to judge, and a function that judges one.
+
+    All launches are read first, since any file may launch another's kernels.
+    """
     recordings = Recordings(given.recordings)
     hosts = dict.fromkeys(units, HostCode(unread=NOT_ASKED))
     programs = _linked(units, inputs, given, runner, listener, remarks, is_read=not depth.kernels_only)
@@ -119,14 +122,17 @@ def _with_launches_read(
     wanted = [unit for unit in units if unit.variant.judged]
     if depth.changes:
         runner.map_jobs(_read_every_text, units)
-        plain = [each.file for each in inputs.host_files]
+        plain = [host.file for host in inputs.host_files]
         kept = set(affected(hosts, plain, inputs.described_by, depth.changes, remarks))
         wanted = [unit for unit in wanted if unit in kept]
     return wanted, judge
 
 
 def _read_every_text(unit: Unit) -> None:
-    """A header may be included for one target alone. What fails here is met again by the compile."""
+    """Preprocesses a unit for every target, since a header may be included for one alone.
+
+    Errors are ignored, because the compile meets them again.
+    """
     with suppress(LaunchfitError):
         for target in unit.targets:
             unit.text(target)
@@ -142,11 +148,14 @@ def _linked(
     *,
     is_read: bool,
 ) -> dict["_Program", HostPrograms]:
-    """A unit's own problem is met again, and told, when its launches are read."""
+    """Parses each file's host code and groups the files into programs.
+
+    A unit's own problem is met again, and reported, when its launches are read.
+    """
     keys: dict[Unit, str | None] = dict.fromkeys(units)
     plain: dict[HostFile, str] = {}
     planned = {unit.file for unit in units}
-    failed = [(each.module, each.path) for each in inputs.sources if each.path not in planned]
+    failed = [(source.module, source.path) for source in inputs.sources if source.path not in planned]
     if units and is_read:
         folders = [
             f"{root}include" for root in units[0].toolchain.system if Path(root, "include/cuda.h").is_file()
@@ -160,7 +169,7 @@ def _linked(
                     else host_ir(file, {}).key
                 )
             except LaunchfitError as error:
-                if problem := _at_once(file, error):
+                if problem := _early_problem(file, error):
                     listener.problem(problem)
                 raise
 
@@ -191,8 +200,11 @@ def _unread(file: HostFile, message: str) -> Problem:
     return Problem(file.file, f"its functions were not read: {message}")
 
 
-def _at_once(file: Unit | HostFile, error: LaunchfitError) -> Problem | None:
-    """Host code that cannot be parsed is mostly a compile error, which would else be met much later."""
+def _early_problem(file: Unit | HostFile, error: LaunchfitError) -> Problem | None:
+    """Returns the problem to report at once for host code that cannot be parsed.
+
+    The cause is mostly a compile error, which would otherwise be met much later.
+    """
     if isinstance(file, HostFile):
         return _unread(file, str(error))
     failure = None if file.optional else compile_for(file, file.targets[0]).failure
@@ -200,7 +212,7 @@ def _at_once(file: Unit | HostFile, error: LaunchfitError) -> Problem | None:
 
 
 class _Program(NamedTuple):
-    """Only the files of one extension and one vendor, built in one way, are linked together."""
+    """The key of a program: the files of one extension and one vendor that are built in one way."""
 
     module: str
     vendor: str
@@ -214,7 +226,10 @@ def _program_of(unit: Unit) -> _Program:
 def _counted(
     stage: str, work: Callable[[File], R], total: int, listener: Listener
 ) -> Callable[[File], R | Problem]:
-    """Not even a fault of launchfit's own in one file may cost the hours spent on the others."""
+    """Wraps `work` to report progress and to turn an exception into a problem.
+
+    Not even a bug of launchfit's in one file may cost the hours spent on the others.
+    """
     running: list[str] = []
     done, lock = 0, Lock()
 
@@ -240,7 +255,7 @@ def _counted(
 
 
 def _some(names: Sequence[str]) -> str:
-    """The first have run longest."""
+    """Lists the first few names, which are those of the files that have run longest."""
     return ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
 
 

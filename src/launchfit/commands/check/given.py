@@ -13,21 +13,24 @@ _MOST_SUGGESTED = 3
 
 
 def assumption(name: str) -> Assumption:
-    if found := next((each for each in ASSUMPTIONS if each == name), None):
+    if found := next((known for known in ASSUMPTIONS if known == name), None):
         return found
     raise LaunchfitError(f"there is no assumption {name!r}; they are {', '.join(ASSUMPTIONS)}")
 
 
 def match_options(
     options: HostOptions,
-    standing: Collection[str],
+    from_settings: Collection[str],
     compilations: Sequence[Compilation],
     file: str,
     remarks: Remarks,
 ) -> None:
-    """`standing` are the inputs of the settings in `file`, which may be of files that are not in the run."""
-    known = sorted({name for each in compilations for name in each.host.inputs})
-    for name in (each for each in dict.fromkeys((*options.inputs, *standing)) if each not in known):
+    """Reports each named input and `--why` line that matches no launch.
+
+    `from_settings` are the inputs in the settings `file`, which may belong to files outside this run.
+    """
+    known = sorted({name for compilation in compilations for name in compilation.host.inputs})
+    for name in (name for name in dict.fromkeys((*options.inputs, *from_settings)) if name not in known):
         close = get_close_matches(name, known, _MOST_SUGGESTED, cutoff=0)
         message = f"no launch depends on an input {name!r}" + (
             f"; the nearest are {', '.join(close)}" if close else ""
@@ -36,7 +39,7 @@ def match_options(
             remarks.problems.append(Problem(None, f"--input: {message}"))
         else:
             remarks.notices.append(f"{file}: {message}")
-    sites = [site for each in compilations for site in each.host.sites]
+    sites = [site for compilation in compilations for site in compilation.host.sites]
     if (why := options.why) and not any(site.is_at(why) for site in sites):
         lines = sorted(
             {site.place.line for site in sites if site.place.file == why.file},

@@ -1,4 +1,4 @@
-"""The report of the last check, which stands for as long as nothing that went into it has changed."""
+"""Caches the report of the last check, for as long as nothing that went into it has changed."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,12 +21,15 @@ from launchfit.targets import known_targets
 class _Kept(Struct, frozen=True):
     report: Report
     kernels: tuple[SourceKernel, ...]
-    """A report's own are read back as their base class."""
+    """The report's kernels, kept apart because inside it they would be read back as their base class."""
     expansions: list[Expansion]
 
 
 class LastReport:
-    """Every source is read through the preprocessor, so its record names all the files that matter."""
+    """The cached report of one request.
+
+    Every source is read through the preprocessor, so its record names all the files that matter.
+    """
 
     def __init__(self, request: CheckRequest, units: Sequence[Unit], notices: Sequence[str]) -> None:
         self._request, self._units, self._notices = request, units, tuple(notices)
@@ -34,7 +37,10 @@ class LastReport:
         self._key: str | None = None
 
     def get(self) -> Report | None:
-        """It may run a preprocessor. If that cannot be run, the check itself will say so."""
+        """Returns the cached report if it still holds.
+
+        This may run a preprocessor. If that cannot be run, the check itself will say so.
+        """
         if self._request.given.recordings or self._request.depth.changes:
             return None
         with suppress(LaunchfitError):
@@ -47,9 +53,9 @@ class LastReport:
         return None
 
     def put(self, report: Report) -> None:
-        """A problem, such as a time limit, may not come again."""
+        """Caches a report unless it has a problem, such as a time limit, which may not come again."""
         if self._key and self._preprocess.is_steady and not report.problems:
-            kernels = tuple(each for each in report.kernels if isinstance(each, SourceKernel))
+            kernels = tuple(kernel for kernel in report.kernels if isinstance(kernel, SourceKernel))
             kept = _Kept(structs.replace(report, kernels=()), kernels, self._preprocess.expansions)
             with suppress(OverflowError):  # a limit on a product of inputs may not fit 64 bits
                 self._store.put(self._key, kept)

@@ -1,4 +1,4 @@
-"""The files of a Python package's extensions, each with its own compiler and flags."""
+"""Lists the files of a Python package's extensions, each with its own compiler and flags."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -20,11 +20,14 @@ from launchfit.project.commands import Entry, compile_command
 from launchfit.targets import Target, current_targets, select
 
 Extensions = tuple[tuple[str, tuple[Entry, ...]], ...]
-"""Each by its name."""
+"""The name and the compile commands of each extension."""
 
 
 def package_sources(folder: str, python: str | None, names: Sequence[str]) -> Sources:
-    """`names` are the targets. A build that asks which GPU is at hand is run as if on each."""
+    """Returns a package's sources for the targets `names`.
+
+    A build that asks which GPU is at hand is run as if on each.
+    """
     package, store = Package(folder, python), Cache(cache_folder())
     gpus, result = _nvidia_targets(names), Sources()
     alike: dict[Extensions, list[str]] = {}
@@ -46,8 +49,8 @@ def package_sources(folder: str, python: str | None, names: Sequence[str]) -> So
             own, module = sources_of(entries), " ".join((name, *only_for))
             # An extension with no device code is a library of its own, and has no launch to tell of.
             if own.found or own.problems:
-                result.found += (replace(each, module=module, only_for=only_for) for each in own.found)
-                result.host += (each._replace(module=module) for each in own.host)
+                result.found += (replace(source, module=module, only_for=only_for) for source in own.found)
+                result.host += (host._replace(module=module) for host in own.host)
                 result.problems += own.problems
                 result.notices += own.notices
                 result.is_whole &= own.is_whole
@@ -60,16 +63,18 @@ def package_sources(folder: str, python: str | None, names: Sequence[str]) -> So
 
 
 def _nvidia_targets(names: Sequence[str]) -> list[Target]:
-    every = [each.target for each in select(names) if each.target.vendor == "nvidia"]
+    every = [selection.target for selection in select(names) if selection.target.vendor == "nvidia"]
     every = every or list(current_targets("nvidia"))
     with suppress(LaunchfitError):
         known = find_nvcc(None).architectures
-        return [each for each in every if each.name in known] or every
+        return [gpu for gpu in every if gpu.name in known] or every
     return every
 
 
 def _extensions(build: PackageBuild, package: Path) -> Extensions:
-    headers = [word for note in build.notes for each in sorted(note.headers) for word in ("-isystem", each)]
+    headers = [
+        word for note in build.notes for folder in sorted(note.headers) for word in ("-isystem", folder)
+    ]
     found: dict[str, dict[Entry, None]] = {}
     for note in build.notes:
         for listed in msgspec.convert(note.entries or [], list[Entry]):

@@ -41,26 +41,26 @@ class Inputs:
     sources: Sequence[Source]
     host_files: Sequence[HostFile] = ()
     is_whole: bool = True
-    """False where the build is known to have more files."""
+    """False if the build is known to have more files."""
     left_out: Sequence[str] = ()
-    """Those of them that are known by name."""
+    """The build's other files that are known by name."""
     problems: Sequence[Problem] = ()
-    """Those met while the sources were listed."""
+    """The problems met while the sources were listed."""
     notices: Sequence[str] = ()
     targets: Sequence[str] = ()
     compiler: str | None = None
-    """Takes the place of each source's own."""
+    """A compiler that takes the place of each source's own."""
     cuda_flags: Sequence[str] = ()
     hip_flags: Sequence[str] = ()
     described_by: Sequence[str] = ()
     """The files that all this was read from, and others that bear on the verdict of every source."""
 
     def only(self, files: Collection[str]) -> "Inputs":
-        return replace(self, sources=[each for each in self.sources if each.path in files])
+        return replace(self, sources=[source for source in self.sources if source.path in files])
 
 
 def plan(inputs: Inputs, runner: Runner, remarks: Remarks) -> list[Unit]:
-    """Each source gets a unit for each variant of the build in which some source has a GPU to speak for."""
+    """Returns a unit for each source and each build variant in which some source has a GPU to judge."""
     asked = select(inputs.targets) if inputs.targets else []
     units, tools = list[Unit](), Tools(runner)
     # A build may compile a file several times, into outputs that differ in nothing else.
@@ -85,7 +85,11 @@ def plan(inputs: Inputs, runner: Runner, remarks: Remarks) -> list[Unit]:
                 chosen = asked or [Selection(target, named=False) for target in current_targets(vendor)]
             else:
                 chosen = build_targets(vendor, asked, flags, whole_build, remarks.notices)
-            chosen = [each for each in chosen if not source.only_for or _is_among(each, source.only_for)]
+            chosen = [
+                selection
+                for selection in chosen
+                if not source.only_for or _is_among(selection, source.only_for)
+            ]
             units += _units(source, vendor, chosen, whole_build, inputs, tools, remarks)
         except LaunchfitError as error:
             remarks.problems.append(Problem(source.file, str(error)))
@@ -99,10 +103,13 @@ def _is_among(selection: Selection, names: Collection[str]) -> bool:
 
 
 def _compare_vendors(built: set[str], asked: Sequence[Selection], remarks: Remarks) -> None:
-    """A build's flags suit one compiler, so each of its files is checked for that vendor alone."""
+    """Reports targets and files whose vendors do not match.
+
+    A build's flags suit one compiler, so each of its files is checked for that vendor alone.
+    """
     for vendor in sorted(VENDORS):
         language = VENDORS[vendor].language
-        names = ", ".join(each.target.name for each in asked if each.target.vendor == vendor)
+        names = ", ".join(selection.target.name for selection in asked if selection.target.vendor == vendor)
         if built and names and vendor not in built:
             message = f"the build compiles no {language} file, so nothing was checked for {names}"
             remarks.problems.append(Problem(None, message))
@@ -135,7 +142,9 @@ def _units(
                 f"the build's {compiler} is not here, so {name} {version} stands in for it"
             )
         if not (
-            own := _buildable([each for each in asked if each.target.vendor == vendor], toolchain, remarks)
+            own := _buildable(
+                [selection for selection in asked if selection.target.vendor == vendor], toolchain, remarks
+            )
         ):
             continue
         images = toolchain.images(flags)
@@ -150,7 +159,7 @@ def _units(
                 source.path,
                 source.folder,
                 flags,
-                [each.target for each in own],
+                [selection.target for selection in own],
                 variant,
                 toolchain,
                 tools,
@@ -161,13 +170,13 @@ def _units(
 
 
 def _release(toolchain: Toolchain) -> tuple[int, int]:
-    """The CUDA toolkit's. The last of the compilers is the one that it gives."""
+    """Returns the CUDA toolkit's release, which is the version of the last of its compilers."""
     major, minor, *_ = map(int, re.findall("[0-9]+", f"{toolchain.compilers[-1].version}.0.0"))
     return major, minor
 
 
 def _flags(source: Source, vendor: str, compiler: str | None, inputs: Inputs) -> Flags:
-    """With those of the environment, which the compilers that launchfit starts do not get."""
+    """Returns a source's flags with the environment's added, since launchfit's compilers do not see those."""
     if vendor == "amd":
         driver, extra = compiler or "hipcc", inputs.hip_flags
     else:
@@ -180,7 +189,7 @@ def _is_clang(compiler: str | None) -> bool:
 
 
 def _vendor(path: Path, source: Source, compiler: str | None) -> str:
-    """Whose GPUs the file is written for."""
+    """Returns the vendor whose GPUs the file is written for."""
     try:
         if not path.is_file():
             raise LaunchfitError("it is a folder; name the files in it" if path.is_dir() else "no such file")
@@ -205,7 +214,10 @@ def _vendor(path: Path, source: Source, compiler: str | None) -> str:
 def _toolchain(
     vendor: str, compiler: str | None, missing: bool, flags: Sequence[str], folder: str, store: Cache
 ) -> Toolchain:
-    """Where the compiler is `missing`, this machine's own of the same kind is used."""
+    """Returns a vendor's toolchain.
+
+    If the compiler is `missing`, an installed one of the same kind is used.
+    """
     is_clang = _is_clang(compiler)
     compiler = None if missing else compiler
     if vendor == "amd":

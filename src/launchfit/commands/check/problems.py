@@ -55,7 +55,7 @@ def with_all_headers(
 
 
 def _missing_header(unit: Unit) -> str | None:
-    """One that stops every target."""
+    """Returns the missing header that stops the compile on every target, if there is one."""
     header = None
     for target in unit.targets:
         try:
@@ -68,12 +68,15 @@ def _missing_header(unit: Unit) -> str | None:
 
 
 def _is_foreign(vendor: str, header: str) -> bool:
-    """Whether a header belongs to the other vendor's toolkit."""
+    """Returns whether a header belongs to the other vendor's toolkit."""
     return header.startswith(_OTHER_VENDOR[vendor])
 
 
 def is_reportable(compilation: Compilation, sound: Sequence[Unit], show: Show, remarks: Remarks) -> bool:
-    """Whether a file's results go in the report. If not, says why. `sound` are those that compile."""
+    """Returns whether a file's results go in the report, and remarks why if not.
+
+    `sound` are the units that compile.
+    """
     unit, host = compilation.unit, compilation.host
     if compilation.compiles_somewhere:
         if host.unread not in (None, NOT_ASKED):
@@ -120,8 +123,8 @@ def _lacks_hips_header(unit: Unit, failure: Failure) -> bool:
 
 def by_cause(problems: Iterable[Problem]) -> list[Problem]:
     files: dict[tuple[str, bool], dict[str, None]] = defaultdict(dict)
-    for each in problems:
-        files[each.message, each.launches_unread] |= dict.fromkeys(each.files)
+    for problem in problems:
+        files[problem.message, problem.launches_unread] |= dict.fromkeys(problem.files)
     return [
         Problem(next(iter(own), None), message, tuple(own)[1:], unread)
         for (message, unread), own in files.items()

@@ -1,4 +1,4 @@
-"""From the judged files of a check to its report, under the project's settings."""
+"""Builds a check's report from its judged files, under the project's settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -23,8 +23,8 @@ from launchfit.rules.rule import Objection
 
 
 def objections_in(judged: Judged, settings: Settings) -> list[Objection]:
-    every = (each for own in judged.values() for judgement in own for each in judgement.objections)
-    return [each for each in every if settings.keys.rules.get(each.rule) != "off"]
+    every = (objection for own in judged.values() for judgement in own for objection in judgement.objections)
+    return [objection for objection in every if settings.keys.rules.get(objection.rule) != "off"]
 
 
 def make_report(
@@ -32,12 +32,12 @@ def make_report(
 ) -> Report:
     excluded = cache(settings.excludes)
     every = _levelled(fold_objections(objections_in(judged, settings), order, show), settings.keys.rules)
-    every = [each for each in every if not excluded(each.file)]
+    every = [finding for finding in every if not excluded(finding.file)]
     findings, notices = without_ignored(every, all_rules())
     if ignored := len(every) - len(findings):
         notices.append(f"findings silenced by comments: {ignored}")
-    records = (each.record for own in judged.values() for judgement in own for each in judgement.launches)
-    launches = merge_launches((each for each in records if not excluded(each.file)), show)
+    records = (launch.record for own in judged.values() for judgement in own for launch in judgement.launches)
+    launches = merge_launches((record for record in records if not excluded(record.file)), show)
     # Where a GPU is judged on a rebuild too, that comes last and is the one listed.
     kernels = {
         (unit.file, unit.flags, kernel.name, target.name): _kernel_record(
@@ -49,8 +49,10 @@ def make_report(
         for target in kernel.targets
         if (build := kernel.builds.get(target.name)) and build.code.symbol and (build.usage or full)
     }
-    compilers = [compiler for each in judged for compiler in each.unit.toolchain.compilers]
-    compilers += (Compiler("clang", each.host.reader) for each in judged if each.host.reader)
+    compilers = [compiler for compilation in judged for compiler in compilation.unit.toolchain.compilers]
+    compilers += (
+        Compiler("clang", compilation.host.reader) for compilation in judged if compilation.host.reader
+    )
     return Report(
         targets=tuple(order),
         findings=tuple(findings),
@@ -58,22 +60,24 @@ def make_report(
         launches=tuple(launches),
         summary=Summary.of(launches),
         compilers=tuple(dict.fromkeys(compilers)),
-        problems=tuple(by_cause(spelt(each, show) for each in remarks.problems)),
+        problems=tuple(by_cause(spelt(problem, show) for problem in remarks.problems)),
         notices=tuple(dict.fromkeys((*remarks.notices, *notices))),
     )
 
 
 def _levelled(findings: Iterable[Finding], levels: Mapping[str, Level]) -> list[Finding]:
     changed = (
-        each if (level := levels.get(each.rule, "off")) == "off" else replace(each, severity=level)
-        for each in findings
+        finding if (level := levels.get(finding.rule, "off")) == "off" else replace(finding, severity=level)
+        for finding in findings
     )
-    return sorted(changed, key=lambda each: SEVERITIES.index(each.severity))
+    return sorted(changed, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
 def _kernel_record(kernel: KernelFacts, build: Build, file: str) -> SourceKernel:
     usage = build.usage
-    written = dict.fromkeys(str(each) for declaration in build.declarations for each in declaration.written)
+    written = dict.fromkeys(
+        str(attribute) for declaration in build.declarations for attribute in declaration.written
+    )
     return SourceKernel(
         name=kernel.name,
         symbol=build.code.symbol,
@@ -97,9 +101,14 @@ def spelt(problem: Problem, show: Show) -> Problem:
 
 
 def speller(sources: Sequence[Source]) -> Show:
-    """Paths as the user typed them, or relative to the working folder where they are in it."""
+    """Returns a function that shows a path as the user typed it, or else relative to the working folder.
+
+    A path outside that folder is left as it is.
+    """
     here = Path.cwd()
-    typed = {each.path: each.file for each in sources if Path(each.folder) == here and not each.built_for}
+    typed = {
+        source.path: source.file for source in sources if Path(source.folder) == here and not source.built_for
+    }
 
     def show(file: str) -> str:
         path = Path(file)

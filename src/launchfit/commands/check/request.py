@@ -1,4 +1,4 @@
-"""What a check is asked to do. Each stage gets only the part that it uses."""
+"""Defines what a check is asked to do. Each stage gets only the part that it uses."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from launchfit.project.changes import ChangeSet
 from launchfit.project.settings import Settings
 
 Progress = Callable[[str, int, int], None]
-"""A stage, and its files done and in all. The total is 0 where it has no files to count."""
+"""A callback that takes a stage, its finished files and its total, which is 0 if it counts no files."""
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,19 @@ class GivenSizes:
 @dataclass(frozen=True)
 class Depth:
     full: bool = False
-    """Whether every kernel is listed, even one whose figures are not known."""
+    """True if every kernel is listed, even one whose figures are not known."""
     quick: bool = False
-    """Whether a sketch may stand for the real code, where no rule needs that."""
+    """True if a sketch may replace the real code where no rule needs that."""
     kernels_only: bool = False
     changes: ChangeSet | None = None
-    """If given, only the files that these can affect are judged."""
+    """The changes to check. If they are given, only the files that they can affect are judged."""
 
 
 @dataclass(frozen=True)
 class Listener:
     progress: Progress = lambda stage, done, total: None
     problem: Callable[[Problem], None] = lambda problem: None
-    """For one that should not wait for the report."""
+    """A callback for a problem that should not wait for the report."""
 
 
 @dataclass(frozen=True)
@@ -51,4 +51,4 @@ class CheckRequest:
     compare: str | None = None
     """The name of the target that the others are compared with."""
     settings: Settings = field(default_factory=Settings)
-    """For its block sizes, input ranges, rule levels and excludes."""
+    """The project's settings, for their block sizes, input ranges, rule levels and excludes."""

@@ -1,4 +1,4 @@
-"""The stages of a check, in order."""
+"""Runs the stages of a check, in order."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -41,7 +41,7 @@ StrPath = str | os.PathLike[str]
 class Checked:
     report: Report
     objections: list[Objection]
-    """What the findings were folded from, with the facts behind each."""
+    """The objections that the findings were folded from, with the facts behind each."""
     compilations: list[Compilation]
 
 
@@ -70,7 +70,7 @@ def check(
     compare: str | None = None,
     jobs: int | None = None,
 ) -> Report:
-    """Find the launches in CUDA or HIP source files that fail on these targets.
+    """Finds the launches in CUDA or HIP source files that fail on these targets.
 
     `flags` go to the compiler. `build` is a folder with `compile_commands.json` or `build.ninja`, which
     `files` then narrow. `package` is a Python package to take the build from, which is run by `python`.
@@ -128,7 +128,7 @@ def build_of(
 
 
 def report_of(request: CheckRequest) -> Report:
-    """As `run_check` gives it, but at once where nothing has changed since the last."""
+    """Returns the report that `run_check` would give, from the cache if nothing has changed."""
     with open_runner(request.resources) as runner:
         units, remarks = _planned(request.inputs, runner)
         if remarks.problems or not units:
@@ -159,24 +159,28 @@ def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: 
     for unit in units[:1]:
         unit.tools.preprocess.keeps_paths = request.depth.changes is not None
     # Of several patterns that fit a kernel, the last wins.
-    standing = {glob: size for glob, size in settings.keys.blocks.items() if glob not in given.blocks}
-    listener = replace(listener, problem=lambda each: request.listener.problem(spelt(each, show)))
+    from_settings = {glob: size for glob, size in settings.keys.blocks.items() if glob not in given.blocks}
+    listener = replace(listener, problem=lambda problem: request.listener.problem(spelt(problem, show)))
     units = with_all_headers(units, runner, listener.problem, remarks)
     ranges = {name: input_range(name, text) for name, text in settings.keys.inputs.items()}
     host = structs.replace(given.host, inputs=ranges | given.host.inputs)
-    sizes = replace(given, blocks={**standing, **given.blocks}, host=host)
+    sizes = replace(given, blocks={**from_settings, **given.blocks}, host=host)
     judged, unfinished = gather(units, inputs, sizes, request.depth, runner, listener, remarks)
     remarks.problems += (
         Problem(file, "the run was interrupted before it was checked") for file in unfinished
     )
     if not unfinished:
         runner.map_files(add_lines, wanting_lines(objections_in(judged, settings)))
-    sound = [each.unit for each in judged if each.compiles_somewhere]
-    judged = {each: own for each, own in judged.items() if is_reportable(each, sound, show, remarks)}
-    names = {name for each in judged for name in each.kernels}
+    sound = [compilation.unit for compilation in judged if compilation.compiles_somewhere]
+    judged = {
+        compilation: own
+        for compilation, own in judged.items()
+        if is_reportable(compilation, sound, show, remarks)
+    }
+    names = {name for compilation in judged for name in compilation.kernels}
     # What a pattern or an input is meant for may be among the files that --changed leaves out.
     has_all = bool(judged) and not (request.depth.changes or unfinished)
-    for pattern in (*given.blocks, *standing):
+    for pattern in (*given.blocks, *from_settings):
         if not has_all or any(matches(pattern, name) for name in names):
             continue
         if pattern in given.blocks:
@@ -189,12 +193,12 @@ def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: 
         remarks.notices.append(
             "no launch was read, since --kernels-only asks for the kernels' ceilings alone"
         )
-    if sketched := len({each.unit.file for each in judged if each.is_sketched}):
+    if sketched := len({compilation.unit.file for compilation in judged if compilation.is_sketched}):
         remarks.notices.append(
             f"files that --quick compiled without the optimiser: {sketched}. A kernel there may still trap "
             "or do nothing, or fail to compile, in the real build"
         )
-    targets = list(dict.fromkeys(target for each in judged for target in each.unit.targets))
+    targets = list(dict.fromkeys(target for compilation in judged for target in compilation.unit.targets))
     order = [target.name for target in (targets if inputs.targets else sorted(targets, key=age_order))]
     report = make_report(judged, order, settings, show, remarks, full=request.depth.full)
     report = with_true_causes(report, inputs, show)

@@ -1,4 +1,4 @@
-"""The CUDA, HIP and plain files of a build, each with its own compiler and flags."""
+"""Lists the CUDA, HIP and plain files of a build, each with its own compiler and flags."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -40,13 +40,13 @@ class Source:
 
     file: str
     folder: str
-    """Where the compiler runs, which relative paths start from."""
+    """The compiler's working folder, which relative paths start from."""
     flags: tuple[str, ...] = ()
     compiler: str | None = None
     built_for: str | None = None
-    """The vendor, where the file comes from a build."""
+    """The vendor that the build compiles the file for, if it comes from a build."""
     module: str = ""
-    """The extension that it is linked into."""
+    """The Python extension that the file is linked into."""
     only_for: tuple[str, ...] = ()
     """The targets on which a package is built in this way, if it is built in others too."""
 
@@ -63,7 +63,7 @@ class Sources:
     """The plain C and C++ files."""
     notices: list[str] = field(default_factory=list)
     is_whole: bool = True
-    """False where some of a build's files are left out."""
+    """False if some of a build's files are left out."""
     described_by: set[str] = field(default_factory=set)
     """The files that the build's commands were read from."""
     left_out: list[str] = field(default_factory=list)
@@ -71,7 +71,10 @@ class Sources:
 
 
 def gather_sources(names: Sequence[str], build: str | Sources | None, flags: tuple[str, ...]) -> Sources:
-    """The named files, or those of a build, which the names then narrow. `flags` come after its own."""
+    """Returns the named files, or those of a build, which the names then narrow.
+
+    `flags` are added after the build's own.
+    """
     for text in (*names, *flags, build if isinstance(build, str) else "", str(Path.cwd())):
         if _UNDECODED.search(text):
             raise LaunchfitError(f"{text!a} is not UTF-8, which paths and flags must be")
@@ -79,20 +82,22 @@ def gather_sources(names: Sequence[str], build: str | Sources | None, flags: tup
         named = [Source(name, str(Path.cwd()), flags) for name in dict.fromkeys(names)]
         has_device_file = any(Path(name).suffix in _DEVICE_SUFFIXES for name in names)
         plain = [
-            each for each in named if has_device_file and not language_option(flags) and _is_plain(each.path)
+            source
+            for source in named
+            if has_device_file and not language_option(flags) and _is_plain(source.path)
         ]
-        host = [HostFile(each.path, each.folder, flags) for each in plain]
-        return Sources([each for each in named if each not in plain], host=host)
+        host = [HostFile(source.path, source.folder, flags) for source in plain]
+        return Sources([source for source in named if source not in plain], host=host)
     sources = _build_sources(build) if isinstance(build, str) else build
     sources = _narrowed(sources, names) if names else sources
     more = tuple(anchored(flags, Path.cwd()))
-    sources.found = [replace(each, flags=(*each.flags, *more)) for each in sources.found]
-    sources.host = [each._replace(flags=(*each.flags, *more)) for each in sources.host]
+    sources.found = [replace(source, flags=(*source.flags, *more)) for source in sources.found]
+    sources.host = [file._replace(flags=(*file.flags, *more)) for file in sources.host]
     return sources
 
 
 def _is_plain(file: str) -> bool:
-    """Whether a file that was named beside CUDA or HIP files is C or C++ with no device code."""
+    """Returns whether a file that was named beside CUDA or HIP files is C or C++ with no device code."""
     try:
         is_small = file.endswith(_PLAIN_SUFFIXES) and Path(file).stat().st_size <= _LARGEST_PLAIN
         return is_small and not _DEVICE_CODE.search(Path(file).read_bytes())
@@ -118,7 +123,7 @@ def _host_files(entries: Sequence[Entry], into: Sources) -> None:
 
 
 def anchored(flags: Sequence[str], start: Path) -> Iterator[str]:
-    """Paths that were written for one folder must hold in the one where the compiler runs."""
+    """Yields the flags with include paths anchored at `start`, so that they hold where the compiler runs."""
     for before, word in pairwise(("", *expanded(flags, str(start)))):
         if before in ("-I", "-isystem", "-iquote") or (before == "-include" and (start / word).is_file()):
             yield str(start / word)
@@ -134,7 +139,7 @@ def _build_sources(build: str) -> Sources:
     for ninja in filter(_BY_SETUPTOOLS.search, sorted({entry.listed_in for entry in entries})):
         made = {normal_path(entry.directory, entry.output) for entry in entries}
         cure = "setuptools keeps the commands of a package's last extension alone; --package reads them all"
-        if other := next((each for each in Path(ninja).parent.rglob("*.o") if str(each) not in made), None):
+        if other := next((path for path in Path(ninja).parent.rglob("*.o") if str(path) not in made), None):
             result.problems.append(Problem(ninja, f"it has no command for {other.name}: {cure}"))
             result.is_whole = False
         else:
@@ -149,20 +154,23 @@ def sources_of(entries: Sequence[Entry]) -> Sources:
             result.found += _source(entry, result.described_by)
         except LaunchfitError as error:
             result.problems.append(Problem(entry.file, str(error)))
-    seen = {each.file for each in result.found} | {each.file for each in result.problems}
+    seen = {source.file for source in result.found} | {problem.file for problem in result.problems}
     result.problems += (
         Problem(entry.file, "the build compiles it with none of nvcc, clang and hipcc")
         for entry in entries
         if entry.file not in seen and _compiles_device_code(entry)
     )
-    seen |= {each.file for each in result.problems}
+    seen |= {problem.file for problem in result.problems}
     _host_files([entry for entry in entries if entry.file not in seen], result)
     result.is_whole &= not result.problems
     return result
 
 
 def _compiles_device_code(entry: Entry) -> bool:
-    """Whichever the compiler is. Ninja also lists the rules that only name or copy a file."""
+    """Returns whether an entry compiles device code, with any compiler.
+
+    Ninja also lists the rules that only name or copy a file.
+    """
     line = " ".join((entry.command, *entry.arguments))
     if entry.file.endswith(tuple(_DEVICE_SUFFIXES)):
         return not line or bool({"-c", "-dc", "-o"}.intersection(line.split()))
@@ -186,7 +194,7 @@ def _source(entry: Entry, read: set[str]) -> Iterator[Source]:
 
 
 def _vendor(command: Command, words: Sequence[str], file: str) -> str | None:
-    """None where the command builds no device code."""
+    """Returns the vendor that a command builds device code for, or None if it builds none."""
     name, suffix = Path(command.compiler).name, Path(file).suffix
     if language := language_option(words):
         return _LANGUAGES.get(language)
@@ -196,15 +204,15 @@ def _vendor(command: Command, words: Sequence[str], file: str) -> str | None:
 
 
 def _narrowed(sources: Sources, names: Sequence[str]) -> Sources:
-    """Only these files, and those in these folders."""
+    """Returns only the sources that are named, or that lie in a named folder."""
     result = Sources(described_by=sources.described_by, notices=sources.notices)
-    files = [each.file for each in sources.found] + [each.file for each in sources.problems]
+    files = [source.file for source in sources.found] + [problem.file for problem in sources.problems]
     real = {file: Path(file or "").resolve() for file in files}
     for name in names:
         wanted = Path(name).resolve()
-        found = [each for each in sources.found if real[each.file].is_relative_to(wanted)]
-        problems = [each for each in sources.problems if real[each.file].is_relative_to(wanted)]
-        host = [each for each in sources.host if Path(each.file).resolve().is_relative_to(wanted)]
+        found = [source for source in sources.found if real[source.file].is_relative_to(wanted)]
+        problems = [problem for problem in sources.problems if real[problem.file].is_relative_to(wanted)]
+        host = [plain for plain in sources.host if Path(plain.file).resolve().is_relative_to(wanted)]
         if not (found or problems or (host and len(names) > 1)):
             why = "it is not among the build's CUDA and HIP files" if wanted.exists() else "no such file"
             if wanted.suffix in _HEADER_SUFFIXES:
@@ -215,6 +223,6 @@ def _narrowed(sources: Sources, names: Sequence[str]) -> Sources:
         result.host += host
     kept = {*result.found, *result.host}
     every: list[Source | HostFile] = [*sources.found, *sources.host]
-    result.left_out = [each.file for each in every if each not in kept]
+    result.left_out = [source.file for source in every if source not in kept]
     result.is_whole = sources.is_whole and not result.left_out
     return result

@@ -1,4 +1,4 @@
-"""The targets of a file that comes from a build."""
+"""Chooses the targets of a file that comes from a build."""
 
 from collections.abc import Collection, Sequence
 
@@ -11,11 +11,14 @@ from launchfit.targets import Selection, Target, current_targets, known_targets,
 def build_targets(
     vendor: str, asked: Sequence[Selection], flags: Flags, whole_build: Collection[str], notices: list[str]
 ) -> list[Selection]:
-    """Those `asked` for; else the build's, and every newer current GPU, which may get a rebuild or JIT."""
+    """Returns the `asked` targets, or by default the build's and every newer current GPU.
+
+    A newer GPU may get a rebuild, or code that the driver compiles.
+    """
     own = []
     for name in architectures(flags):
         try:
-            members = [each.target for each in select([name])]
+            members = [selection.target for selection in select([name])]
         except LaunchfitError:
             if not asked:
                 notices.append(f"skipped: the build's {name}, which is no known target")
@@ -23,38 +26,43 @@ def build_targets(
         if name.endswith("-generic"):
             notices.append(f"the build's {name} is checked as a rebuild for each of its GPUs")
         own += members
-    own = [each for each in dict.fromkeys(own) if each.vendor == vendor]
-    wanted = [each for each in asked if each.target.vendor == vendor] if asked else _and_newer(vendor, own)
-    if own and all(each.suffix == "a" for each in own) and len(own) < len(whole_build):
-        names = ", ".join(each.name for each in own)
+    own = [gpu for gpu in dict.fromkeys(own) if gpu.vendor == vendor]
+    wanted = (
+        [selection for selection in asked if selection.target.vendor == vendor]
+        if asked
+        else _and_newer(vendor, own)
+    )
+    if own and all(gpu.suffix == "a" for gpu in own) and len(own) < len(whole_build):
+        names = ", ".join(gpu.name for gpu in own)
         notices.append(f"files that the build compiles for {names} alone are checked for no other GPU")
-        wanted = [each for each in wanted if each.target.base in {built.base for built in own}]
+        wanted = [selection for selection in wanted if selection.target.base in {built.base for built in own}]
     chosen = {}
-    for each in wanted:
-        variant = _as_built(each.target, own)
-        if variant != each.target:
+    for selection in wanted:
+        variant = _as_built(selection.target, own)
+        if variant != selection.target:
             notices.append(
-                f"{each.target.name} is checked as {variant.name}, the variant that the build uses"
+                f"{selection.target.name} is checked as {variant.name}, the variant that the build uses"
             )
-        chosen[variant.name] = Selection(variant, each.named)
+        chosen[variant.name] = Selection(variant, selection.named)
     return list(chosen.values())
 
 
 def _and_newer(vendor: str, own: Sequence[Target]) -> list[Selection]:
-    oldest, covered = min(map(age_order, own), default=(-1, "")), {each.base for each in own}
-    newer = [
-        each for each in current_targets(vendor) if age_order(each) > oldest and each.base not in covered
-    ]
-    return [Selection(each, named=False) for each in sorted((*own, *newer), key=age_order)]
+    oldest, covered = min(map(age_order, own), default=(-1, "")), {gpu.base for gpu in own}
+    newer = [gpu for gpu in current_targets(vendor) if age_order(gpu) > oldest and gpu.base not in covered]
+    return [Selection(gpu, named=False) for gpu in sorted((*own, *newer), key=age_order)]
 
 
 def _as_built(gpu: Target, own: Sequence[Target]) -> Target:
-    """Code that is only ever built for sm_120a may use its instructions under `__CUDA_ARCH__ >= 1200`."""
+    """Returns a GPU with the suffix that the build uses for its family.
+
+    Code that is only ever built for sm_120a may use its instructions under `__CUDA_ARCH__ >= 1200`.
+    """
     if not vendor_of(gpu).has_suffixes or gpu not in known_targets():
         return gpu
     version = gpu.compute_capability
-    family = [each for each in own if (version[0], 0) <= each.compute_capability <= version]
-    nearest = max(family, key=lambda each: (each.compute_capability, not each.suffix), default=gpu)
+    family = [built for built in own if (version[0], 0) <= built.compute_capability <= version]
+    nearest = max(family, key=lambda built: (built.compute_capability, not built.suffix), default=gpu)
     return target(gpu.name + nearest.suffix) if nearest.suffix in gpu.variants else gpu
 
 
@@ -63,5 +71,5 @@ def architectures(flags: Flags) -> list[str]:
 
 
 def age_order(gpu: Target) -> tuple[int, str]:
-    """As `launchfit targets` lists them."""
-    return [each.name for each in known_targets()].index(gpu.base), gpu.name
+    """Returns a sort key that orders GPUs as `launchfit targets` lists them."""
+    return [known.name for known in known_targets()].index(gpu.base), gpu.name

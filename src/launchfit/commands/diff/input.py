@@ -1,4 +1,4 @@
-"""One side of a comparison: a binary, or a report that was saved from one."""
+"""Reads one side of a comparison: a binary, or a report that was saved from one."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What changed for the kernels of one library on one GPU."""
+"""Finds what changed for the kernels of one library on one GPU."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from launchfit.results.inspection import BinaryKernel
 from launchfit.targets import Target
 
 USUAL_BLOCK = 256
-"""Occupancy is compared at this block size where the kernel has no bound to suggest another."""
+"""The block size at which occupancy is compared, if the kernel has no bound to suggest another."""
 
 
 class LibraryKernels:
@@ -30,7 +30,10 @@ class LibraryKernels:
             self._modules[kernel.file, kernel.offset][_code(kernel.target)].append(kernel)
 
     def on(self, gpu: Gpu, *, native: bool) -> dict[str, list[BinaryKernel]]:
-        """The records of what this GPU runs, by name. One name may be in several modules."""
+        """Returns the records of the kernels that this GPU runs, by name.
+
+        One name may be in several modules.
+        """
         by_name = defaultdict(list)
         # A report does not keep its toolkit, but its coverage says whether that was new enough.
         toolkit = NEWEST_KNOWN if native else None
@@ -49,7 +52,7 @@ _code = lru_cache(maxsize=256)(Code)
 def kernel_changes(
     old: Sequence[BinaryKernel], new: Sequence[BinaryKernel], target: Target
 ) -> Iterator[Change]:
-    """Where a name recurs, the worst of its builds stands for it."""
+    """Yields the changes to one kernel. If its name recurs, the worst of its builds is compared."""
     if list(map(_figures, old)) == list(map(_figures, new)):
         return
     was_stub, is_stub = all(kernel.stub for kernel in old), all(kernel.stub for kernel in new)
@@ -59,7 +62,7 @@ def kernel_changes(
         yield _change("stub", is_stub, new[0], before or "", after or "", message)
     if was_stub or is_stub:
         return
-    old, new = [k for k in old if not k.stub], [k for k in new if not k.stub]
+    old, new = [kernel for kernel in old if not kernel.stub], [kernel for kernel in new if not kernel.stub]
     yield from _ceiling(old, new, target)
     yield from _spills(old, new)
     yield from _occupancy(old, new, target)
@@ -101,7 +104,10 @@ def _ceiling(old: Sequence[BinaryKernel], new: Sequence[BinaryKernel], target: T
 
 
 def _spills(old: Sequence[BinaryKernel], new: Sequence[BinaryKernel]) -> Iterator[Change]:
-    """A cubin does not tell spills from local arrays: both are its stack."""
+    """Yields a change in spills or stack.
+
+    A cubin does not tell spills from local arrays: both are its stack.
+    """
     exact = all(kernel.spill_bytes is not None for kernel in (*old, *new))
     for field, words in (("spill_bytes", "spills"), ("stack", "stack (spills or local arrays)"))[not exact :]:
         before, after = ([getattr(kernel, field) for kernel in side] for side in (old, new))
@@ -118,7 +124,9 @@ def _spills(old: Sequence[BinaryKernel], new: Sequence[BinaryKernel]) -> Iterato
 def _occupancy(old: Sequence[BinaryKernel], new: Sequence[BinaryKernel], target: Target) -> Iterator[Change]:
     kernels = [_kernel(record) for record in (*old, *new)]
     # On AMD the GPU's limit is also the bound of a kernel that has none.
-    asked = [prod(k.required_block) if k.required_block else k.launch_bound for k in kernels]
+    asked = [
+        prod(kernel.required_block) if kernel.required_block else kernel.launch_bound for kernel in kernels
+    ]
     sizes = [
         size
         for size in asked

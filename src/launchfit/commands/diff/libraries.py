@@ -16,7 +16,7 @@ Pair = tuple[LibraryRecord, LibraryRecord]
 
 
 def pair_libraries(old: Sequence[LibraryRecord], new: Sequence[LibraryRecord]) -> list[Pair]:
-    """By path within the input, then by ever looser names, so long as the match is unique."""
+    """Pairs libraries by path within the input, then by ever looser names, so long as the match is unique."""
     if len(old) == len(new) == 1:
         return [(old[0], new[0])]
     keys: list[Callable[[LibraryRecord], object]] = [
@@ -39,7 +39,10 @@ def pair_libraries(old: Sequence[LibraryRecord], new: Sequence[LibraryRecord]) -
 
 
 def library_coverage(library: LibraryRecord, gpu: Gpu) -> Coverage | None:
-    """For a GPU that the report did not judge, what follows from its architectures. None if unknown."""
+    """Returns a library's coverage of a GPU, or None if that is unknown.
+
+    For a GPU that the report did not judge, it follows from the library's architectures.
+    """
     if library.damaged or not library.architectures:
         return None
     if gpu.name in library.coverage:

@@ -37,7 +37,9 @@ class _Side:
     def kernels(self, library: LibraryRecord, gpu: Gpu) -> dict[str, list[BinaryKernel]]:
         coverage = library_coverage(library, gpu)
         found = {} if coverage == "none" else self.builds[library.file].on(gpu, native=coverage == "native")
-        if coverage == "jit" and not any(k.code == "jit" for builds in found.values() for k in builds):
+        if coverage == "jit" and not any(
+            kernel.code == "jit" for builds in found.values() for kernel in builds
+        ):
             self._compiled[gpu.name] = None
         elif coverage == "native" and not found:
             self._unlisted[gpu.name] = None
@@ -48,7 +50,7 @@ class _Side:
         return (Problem(self.path, "it lists no kernels"),) if empty else self.report.problems
 
     def notices(self, paired: Collection[str]) -> Iterator[str]:
-        """What was not compared."""
+        """Yields notices of what was not compared."""
         yield from self.report.notices
         if alone := [lib.member or lib.file for lib in self.report.libraries if lib.file not in paired]:
             more = f" and {len(alone) - _FILES_NAMED:,} more" if len(alone) > _FILES_NAMED else ""
@@ -90,7 +92,7 @@ def diff(old_path: str, new_path: str, targets: Sequence[str] = (), jobs: int | 
 
 
 def _with_libraries(report: Inspection) -> Inspection:
-    """A report from `check --full` has kernels but no libraries; its source files stand in."""
+    """Makes libraries of the source files, for a report from `check --full`, which has only kernels."""
     if report.libraries:
         return report
     files = dict.fromkeys(kernel.file for kernel in report.kernels)

@@ -1,4 +1,4 @@
-"""Why a run did not see all that the program launches."""
+"""Says why a run did not see all that the program launches."""
 
 import re
 import signal
@@ -25,18 +25,18 @@ from launchfit.facts.provenance import Problem
 from launchfit.results.sizes import binary_size
 
 _AFTER_AN_EXCEPTION = 1
-"""The status of Python, and of pytest once a test has failed."""
+"""The exit status of Python after an exception, and of pytest after a failed test."""
 _NO_LAUNCH = "the command launched no kernel"
 _NOT_REACHED = ": it asked for no GPU, or its environment was cleared on the way, as a container's is"
 _OUT_OF_MEMORY = re.compile("out.?of.?memory", re.IGNORECASE)
 
 
 Transcripts = Sequence[tuple[str, Transcript]]
-"""Each with the name of its target, which has one for each of its products."""
+"""Transcripts, each with its target's name. A target has one for each of its products."""
 
 
 def problems_of(transcripts: Transcripts) -> list[Problem]:
-    """One cause is one problem, with all its targets."""
+    """Returns one problem for each cause, with all its targets."""
     alike: dict[tuple[str | None, str], dict[str, None]] = defaultdict(dict)
     for target, transcript in transcripts:
         for cause in _causes(transcript):
@@ -52,14 +52,14 @@ def _causes(transcript: Transcript) -> Iterator[tuple[str | None, str]]:
         yield _over_the_limit(excess)
         return
     unseen, stops, status = transcript.of(Unseen), transcript.of(Ended), transcript.status
-    for message, line in {each.message: each.line for each in reversed(unseen)}.items():
+    for message, line in {event.message: event.line for event in reversed(unseen)}.items():
         yield (place_of(line).file, f"at line {line.number}, {message}") if line else (None, message)
     yield from _stops([stop for stop in stops if not is_a_finding(stop, transcript)])
     output = f" Its last output:\n{transcript.last_words}" if transcript.last_words else ""
     is_accounted_for = any(stop.ends_process for stop in stops) or (
         stops and status == _AFTER_AN_EXCEPTION and transcript.is_orderly
     )
-    idle = [each.library for each in transcript.of(Idle)]
+    idle = [event.library for event in transcript.of(Idle)]
     if status and not is_accounted_for:
         yield None, f"the command {_ending(status)}, so later launches were not seen.{output}"
     elif died := [process.status for process in transcript.failed if _was_cut_short(process)]:
@@ -76,7 +76,7 @@ def _causes(transcript: Transcript) -> Iterator[tuple[str | None, str]]:
 
 def is_a_finding(stop: Ended, transcript: Transcript) -> bool:
     """Says whether the program stopped as it would on that GPU, for a fault that the report has."""
-    is_exhausted = any(not each.site.recovery for each in transcript.of(OutOfMemory))
+    is_exhausted = any(not event.site.recovery for event in transcript.of(OutOfMemory))
     return stop.is_finding or (is_exhausted and bool(_OUT_OF_MEMORY.search(stop.traceback)))
 
 
@@ -90,7 +90,7 @@ def _over_the_limit(excess: Excess) -> tuple[str | None, str]:
 
 
 def _was_cut_short(process: Process) -> bool:
-    """Whether a process that ended badly has launches to lose, and no stop of its own to explain that."""
+    """Returns whether a process that ended badly may have lost launches, with no stop to explain that."""
     kinds = set(map(type, process.events))
     if Exited not in kinds:
         return True
@@ -98,7 +98,7 @@ def _was_cut_short(process: Process) -> bool:
 
 
 def _stops(stops: list[Ended]) -> Iterator[tuple[str | None, str]]:
-    """Many tests may stop at one line."""
+    """Yields one message for each line at which the program stopped, since many tests may stop at one."""
     by_line: dict[Line | None, list[Ended]] = defaultdict(list)
     for stop in stops:
         by_line[stop.line].append(stop)

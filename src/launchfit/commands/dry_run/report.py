@@ -1,4 +1,4 @@
-"""From the runs' events to a report."""
+"""Builds a dry run's report from the events of its runs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -45,7 +45,7 @@ _STOPPED = "the program stops at this fault, so its later launches were not seen
 
 
 class Run(NamedTuple):
-    """The command, run as one product."""
+    """One run of the command, as if on one product."""
 
     product: Product
     settings: GuestSettings
@@ -60,27 +60,27 @@ def make_report(
     *,
     full: bool,
 ) -> DryRun:
-    """A target of a group is skipped if the program's compiler cannot build for it."""
+    """Builds the report. A target from a group is skipped if the program's compiler cannot build for it."""
     notices, runs = [], list[tuple[Target, Run]]()
-    for each in selections:
-        own = by_architecture[each.target.base]
-        if not each.named and (unsupported := own[0].transcript.of(Unsupported)):
-            notices.append(f"{each.target.name} was skipped: {unsupported[0].message}")
+    for selection in selections:
+        own = by_architecture[selection.target.base]
+        if not selection.named and (unsupported := own[0].transcript.of(Unsupported)):
+            notices.append(f"{selection.target.name} was skipped: {unsupported[0].message}")
         else:
-            runs += ((each.target, run) for run in own)
+            runs += ((selection.target, run) for run in own)
     names = list(dict.fromkeys(target.name for target, _ in runs))
     transcripts = [(target.name, run.transcript) for target, run in runs]
     launched = ((target, run.product, run.transcript.of(Launched)) for target, run in runs)
     judged = judge_dry_launches(dry_launches(launched, spills=full), names)
     launches = [*map(_record, judged), *_library_calls(transcripts), *_gaps(transcripts)]
-    loaded = (each for _, transcript in transcripts for each in transcript.of(Loaded))
-    objections = [one for each in judged for one in each.objections if one.severity]
+    loaded = (event for _, transcript in transcripts for event in transcript.of(Loaded))
+    objections = [objection for weighed in judged for objection in weighed.objections if objection.severity]
     for target, run in runs:
         tested = KernelFacts(
             name="", place=None, targets=[target], detours=[*detours(target, run.transcript.of(AskedVersion))]
         )
         objections += judge_kernel(tested).objections
-    every_launch = [each.launch for each in judged]
+    every_launch = [weighed.launch for weighed in judged]
     rows = (row for name in names if owned and name != owned for row in of_dry_run(every_launch, name, owned))
     findings = [*fold_objections(objections, names), *judge_allocations(list(_failed_allocations(runs)))]
     peaks = {target.name: max(run.peak_memory for run in by_architecture[target.base]) for target, _ in runs}
@@ -88,11 +88,11 @@ def make_report(
     writes = _users_paths(path for run in every_run for path in run.transcript.writes)
     return DryRun(
         targets=tuple(names),
-        findings=tuple(sorted(findings, key=lambda each: SEVERITIES.index(each.severity))),
-        kernels=tuple(dict.fromkeys(record for each in judged for record in _kernels(each.launch))),
+        findings=tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
+        kernels=tuple(dict.fromkeys(record for weighed in judged for record in _kernels(weighed.launch))),
         launches=tuple(launches),
-        summary=Summary.of(each for each in launches if each.verdicts),
-        compilers=tuple(dict.fromkeys(Compiler(each.library, each.version) for each in loaded)),
+        summary=Summary.of(launch for launch in launches if launch.verdicts),
+        compilers=tuple(dict.fromkeys(Compiler(event.library, event.version) for event in loaded)),
         problems=tuple(problems_of(transcripts) if runs else [Problem(None, "every target was skipped")]),
         notices=(
             *notices,
@@ -114,7 +114,7 @@ def make_report(
 
 
 def _users_paths(paths: Iterable[str]) -> list[str]:
-    """Without Python's bytecode. Those in the working folder come first."""
+    """Returns the paths without Python's bytecode, with those in the working folder first."""
     shown = {place_of(Line(path, 0)).file for path in paths if "__pycache__" not in Path(path).parts}
     return sorted(shown, key=lambda path: (path.startswith("/"), path))
 
@@ -143,13 +143,13 @@ def _record(judged: Weighed) -> DryRunLaunch:
     launch, kernel = judged.launch, judged.launch.kernel
     outcomes: dict[str, list[Outcome]] = {target.name: [] for target in kernel.targets}
     doubts = (
-        each
-        for each in judged.objections
-        if each.outcome == "unknown" and each.target.name not in kernel.no_image
+        objection
+        for objection in judged.objections
+        if objection.outcome == "unknown" and objection.target.name not in kernel.no_image
     )
-    reasons = [each.doubt or each.reason for each in doubts]
-    for each in judged.objections:
-        outcomes[each.target.name].append(each.outcome)
+    reasons = [objection.doubt or objection.reason for objection in doubts]
+    for objection in judged.objections:
+        outcomes[objection.target.name].append(objection.outcome)
     # A launch that is refused, and that the program does without, was never made there.
     verdicts = {
         name: found
@@ -166,7 +166,7 @@ def _record(judged: Weighed) -> DryRunLaunch:
                 kernel.builds[name].static_smem if name in kernel.builds else 0
             )
             sizes[name] = ExactSizes(prod(there.launch.block), there.launch.grid, smem)
-    threads = [each.threads for each in sizes.values()] or [0]
+    threads = [size.threads for size in sizes.values()] or [0]
     is_sketched = any(
         build.is_sketch and worst(verdicts.get(name, ["fails"])) == "safe"
         for name, build in kernel.builds.items()
@@ -229,10 +229,10 @@ def _library_calls(transcripts: Transcripts) -> Iterator[DryRunLaunch]:
 
 def _idle(transcripts: Transcripts) -> Iterator[str]:
     for library in dict.fromkeys(
-        each.library for _, transcript in transcripts for each in transcript.of(Idle)
+        event.library for _, transcript in transcripts for event in transcript.of(Idle)
     ):
         yield f"{library} asked for a GPU and launched nothing on it, so it may have fallen back to the CPU"
-    calls = (each.library for _, transcript in transcripts for each in transcript.of(LibraryCall))
+    calls = (call.library for _, transcript in transcripts for call in transcript.of(LibraryCall))
     if libraries := ", ".join(dict.fromkeys(calls)):
         yield f"not judged, since they pick their own kernels for each GPU: {libraries}"
 
@@ -258,7 +258,9 @@ def _gaps(transcripts: Transcripts) -> Iterator[DryRunLaunch]:
 
 
 def _waived(transcripts: Transcripts) -> Iterator[str]:
-    places = sorted({place_of(each.line) for _, transcript in transcripts for each in transcript.of(Waived)})
+    places = sorted(
+        {place_of(event.line) for _, transcript in transcripts for event in transcript.of(Waived)}
+    )
     if places:
         more = f" and {len(places) - 1:,} more" if len(places) > 1 else ""
         yield f"assertions on kernels' outputs were not evaluated: {places[0].file}:{places[0].line}{more}"

@@ -45,7 +45,7 @@ def dry_run(
     show_output: bool = False,
     progress: Callable[[str], None] = lambda message: None,
 ) -> DryRun:
-    """Run a command as if on each target. The keywords are `launchfit dry-run`'s options."""
+    """Runs a command as if on each target. The keywords are `launchfit dry-run`'s options."""
     if isinstance(command, str | os.PathLike):
         raise LaunchfitError(f"a command is a list of words, such as ['python', 'train.py'], not {command!r}")
     words = [os.fspath(word) for word in command]
@@ -62,7 +62,10 @@ def dry_run(
     if gpus is not None and not 1 <= gpus <= _MOST_GPUS:
         raise LaunchfitError(f"--gpus takes a number from 1 to {_MOST_GPUS}, not {gpus}")
     limit = size_in_bytes(memory_limit) if isinstance(memory_limit, str) else memory_limit or default_limit()
-    named, targets_by_base = named_products(names), {each.target.base: each.target for each in selections}
+    named, targets_by_base = (
+        named_products(names),
+        {selection.target.base: selection.target for selection in selections},
+    )
     products = [
         (target, product)
         for base, target in targets_by_base.items()

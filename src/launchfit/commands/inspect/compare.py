@@ -1,4 +1,4 @@
-"""`inspect --compare`: what differs on each GPU from the one that the user owns."""
+"""Implements `inspect --compare`, which lists how each GPU differs from the one that the user owns."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -20,7 +20,7 @@ def compared(
             Place(plan.library.file),
             next((gpu for gpu in plan.gpus if gpu.name == owned), None),
         )
-        for gpu in (each for each in plan.gpus if reference and each is not reference):
+        for gpu in (other for other in plan.gpus if reference and other is not reference):
             assert reference
             for at, (ours, theirs) in enumerate(zip(plan.loaded[gpu.name], plan.loaded[owned], strict=True)):
                 if theirs and (text := _image_text(ours, gpu)) and text != _image_text(theirs, reference):
@@ -47,7 +47,7 @@ def compared(
 
 
 def _may_be_worse(new: Figures, old: Figures, blocks: Mapping[str, int]) -> bool:
-    """It spares most of a large library's names from being demangled."""
+    """Returns whether a kernel may be worse off. This test saves demangling most of a library's names."""
     grew = (new.registers or 0) > (old.registers or 0) or _spills(new) > _spills(old)
     return grew or bool(blocks) or bool(new.kernel and new.kernel.required_block)
 

@@ -1,4 +1,4 @@
-"""Whether every module of a library has code that a GPU loads, and what follows for a whole wheel."""
+"""Judges whether every module of a library has code that a GPU loads, and what follows for a whole wheel."""
 
 import re
 from collections import defaultdict
@@ -100,7 +100,9 @@ def _gravest(plan: LoadPlan, gpu: Gpu, missing: Sequence[Module]) -> tuple[Lack,
     """Returns the gravest lack among the modules that have kernels, and those modules."""
     lacks = lack_of(plan, gpu, missing)
     for lack in ("fault", "unsettled"):
-        if found := [each for each in missing if lacks[each] == lack and _has_kernels(plan.library, each)]:
+        if found := [
+            module for module in missing if lacks[module] == lack and _has_kernels(plan.library, module)
+        ]:
             return lack, found
     return "for others", missing
 
@@ -110,7 +112,7 @@ def _has_kernels(library: Library, module: Module) -> bool:
 
 
 def _symbols(library: Library, module: Module) -> tuple[str, ...] | None:
-    """A module's kernels, from its newest readable image; None if they cannot be read."""
+    """Returns a module's kernels from its newest readable image, or None if they cannot be read."""
     readable = [image for image in module.images if image.payload and not image.unreadable]
     if not readable:
         return None
@@ -158,7 +160,7 @@ def _architectures(modules: Iterable[Module]) -> tuple[str, ...]:
 
 
 def find_alternatives(plans: Sequence[LoadPlan], judged: Sequence[Covered]) -> list[list[Covered]]:
-    """Group libraries whose paths differ only in a tag such as `cuda118`, and note who covers whom."""
+    """Groups libraries whose paths differ only in a tag such as `cuda118`, and notes which covers which."""
     groups = defaultdict(list)
     for plan, entry in zip(plans, judged, strict=True):
         path = entry.record.file
@@ -181,7 +183,7 @@ def find_alternatives(plans: Sequence[LoadPlan], judged: Sequence[Covered]) -> l
 
 
 def _best(group: Sequence[Covered], gpu: str) -> LibraryRecord | None:
-    """Of equally good alternatives, the one for the oldest driver."""
+    """Returns the alternative that covers a GPU best. Of equals, it is the one for the oldest driver."""
 
     def badness(record: LibraryRecord) -> tuple[int, bool, Version]:
         driver = record.oldest_driver.get(gpu)
@@ -197,7 +199,10 @@ def _best(group: Sequence[Covered], gpu: str) -> LibraryRecord | None:
 def overall(
     groups: Sequence[Sequence[Covered]], gpu: str, *, lacking: bool = False
 ) -> tuple[Coverage, Driver | None]:
-    """Everything is needed, but of alternatives only the best. `lacking` adds a part with no code at all."""
+    """Returns the coverage and the driver for all groups together, counting the best of each.
+
+    `lacking` adds a part with no code at all.
+    """
     needed = [record for group in groups if (record := _best(group, gpu))]
     kinds = {record.coverage[gpu] for record in needed}
     if lacking or not kinds:

@@ -12,7 +12,11 @@ Listed = tuple[LoadPlan, Module, list[Image]]
 
 
 def listed_images(plan: LoadPlan, index: int, *, narrowed: bool) -> list[Image]:
-    """With targets, what they load. Without, all machine code, and portable code that has none beside it."""
+    """Returns the images of a module to list.
+
+    With targets, they are the ones that those load. Without, they are all machine code, and portable code
+    that has none beside it.
+    """
     images = plan.library.modules[index].images
     loaded = dict.fromkeys(image for gpu in plan.gpus for image in plan.loaded[gpu.name][index])
     compiled_here = [image for image in loaded if image not in images]

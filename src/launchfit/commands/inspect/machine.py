@@ -1,4 +1,4 @@
-"""How the input fares on the GPUs and the driver of this machine."""
+"""Judges the input on the GPUs and the driver that are installed."""
 
 from collections.abc import Sequence
 
@@ -13,28 +13,33 @@ from launchfit.targets.known import known_target
 
 
 def judge_machine(plans: Sequence[LoadPlan], notices: list[str]) -> tuple[LocalGpu, ...]:
-    """It makes no finding, so that the exit status is the same on every machine."""
+    """Returns a verdict for each installed GPU.
+
+    It makes no finding, so that the exit status is the same on every machine.
+    """
     installed = amd_gpus()
     try:
         installed = nvidia_gpus() + installed
     except LaunchfitError as error:
         notices.append(f"this machine's GPU was not judged: {error}")
     judged = []
-    for each in installed:
-        if not (target := known_target(each.architecture)):
+    for device in installed:
+        if not (target := known_target(device.architecture)):
             notices.append(
-                f"this machine's GPU was not judged: {each.architecture} is not a known target; "
+                f"this machine's GPU was not judged: {device.architecture} is not a known target; "
                 "see `launchfit targets --probe`"
             )
             continue
-        gpu = Gpu(target.name, target, named=True, host=host_of(target, each.product))
-        own = [make_plan(plan.library, plan.member, [gpu], each.driver) for plan in plans]
+        gpu = Gpu(target.name, target, named=True, host=host_of(target, device.product))
+        own = [make_plan(plan.library, plan.member, [gpu], device.driver) for plan in plans]
         verdicts = judge_coverage(own, [gpu], "")
         judged.append(
             LocalGpu(
-                product=each.product,
+                product=device.product,
                 target=gpu.name,
-                driver=Driver("{}.{}".format(*each.driver), branch(each.driver)) if each.driver else None,
+                driver=Driver("{}.{}".format(*device.driver), branch(device.driver))
+                if device.driver
+                else None,
                 coverage=verdicts.coverage[gpu.name],
                 runs=verdicts.runs[gpu.name],
                 advice="; ".join(verdicts.steps.get(gpu.name, ())) or None,

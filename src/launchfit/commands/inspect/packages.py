@@ -1,4 +1,4 @@
-"""From libraries to what people install: whether each package runs, and whether the whole input does."""
+"""Judges whether each package runs, and whether the whole input does, from their libraries."""
 
 import re
 from collections import defaultdict
@@ -36,7 +36,7 @@ class Verdicts(Struct):
 
 
 class _Standing(NamedTuple):
-    """It says how one package fares on one GPU."""
+    """How one package fares on one GPU."""
 
     runs: Runs
     lacks: list[Shortfall]
@@ -77,7 +77,7 @@ def judge_coverage(plans: Sequence[LoadPlan], gpus: Sequence[Gpu], first_input: 
     packages = [_record(package, own, gpus, standings) for package, own in owned.items() if package]
     return Verdicts(
         libraries=tuple(entry.record for entry in judged),
-        packages=tuple(sorted(packages, key=lambda each: (each.name.lower(), each.version))),
+        packages=tuple(sorted(packages, key=lambda record: (record.name.lower(), record.version))),
         coverage={name: kind for name, (kind, _) in verdicts.items()},
         oldest_driver={name: driver for name, (_, driver) in verdicts.items() if driver},
         runs={name: _of_the_whole(own) for name, own in standings.items()},
@@ -108,7 +108,7 @@ def _excuse_separate_libraries(plans: Sequence[LoadPlan], judged: Sequence[Cover
 
 
 def _by_package(groups: Groups) -> dict[Package | None, Groups]:
-    """What is in no package counts as one."""
+    """Splits the groups by package. Libraries in no package are listed under None."""
     owned: dict[Package | None, Groups] = defaultdict(list)
     for group in groups:
         parts = defaultdict(list)
@@ -130,9 +130,12 @@ def _serves(groups: Groups, gpu: Gpu) -> bool:
 def _other_vendors(
     package: Package | None, owned: dict[Package | None, Groups], gpu: Gpu, first_input: str
 ) -> Shortfall:
-    """No library answers for a GPU whose vendor is missing altogether, so its package or the input does."""
+    """Returns the shortfall of a package that has no code at all for a GPU's vendor.
+
+    No single library is at fault, so it names the package or the input.
+    """
     entries = _entries(owned[package])
-    builds = (each for each in owned if package and each and each.name == package.name)
+    builds = (other for other in owned if package and other and other.name == package.name)
     file = (
         entries[0].record.file if package and package.installed else package.root if package else first_input
     )
@@ -143,12 +146,12 @@ def _other_vendors(
         architectures=tuple(dict.fromkeys(name for entry in entries for name in entry.record.architectures)),
         other_vendor=True,
         doubt="a part of it could not be read" if any(entry.damaged for entry in entries) else None,
-        covered_by=next((each.root for each in builds if _serves(owned[each], gpu)), None),
+        covered_by=next((other.root for other in builds if _serves(owned[other], gpu)), None),
     )
 
 
 def _standing(groups: Groups, gpu: Gpu) -> _Standing:
-    """Of each group's alternatives, the one that is easiest to mend counts."""
+    """Returns how a package fares on a GPU. Of each group's alternatives, the easiest to mend counts."""
     lacks: list[Shortfall] = []
     parts: list[Runs] = []
     for group in groups:
@@ -189,17 +192,20 @@ def _by_choice(standings: dict[Package | None, _Standing]) -> dict[str, list[Sho
     lacking: dict[str, list[Shortfall]] = defaultdict(list)
     for package, standing in standings.items():
         lacking[_choice(package)] += (
-            each for each in standing.lacks if not (each.other_vendor and each.covered_by)
+            lack for lack in standing.lacks if not (lack.other_vendor and lack.covered_by)
         )
     return lacking
 
 
 def _of_the_whole(standings: dict[Package | None, _Standing]) -> Runs:
-    """A package that does not run takes with it those that came with it."""
+    """Returns whether the whole input runs.
+
+    A package that does not run takes with it those that came with it.
+    """
     choices: dict[str, list[Runs]] = defaultdict(list)
     broken = set()
     for package, standing in standings.items():
-        if not any(each.other_vendor and each.covered_by for each in standing.lacks):
+        if not any(lack.other_vendor and lack.covered_by for lack in standing.lacks):
             choices[_choice(package)].append(standing.runs)
             broken |= {package.name} if package and standing.runs == "no" else set()
     return together("no" if name in broken else together(own) for name, own in choices.items())
@@ -217,7 +223,7 @@ def _record(
         for gpu in gpus
     }
     advice = {}
-    for gpu in (each for each in gpus if each.named and not package.chosen_as):
+    for gpu in (gpu for gpu in gpus if gpu.named and not package.chosen_as):
         lacks = (
             _by_choice(standings[gpu.name])[package.name]
             if package.installed

@@ -23,7 +23,10 @@ _ARCHITECTURE_TAG = re.compile(
 
 
 def is_never_launched_from(library: Library) -> bool:
-    """A profiler's helper runs only under that profiler, and an environment loads no static library."""
+    """Returns whether a program that merely runs never launches a library's kernels.
+
+    A profiler's helper runs only under that profiler, and an environment loads no static library.
+    """
     is_archive = library.file.endswith(".a") and library.package is not None and library.package.installed
     return is_archive or (library.package is not None and bool(_PROFILER.search(library.file)))
 
@@ -33,7 +36,7 @@ def lack_of(plan: LoadPlan, gpu: Gpu, missing: Sequence[Module]) -> dict[Module,
     every = frozenset(plan.signatures.values()) - {()}
     lacks = {
         codes: _lack(codes, every, gpu.target, plan.toolkit)
-        for codes in {plan.signatures[each] for each in missing}
+        for codes in {plan.signatures[module] for module in missing}
     }
     with_any_driver = Gpu(gpu.target.name, gpu.target)
     held_back = {codes for codes in lacks if choose(codes, with_any_driver, plan.toolkit)}
@@ -53,22 +56,23 @@ def _lack(codes: Signature, every: frozenset[Signature], target: Target, toolkit
         return bool(choose(signature, Gpu(on.name, on), toolkit))
 
     # A GPU whose machine code the target runs shares its lack, and is no evidence against it.
-    kin = {
+    compatible = {
         other for other in _built_for(every) if loads((Code(other.name),), target) and not loads(codes, other)
     }
-    others = _built_for(every) - {target} - kin
+    others = _built_for(every) - {target} - compatible
     if all(loads(codes, other) for other in others):
         # Where the library has machine code for only one other GPU, that may well be this module's purpose.
         is_general = not any(map(_is_specific, codes)) and all(
-            loads(each, other) for each in every for other in others
+            loads(signature, other) for signature in every for other in others
         )
         return "fault" if len(others) > 1 or is_general else "unsettled"
-    majors = {each.compute_capability[0] for each in _built_for([codes])}
+    majors = {gpu.compute_capability[0] for gpu in _built_for([codes])}
     has_its_own = any(
-        loads(each, target) and not all(loads(each, other) for other in others) for each in every
+        loads(signature, target) and not all(loads(signature, other) for other in others)
+        for signature in every
     )
     # A module for several generations, which leaves out one of these or a later GPU, may have forgotten it.
-    newest = max(each.compute_capability[0] for each in _built_for(every))
+    newest = max(gpu.compute_capability[0] for gpu in _built_for(every))
     is_passed_over = len(majors) > 1 and min(majors) <= target.compute_capability[0] and newest in majors
     return "unsettled" if is_passed_over and not has_its_own else "for others"
 
@@ -89,8 +93,8 @@ def _built_for(signatures: Collection[Signature]) -> set[Target]:
 def is_for_other_gpus(plan: LoadPlan, siblings: Sequence[LoadPlan], target: Target) -> bool:
     """Says whether a package has split off a library for one generation, beside others for the rest."""
 
-    def generations(each: LoadPlan) -> set[int]:
-        return {target.compute_capability[0] for target in _built_for(set(each.signatures.values()))}
+    def generations(library_plan: LoadPlan) -> set[int]:
+        return {target.compute_capability[0] for target in _built_for(set(library_plan.signatures.values()))}
 
     own = generations(plan)
     is_tagged = bool(_ARCHITECTURE_TAG.search(plan.library.file.rpartition("/")[2].lower()))

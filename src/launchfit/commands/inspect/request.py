@@ -1,11 +1,11 @@
-"""What an inspection is asked to do."""
+"""Defines what an inspection is asked to do."""
 
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 SHORT_LIST = 24
-"""So few kernels are listed even where no listing was asked for."""
+"""The number of kernels up to which they are listed even if no listing was asked for."""
 
 
 class InspectRequest(Struct, frozen=True, kw_only=True):
@@ -19,8 +19,8 @@ class InspectRequest(Struct, frozen=True, kw_only=True):
     jit: bool = False
     jobs: int | None = None
     this_machine: bool = False
-    """Whether to ask the drivers for the GPUs at hand, and judge those too."""
+    """True to ask the drivers for the installed GPUs, and judge those too."""
     warnings_count: bool = False
-    """Whether the outcome depends on more than errors."""
+    """True if warnings affect the outcome as well as errors."""
     listing: bool = True
-    """Whether every kernel gets a record. For PyTorch that takes as long as all the rest."""
+    """True if every kernel gets a record. For PyTorch that takes as long as all the rest."""

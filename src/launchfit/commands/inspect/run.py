@@ -46,7 +46,7 @@ def inspect(
     jit: bool = False,
     jobs: int | None = None,
 ) -> Inspection:
-    """Judge wheels, folders, libraries or code objects. The keywords are `launchfit inspect`'s options.
+    """Judges wheels, folders, libraries or code objects. The keywords are `launchfit inspect`'s options.
 
     A file that is damaged, missing or without GPU code is listed in the result's `problems`.
     """
@@ -77,7 +77,7 @@ def _strings(name: str, given: Any) -> list[str]:
 
 
 def examine(request: InspectRequest) -> tuple[Inspection, Risks | None]:
-    """The report, and unless only coverage is asked for, what the text view shows of the kernels."""
+    """Returns the report, and the risks that the text view shows, or None if no kernel was read."""
     if not request.paths:
         raise LaunchfitError("name at least one file or folder to inspect")
     if request.coverage_only and (request.kernels or request.blocks or request.jit or request.compare):
@@ -110,7 +110,11 @@ def examine(request: InspectRequest) -> tuple[Inspection, Risks | None]:
 
 
 def _needs_kernels(request: InspectRequest, plans: Sequence[LoadPlan]) -> bool:
-    """An environment has too many for a screen, and with no launch known they give no error."""
+    """Returns whether kernels must be read.
+
+    By default an environment's are not: they are too many for a screen, and with no launch known they give no
+    error.
+    """
     if request.coverage_only:
         return False
     if request.listing or request.warnings_count or request.blocks or request.jit or request.compare:
@@ -129,8 +133,13 @@ def _coverage_report(
     if any(library.problems and not library.modules for batch in found.values() for library in batch):
         doubt = "a part of the input could not be read"
         shortfalls = [
-            (replace(each, doubt=doubt) if each.other_vendor and not each.package else each, gpu)
-            for each, gpu in shortfalls
+            (
+                replace(shortfall, doubt=doubt)
+                if shortfall.other_vendor and not shortfall.package
+                else shortfall,
+                gpu,
+            )
+            for shortfall, gpu in shortfalls
         ]
     names = tuple(gpu.name for gpu in gpus)
     return Inspection(
@@ -148,7 +157,7 @@ def _coverage_report(
 def _finished(
     report: Inspection, found: Mapping[str, list[Library]], plans: Sequence[LoadPlan], driver: Version | None
 ) -> Inspection:
-    """Add what could not be read, which is known only once everything has been tried."""
+    """Adds what could not be read, which is known only once everything has been tried."""
     libraries = [library for batch in found.values() for library in batch]
     problems = [problem for library in libraries for problem in _problems(library)]
     notices = [f"{library.file}: {_unread(library.unread)}" for library in libraries if library.unread]
@@ -180,7 +189,10 @@ def _finished(
 
 
 def _problems(library: Library) -> Iterator[Problem]:
-    """Threads find them in any order, and one overwritten stretch can spoil thousands of entries."""
+    """Yields a library's first few problems, sorted.
+
+    Threads find them in any order, and one overwritten stretch can spoil thousands of entries.
+    """
     problems = sorted(set(library.problems), key=lambda problem: (problem.file or "", problem.message))
     yield from problems[:_PROBLEMS_SHOWN]
     if len(problems) > _PROBLEMS_SHOWN:

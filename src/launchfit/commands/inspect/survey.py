@@ -48,7 +48,7 @@ def add_kernels(
     objections, launches = list[Objection](), list[LaunchRecord]()
     for judgement in map(judge_kernel, known.kernels(plans, wanted)):
         objections += judgement.objections
-        launches += (each.record for each in judgement.launches)
+        launches += (launch.record for launch in judgement.launches)
     remarks.problems += (
         Problem(None, f"--block: no kernel that loads on these GPUs matches {glob!r}")
         for glob in known.unused
@@ -82,7 +82,7 @@ def add_kernels(
 
 
 def _needs_only_ceilings(plans: Sequence[LoadPlan], request: InspectRequest) -> bool:
-    """The default view of a large input shows no kernel's other figures, and judges no launch."""
+    """Returns whether ceilings are enough, as they are for the default view of a large input."""
     modules = [module for plan in plans for module in plan.library.modules]
     if (
         request.listing

@@ -1,7 +1,8 @@
-// Loaded into every process of a build. A compiler writes down how it was started, and takes the log's
-// name out of its environment, so that the programs that it runs in turn write nothing.
+// Loaded into every process of a build. In a compiler, it records the command line and removes the log's
+// name from the environment, so that the compiler's own subprocesses record nothing.
 //
-// A script's argv[0] is its interpreter, so a wrapper is passed over for the compiler that it calls.
+// A script's argv[0] is its interpreter, so a wrapper script is skipped and the compiler it calls is
+// recorded.
 #define _GNU_SOURCE
 #include <regex.h>
 #include <stdio.h>
@@ -29,8 +30,8 @@ __attribute__((constructor)) static void note_compiler(int argc, char **argv) {
   FILE *file = fdopen(mkstemps(path, strlen(".run")), "w");
   if (file) {
     put(file, folder);
-    for (char **each = environ; *each; each++)
-      if (matches(*each, variables)) put(file, *each);
+    for (char **variable = environ; *variable; variable++)
+      if (matches(*variable, variables)) put(file, *variable);
     put(file, "");
     put(file, (const char *)getauxval(AT_EXECFN));
     for (int at = 1; at < argc; at++) put(file, argv[at]);

@@ -1,4 +1,4 @@
-"""Sees which compilers a build starts."""
+"""Records the compiler commands that a build runs."""
 
 import os
 import sys
@@ -12,18 +12,18 @@ from launchfit.evidence.compilers.environment import VARIABLES
 from launchfit.evidence.run.build import c_library, preloading
 
 _SOURCE = Path(__file__).with_suffix(".c")
-# On a hit these start no compiler, so their own command lines are kept.
+# On a cache hit these start no compiler, so their own command lines are recorded.
 _CACHES = "ccache|sccache|buildcache|distcc|icecc"
 
 Invocation = tuple[str, dict[str, str], list[str]]
-"""The folder, the variables that hold flags, and the words."""
+"""A compiler's working folder, the environment variables that hold flags, and its command line."""
 
 
 @contextmanager
 def watching(compilers: str) -> Iterator[tuple[dict[str, str], list[Invocation]]]:
-    """The variables to run a build with, and a list that gets its compilers' starts once the block ends.
+    """Yields the variables to run a build with, and a list that receives its compiles when the block ends.
 
-    `compilers` is a POSIX pattern for their names.
+    `compilers` is a POSIX regular expression for the compilers' names.
     """
     seen: list[Invocation] = []
     library = _library()
@@ -43,7 +43,7 @@ def watching(compilers: str) -> Iterator[tuple[dict[str, str], list[Invocation]]
 def _invocation(record: bytes) -> Invocation:
     folder, *fields, _ = os.fsdecode(record).split("\0")
     gap = fields.index("")
-    return folder, dict(each.split("=", 1) for each in fields[:gap]), fields[gap + 1 :]
+    return folder, dict(assignment.split("=", 1) for assignment in fields[:gap]), fields[gap + 1 :]
 
 
 def _library() -> Path:

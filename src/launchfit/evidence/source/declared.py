@@ -16,7 +16,7 @@ from launchfit.place import Place
 
 
 class Declared:
-    """One target's declarations, by name."""
+    """One target's declarations, indexed by name."""
 
     def __init__(self, declarations: Sequence[Declaration]) -> None:
         self._named: dict[str, list[Declaration]] = defaultdict(list)
@@ -26,33 +26,43 @@ class Declared:
                 self._named["::" + declaration.name.rpartition("::")[2]].append(declaration)
 
     def of(self, kernel: str, defined_at: Place | None) -> tuple[Declaration, ...]:
-        """None at all where overloads cannot be told apart. `defined_at` is where host code saw its name."""
+        """Returns a kernel's declarations, or none if its overloads cannot be told apart.
+
+        `defined_at` is where host code saw its name.
+        """
         named = self._named.get(template_name(kernel)) or self._named.get(f"::{kernel}", [])
-        signatures = {each.signature for each in named if each.is_definition}
+        signatures = {declaration.signature for declaration in named if declaration.is_definition}
         if len(signatures) > 1 and defined_at:
             signatures = {
-                each.signature
-                for each in named
-                if each.place.file == defined_at.file and each.first_line <= defined_at.line <= each.last_line
+                declaration.signature
+                for declaration in named
+                if declaration.place.file == defined_at.file
+                and declaration.first_line <= defined_at.line <= declaration.last_line
             }
         elif len(signatures) > 1:
             signatures = _closest(signatures, kernel)
         if len(signatures) != 1:
             return ()
-        own = [each for each in named if each.signature in signatures]
-        return tuple(evaluated(each, template_arguments(kernel)) if each.written else each for each in own)
+        own = [declaration for declaration in named if declaration.signature in signatures]
+        return tuple(
+            evaluated(declaration, template_arguments(kernel)) if declaration.written else declaration
+            for declaration in own
+        )
 
 
 def _closest(signatures: set[str], kernel: str) -> set[str]:
-    """By the number of parameters, then by explicit specialisation, then by the parameters' types."""
+    """Returns the signatures that best match a kernel.
+
+    It compares the number of parameters, then explicit specialisation, then the parameters' types.
+    """
     parameters = split_arguments(kernel[len(short_name(kernel)) + 1 :])
     specialised = "0" + "".join(short_name(kernel)[len(template_name(kernel)) :].split()) + "("
-    types = f"({','.join(parameter_type(each, {}) for each in parameters)})"
+    types = f"({','.join(parameter_type(parameter, {}) for parameter in parameters)})"
     tests: list[Callable[[str], bool]] = [
-        lambda each: len(split_arguments(each.partition("(")[2])) == len(parameters),
-        lambda each: each.startswith(specialised),
-        lambda each: not each.startswith("0"),
-        lambda each: each.endswith(types),
+        lambda signature: len(split_arguments(signature.partition("(")[2])) == len(parameters),
+        lambda signature: signature.startswith(specialised),
+        lambda signature: not signature.startswith("0"),
+        lambda signature: signature.endswith(types),
     ]
     for test in tests:
         signatures = set(filter(test, signatures)) or signatures
@@ -61,38 +71,41 @@ def _closest(signatures: set[str], kernel: str) -> set[str]:
 
 def evaluated(declaration: Declaration, arguments: Sequence[str]) -> Declaration:
     written = (
-        replace(each, values=tuple(value_of(text, arguments) for text in each.expanded))
-        for each in declaration.written
+        replace(attribute, values=tuple(value_of(text, arguments) for text in attribute.expanded))
+        for attribute in declaration.written
     )
     return replace(declaration, written=tuple(written))
 
 
 def definition_of(declarations: Sequence[Declaration]) -> Place | None:
-    return next((each.place for each in declarations if each.is_definition), None)
+    return next((declaration.place for declaration in declarations if declaration.is_definition), None)
 
 
 def blamed_kernels(
     refused: Refused, kernels: Collection[str], declarations: Sequence[Declaration], outline: Outline | None
 ) -> list[str]:
-    """Where the compiler names none: those whose text holds the error, or names the function that does."""
+    """Returns the kernels that an error belongs to.
+
+    If the compiler names none, they are those whose text holds the error or names the function that does.
+    """
     if refused.symbols:
         return [demangle(symbol).removeprefix("void ") for symbol in refused.symbols]
     if not refused.frames:
         return []
     place = refused.frames[0]
     names = {
-        each.name
-        for each in declarations
-        if each.is_kernel
-        and each.place.file == place.file
-        and each.first_line <= place.line <= each.last_line
+        declaration.name
+        for declaration in declarations
+        if declaration.is_kernel
+        and declaration.place.file == place.file
+        and declaration.first_line <= place.line <= declaration.last_line
     }
     if not names and outline:
         names = _callers(outline, place)
     return [
         name
         for wanted in sorted(names)
-        for name in [k for k in kernels if template_name(k) == wanted] or [wanted]
+        for name in [kernel for kernel in kernels if template_name(kernel) == wanted] or [wanted]
     ]
 
 

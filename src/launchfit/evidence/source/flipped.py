@@ -23,10 +23,13 @@ class _Flip(NamedTuple):
 
 
 def flipped_guards(own: tuple[Unit, Target], other: tuple[Unit, Target]) -> list[FlippedGuard]:
-    """Each side is a unit of one file. A guard that follows from another's macros counts toward that one."""
+    """Returns the guards that differ between two compiles of one file.
+
+    A guard that flips because of the macros that another defines is listed as a follower of that one.
+    """
     if not own[0].mentions_gpu_macro or None in (sides := (_live(*own), _live(*other))):
         return []
-    ours, theirs = (each or {} for each in sides)
+    ours, theirs = (side or {} for side in sides)
     files = (own[0].tools.source_file(name) for name in ours if name in theirs)
     flips = [
         flip
@@ -36,7 +39,7 @@ def flipped_guards(own: tuple[Unit, Target], other: tuple[Unit, Target]) -> list
 
     def cause_of(flip: _Flip, seen: Sequence[_Flip]) -> _Flip:
         names = own[0].guards.macros_behind(flip.tests)
-        for cause in (each for each in flips if each not in seen):
+        for cause in (candidate for candidate in flips if candidate not in seen):
             lines = (macro.line for name in names for macro in cause.file.macros.get(name, ()))
             if any(line in cause.span for line in lines):
                 return cause_of(cause, [*seen, cause])
@@ -64,11 +67,11 @@ def _flips(
     def count(lines: list[int], arm: range) -> int:
         return bisect_left(lines, arm.stop) - bisect_left(lines, arm.start)
 
-    def spelt(directive: re.Match[str]) -> str:
+    def text_of(directive: re.Match[str]) -> str:
         return f"#{directive[1]} {' '.join(directive[2].replace(chr(92), ' ').split())}".strip()
 
     inside: list[range] = []
-    # Outer guards come last, and what lies within one that differs is no difference of its own.
+    # Outer guards come last in the list. A guard within one that differs is not a separate difference.
     for chain in reversed(file.conditionals if ours != theirs else ()):
         spans = arms(file, chain)
         whole = range(spans[0].start, spans[-1].stop)
@@ -79,11 +82,11 @@ def _flips(
             continue
         first = min(at for at in taken if at is not None)
         # An arm may be empty on one side only because a guard within it went the other way.
-        if not tests_gpu(" ".join(each[2] for each in chain[: first + 1])):
+        if not tests_gpu(" ".join(directive[2] for directive in chain[: first + 1])):
             continue
         test = chain[first - (chain[first][1] == "else")]
         holds = (taken[0] == first) != (chain[first][1] == "else")
         place = Place(file.path, file.line_at(test.start()))
-        guard = FlippedGuard(place, spelt(test), holds, count(ours, whole) + count(theirs, whole))
+        guard = FlippedGuard(place, text_of(test), holds, count(ours, whole) + count(theirs, whole))
         inside.append(whole)
-        yield _Flip(guard, file, whole, " ".join(each[2] for each in chain[:-1]))
+        yield _Flip(guard, file, whole, " ".join(directive[2] for directive in chain[:-1]))

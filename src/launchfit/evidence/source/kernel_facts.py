@@ -36,12 +36,12 @@ NeedsRealCode = Callable[[KernelFacts, Build], bool]
 
 
 class Needs(NamedTuple):
-    """What the rules want compiled."""
+    """The compiles that the rules need."""
 
     exact: Exact
-    """What every kernel's code must be exact for."""
+    """The facts for which every kernel's code must be exact."""
     real_code: Sequence[NeedsRealCode]
-    """Each says whether one kernel's must be exact for all."""
+    """Tests, each of which says whether one kernel's code must be exact for all facts."""
     trials: Sequence[Callable[[KernelFacts, Build], Bound | None]]
 
 
@@ -52,7 +52,7 @@ class Compilation:
     kernels: dict[str, KernelFacts]
     failures: dict[Target, Failure]
     compiles_somewhere: bool
-    """False where the file is at fault, and not a target."""
+    """False if the file is at fault, and not a target."""
     is_sketched: bool
 
 
@@ -61,7 +61,7 @@ def compile_file(unit: Unit, host: HostCode, launches: Launches, linker: Linker,
     code = {target: _linked(unit, target, own, linker) for target, own in code.items()}
     figures = _figures(host, code)
     if any(figures.values()):
-        [host] = unit.runner.map_jobs(lambda each: launches.programs.read(each, figures), [unit])
+        [host] = unit.runner.map_jobs(lambda same_unit: launches.programs.read(same_unit, figures), [unit])
     texts = {target: own.text for target, own in code.items() if own.text}
     host = with_arch_macro(launches.programs, unit, host, texts, figures)
     kernels = _Kernels(unit, host, launches, code)
@@ -74,7 +74,7 @@ def compile_file(unit: Unit, host: HostCode, launches: Launches, linker: Linker,
 
 
 def _device_code(unit: Unit, host: HostCode, launches: Launches, needs: Needs) -> FileCode:
-    """The one place where a short cut is held against what the rules need."""
+    """Returns each target's code. This is the only place that decides whether a sketch is enough."""
 
     def sketches(targets: Sequence[Target]) -> FileCode | None:
         made = unit.runner.map_jobs(lambda target: sketch.sketch(unit, target), targets)
@@ -103,7 +103,7 @@ def _device_code(unit: Unit, host: HostCode, launches: Launches, needs: Needs) -
 
 
 def _is_host_code_alone(unit: Unit, host: HostCode) -> bool:
-    """The front end has accepted it and found no kernel, and its text is the same for every GPU."""
+    """Returns whether the front end accepted the file and found no kernel, and no GPU changes its text."""
     if host.unread or host.kernels or host.sites or unit.is_relocatable:
         return False
     files = map(unit.tools.source_file, unit.own_files)
@@ -111,10 +111,10 @@ def _is_host_code_alone(unit: Unit, host: HostCode) -> bool:
 
 
 def _answers_matter(kernel: KernelFacts, build: Build) -> bool:
-    """Whether what the runtime tells host code about a kernel is likely to change a verdict."""
+    """Returns whether what the runtime tells host code about a kernel is likely to change a verdict."""
     target, code = build.target, build.code
     most_smem = target.default_smem_per_block - code.smem_at_most
-    # One that nothing launches is asked about for the sake of others.
+    # A kernel that nothing launches is queried in order to choose among the others.
     return not (kernel.sites and code.launch_bound) or any(
         sizes.cluster
         or any(span.may_exceed(code.launch_bound) for span in sizes.threads)
@@ -124,7 +124,7 @@ def _answers_matter(kernel: KernelFacts, build: Build) -> bool:
 
 
 def _linked(unit: Unit, target: Target, code: TargetCode, linker: Linker) -> TargetCode:
-    """A kernel that calls a function under `-rdc` has no figures but the linker's."""
+    """Takes the linker's figures for each kernel that calls a function under `-rdc`, which has no others."""
     kernels = code.emitted.kernels if code.emitted and not code.failure else {}
     waiting = {symbol for symbol, kernel in kernels.items() if unit.awaits_linking(kernel)}
     can_link = waiting and unit.is_relocatable and not unit.flags.link_time
@@ -136,7 +136,7 @@ def _linked(unit: Unit, target: Target, code: TargetCode, linker: Linker) -> Tar
 
 
 def _figures(host: HostCode, code: FileCode) -> Figures:
-    """The figures of the kernels that host code asks the runtime about, by the names that it has for them."""
+    """Returns the figures of the kernels that host code queries, under the names that it has for them."""
     figures: Figures = {}
     for target, own in code.items():
         named = own.emitted.named if own.emitted and not own.failure else {}
@@ -185,7 +185,7 @@ class _Kernels:
         loaded = self._unit.variant.loaded.get(target)
         # Code for an `a` variant may have more static shared memory.
         as_built = structs.replace(target, suffix=loaded.machine.suffix) if loaded else target
-        # In the host's order, so that a finding names the same instantiation whichever targets are asked for.
+        # The host's order makes a finding name the same instantiation whichever targets are selected.
         for name in sorted(named, key=lambda name: rank.get(name, len(rank))):
             declarations = declared.of(name, self._hosted[name].place if name in self._hosted else None)
             kernel = self._facts(name, definition_of(declarations))
@@ -221,7 +221,7 @@ class _Kernels:
             kernel.largest_block = largest_blocks([*kernel.sites, *launches.elsewhere(kernel.name, unit)])
 
     def _unseen(self, kernel: KernelFacts, hosted: HostKernel | None) -> list[LaunchSite]:
-        """Launches that there must be, or may be, but that were not read."""
+        """Returns a placeholder for a kernel's launches that may exist but were not read."""
         if self._host.unread:
             reason = "its launches were not read"
         elif hosted and hosted.escapes:
@@ -240,10 +240,16 @@ class _Kernels:
         unit = self._unit
         for target, failure in self.failures.items():
             own = self._code[target]
-            if own.emitted and unit.vendor == "nvidia" and not any(e.static_smem for e in failure.errors):
+            if (
+                own.emitted
+                and unit.vendor == "nvidia"
+                and not any(error.static_smem for error in failure.errors)
+            ):
                 failure = unit.runner.map_jobs(lambda on: _with_lines(unit, on), [target])[0] or failure
             seen = [own] if own.text else self._code.values()
-            declarations: list[Declaration] = [each for code in seen for each in code.declarations]
+            declarations: list[Declaration] = [
+                declaration for code in seen for declaration in code.declarations
+            ]
             is_unnamed = any(not error.symbols for error in failure.errors)
             outline = unit.outline(own.text) if own.text and is_unnamed and is_worth_blaming else None
             declared = Declared(declarations)
@@ -254,7 +260,7 @@ class _Kernels:
                     kernel.refused.setdefault(target.name, error)
 
     def add_bounded_functions(self) -> None:
-        """A bound on a function that is no kernel has no effect, which a rule tells."""
+        """Adds the functions that have a bound but are not kernels, so that a rule can report the bound."""
         for target, own in self._code.items():
             for declaration in own.declarations:
                 if not declaration.is_kernel and not own.failure:
@@ -264,14 +270,14 @@ class _Kernels:
 
 
 def _with_lines(unit: Unit, target: Target) -> Failure | None:
-    """The assembler's errors again, with the source lines that they come from."""
+    """Returns the assembler's errors again, with the source lines that they come from."""
     emitted = unit.emit_with_lines(target)
     again = emitted if isinstance(emitted, Failure) else unit.assemble(emitted, target, ())
     return again if isinstance(again, Failure) else None
 
 
 def _fault_is_the_targets(unit: Unit, code: FileCode, lazy: SourceFacts) -> bool:
-    """Whether some other target compiles the file, where none that was asked for does."""
+    """Returns whether some other target compiles the file, where no selected one does."""
     failures = [own.failure for own in code.values() if own.failure]
     if all(error.static_smem or error.parameters for failure in failures for error in failure.errors):
         return True

@@ -43,7 +43,9 @@ class SourceFacts(LazyFacts):
 
     def machine_code(self, kernel: KernelFacts, build: Build) -> Listing:
         unit, on = self._unit, self._as_asked(build.target)
-        return unit.runner.map_jobs(lambda each: machine_code(unit, on, kernel.name, each), [build])[0]
+        return unit.runner.map_jobs(
+            lambda same_build: machine_code(unit, on, kernel.name, same_build), [build]
+        )[0]
 
     def read_ir(self, build: Build, kind: type[R], read: Callable[[Listing, DeviceCode], list[R]]) -> list[R]:
         if (key := (build.target.name, read)) not in self._readings:
@@ -71,7 +73,7 @@ class SourceFacts(LazyFacts):
         unit, target = self._unit, self._as_asked(target)
         named = [
             *self._available(sorted(self._exact_matches)),
-            *(each for each in unit.targets if each != target),
+            *(other for other in unit.targets if other != target),
         ]
 
         def distance(other: Target) -> tuple[bool, int]:
@@ -88,7 +90,7 @@ class SourceFacts(LazyFacts):
                         yield other, Build(target=target, code=code, usage=usage.get(code.symbol))
 
     def _emit_as_if(self, target: Target, other: Target) -> Emitted | None:
-        """It is the other's text, compiled for the target."""
+        """Compiles the other target's preprocessed text for this target."""
         unit = self._unit
 
         def emit(_: object) -> Emitted | Failure:
@@ -111,7 +113,10 @@ class SourceFacts(LazyFacts):
         return []
 
     def on_exact_matches(self, kernel: KernelFacts) -> list[Build]:
-        """A sketch will do, since each instruction that it has is then looked for in the real code."""
+        """Returns the builds for targets that a guard names.
+
+        A sketch will do, since each of its instructions is then looked for in the real code.
+        """
         builds = (_build(kernel, other, self._sketched(other)) for other in self._singled_out)
         return [build for build in builds if build]
 
@@ -123,49 +128,51 @@ class SourceFacts(LazyFacts):
 
     def guarded_bound(self, kernel: KernelFacts) -> Guard | None:
         heads = dict.fromkeys(
-            (each.place.file, each.name_line)
+            (declaration.place.file, declaration.name_line)
             for build in kernel.builds.values()
-            for each in build.declarations
+            for declaration in build.declarations
         )
         found = (self._unit.guards.over_bound(file, bare_name(kernel.name), line) for file, line in heads)
         return next(filter(None, found), None)
 
     def reference_targets(self) -> list[Target]:
-        """Targets that were not asked for, on which code that fails on all the rest may work."""
+        """Returns targets that were not selected, on which code that fails on all the rest may work."""
         return self._available([*sorted(self._exact_matches), *_REFERENCE_TARGETS[self._unit.vendor]])
 
     def _as_asked(self, built_for: Target) -> Target:
-        """A build's target may have the suffix of the image that it loads."""
-        return next((each for each in self._unit.targets if each.name == built_for.name), built_for)
+        """Returns the selected target of a build, whose own target may have its image's suffix."""
+        return next(
+            (selected for selected in self._unit.targets if selected.name == built_for.name), built_for
+        )
 
     @cached_property
     def _exact_matches(self) -> set[str]:
         known = {
-            name + suffix
-            for each in known_targets()
-            for name in [each.name]
-            for suffix in ("", *each.variants)
+            name + suffix for gpu in known_targets() for name in [gpu.name] for suffix in ("", *gpu.variants)
         }
         return self._unit.guards.exact_matches() & known
 
     @cached_property
     def _singled_out(self) -> list[Target]:
-        """AMD projects name their targets as a matter of course, and each would cost a whole compile."""
+        """Returns the unselected NVIDIA targets that a guard names.
+
+        AMD projects name their targets as a matter of course, and each would cost a whole compile.
+        """
         return self._available(sorted(self._exact_matches)) if self._unit.vendor == "nvidia" else []
 
     def _available(self, names: Sequence[str]) -> list[Target]:
         unit = self._unit
         loaded = unit.variant.loaded
-        seen = {loaded[each].source if each in loaded else each for each in unit.targets}
+        seen = {loaded[gpu].source if gpu in loaded else gpu for gpu in unit.targets}
         found = (target(name) for name in dict.fromkeys(names))
-        others = (each for each in found if each not in seen and each not in unit.targets)
-        return [each for each in others if each.vendor == unit.vendor and unit.toolchain.builds_for(each)]
+        others = (gpu for gpu in found if gpu not in seen and gpu not in unit.targets)
+        return [gpu for gpu in others if gpu.vendor == unit.vendor and unit.toolchain.builds_for(gpu)]
 
     def _compile(self, other: Target) -> TargetCode:
-        return self._unit.runner.map_jobs(lambda each: compile_for(self._unit, each), [other])[0]
+        return self._unit.runner.map_jobs(lambda gpu: compile_for(self._unit, gpu), [other])[0]
 
     def _sketch(self, other: Target) -> TargetCode:
-        return self._unit.runner.map_jobs(lambda each: sketch(self._unit, each), [other])[0] or self.compiled(
+        return self._unit.runner.map_jobs(lambda gpu: sketch(self._unit, gpu), [other])[0] or self.compiled(
             other
         )
 

@@ -1,23 +1,23 @@
-// The top of the page: the totals, and the tables that the text has.
+// Draws the top of the page: the totals, and the tables that the text view has.
 
 const SEVERITIES = ["error", "warning", "note"];
 const isConditional = (launch, at) => outcomeOf(launch, at) === "unknown" && launch.conditions?.length > 0 && !launch.obstacles?.length;
 const findingList = (noun, test) => ({
   title: (count) => counted(count, noun),
-  items: (at) => report.findings.filter((each) => test(each) && (at == null || each.targets.includes(columns[at].name))),
-  card: (each) => findingCard(each, true),
+  items: (at) => report.findings.filter((finding) => test(finding) && (at == null || finding.targets.includes(columns[at].name))),
+  card: (finding) => findingCard(finding, true),
 });
 const launchList = (words, test) => ({
   title: (count) => `${number(count)} ${words}`,
-  items: (at) => report.launches.filter((each) => test(each, at)),
-  card: (each) => launchCard(each, true),
+  items: (at) => report.launches.filter((launch) => test(launch, at)),
+  card: (launch) => launchCard(launch, true),
 });
 const withOutcome = (outcome) => (launch, at) => outcomeOf(launch, at) === outcome;
 
-// A chip counts the very items that it makes the panel list.
+// A chip counts exactly the items that the panel lists when it is clicked.
 const LISTS = {
   findings: findingList("finding", () => true),
-  ...Object.fromEntries(SEVERITIES.map((level) => [level, findingList(level, (each) => each.severity === level)])),
+  ...Object.fromEntries(SEVERITIES.map((level) => [level, findingList(level, (finding) => finding.severity === level)])),
   safe: launchList("proved safe", withOutcome("safe")),
   fails: launchList("failing", withOutcome("fails")),
   unknown: launchList("unknown", withOutcome("unknown")),
@@ -25,8 +25,8 @@ const LISTS = {
   library: launchList("more inside libraries", withOutcome("library")),
   differences: {
     title: (count) => `${counted(count, "difference")} from ${report.compared_with}`,
-    items: (at) => report.differences.filter((each) => at == null || each.target === columns[at].name),
-    card: (each) => differenceCard(each),
+    items: (at) => report.differences.filter((difference) => at == null || difference.target === columns[at].name),
+    card: (difference) => differenceCard(difference),
   },
 };
 
@@ -77,7 +77,7 @@ function answerTable([titles, ...rows]) {
 
 function unknownReasons() {
   const counts = new Map();
-  for (const launch of LISTS.unknown.items(view.gpu).filter((each) => !isConditional(each, view.gpu))) {
+  for (const launch of LISTS.unknown.items(view.gpu).filter((other) => !isConditional(other, view.gpu))) {
     for (const reason of launch.unknown) counts.set(reason, (counts.get(reason) ?? 0) + 1);
   }
   const lines = [...counts].sort((a, b) => b[1] - a[1]).map(([reason, count]) => `Unknown, ${counted(count, "launch")}: ${reason}`);
@@ -87,12 +87,12 @@ function unknownReasons() {
 function drawAnswer() {
   const assumed = Object.entries(report.summary.assumptions ?? {})
     .map(([name, count]) => `${counted(count, "proof")} assume${count === 1 ? "s" : ""} ${assumption(name)}.`);
-  refill("sentence", sentences().map((each) => html("p", {}, each)));
+  refill("sentence", sentences().map((sentence) => html("p", {}, sentence)));
   // The packages' table is the answer. The libraries' tables count code that is meant for other GPUs too.
   const [first, ...others] = answer.tables.map(answerTable), wasOpen = byId("libraries")?.open;
   const folded = () => html("details", { id: "libraries", ...(wasOpen && { open: "" }) },
     html("summary", {}, "The code that each library holds, with what is meant for other GPUs"), others);
   refill("tables", first, answer.tables[0]?.[0][0] === "package" && others.length ? folded() : others);
-  refill("remarks", [...answer.remarks, ...unknownReasons(), ...assumed].map((each) => html("p", {}, each)));
+  refill("remarks", [...answer.remarks, ...unknownReasons(), ...assumed].map((remark) => html("p", {}, remark)));
   drawChips();
 }

@@ -1,11 +1,11 @@
-// One finding, one launch, or some lines of source.
+// Draws the cards: one finding, one launch, or some lines of source.
 
 const PAGE_OF_CARDS = 50;
 const clipped = (text) => (text.length > 300 ? `${text.slice(0, 200)} … ${text.slice(-90)}` : text);
 const faint = (...children) => html("p", { class: "faint" }, children);
 const assumption = (name) => `${name}${Object.hasOwn(data.assumptions, name) ? `: ${data.assumptions[name]}` : ""}`;
 
-// `remarks` has words for some of the lines, by number.
+// Draws the source around a line. `remarks` maps a line's number to a note that is shown below it.
 function sourceLines(file, line, before, after, remarks = new Map()) {
   const known = Object.hasOwn(data.source, file) ? data.source[file] : {}, lines = [];
   for (let at = line - before; at <= line + after; at++) {
@@ -18,11 +18,11 @@ function sourceLines(file, line, before, after, remarks = new Map()) {
   return line && lines.length ? html("pre", { tabindex: 0 }, lines) : null;
 }
 
-const isElsewhere = (finding) => (each) => each.file !== finding.file || each.line !== finding.line;
+const isElsewhere = (finding) => (related) => related.file !== finding.file || related.line !== finding.line;
 
 function findingCard(finding, linked) {
-  const related = finding.related.filter(isElsewhere(finding)).map((each) => html("div", { class: "related" },
-    faint(`${place(each.file, each.line)}: ${each.message}`), each.message !== "defined here" && sourceLines(each.file, each.line, 0, 0)));
+  const related = finding.related.filter(isElsewhere(finding)).map((other) => html("div", { class: "related" },
+    faint(`${place(other.file, other.line)}: ${other.message}`), other.message !== "defined here" && sourceLines(other.file, other.line, 0, 0)));
   return html("div", { class: `card finding ${finding.severity}` },
     html("p", {}, html("span", { class: "rule" }, `${finding.severity}[${finding.rule}] `), clipped(finding.message)),
     finding.file && faint(place(finding.file, finding.line)),
@@ -63,10 +63,10 @@ function launchFacts(launch) {
     recovered.length > 0 && `on ${recovered.join(", ")} the autotuner or the program goes on without it`,
     on(launch.cures).map(([gpu, cure]) => `${gpu}: ${cure}`),
     launch.library && "it is inside a library, which picks its own sizes",
-    (launch.conditions ?? []).filter((each) => each.targets.some(isWanted))
-      .map((each) => `${each.text}; ${each.beyond} on ${each.targets.join(", ")}`),
+    (launch.conditions ?? []).filter((condition) => condition.targets.some(isWanted))
+      .map((condition) => `${condition.text}; ${condition.beyond} on ${condition.targets.join(", ")}`),
     launch.unknown,
-    (launch.obstacles ?? []).filter((each) => each.setting).map((each) => `to decide it: ${each.setting}`),
+    (launch.obstacles ?? []).filter((obstacle) => obstacle.setting).map((obstacle) => `to decide it: ${obstacle.setting}`),
     (launch.assumptions ?? []).map((name) => `assumes ${assumption(name)}`),
   ].flat().filter(Boolean);
 }
@@ -93,5 +93,5 @@ function paged(items, card, from = 0) {
     next[0].focus();
   };
   const more = html("button", { class: "chip more", click }, `${number(items.length - end)} more`);
-  return [...items.slice(from, end).map((each) => card(each)), ...(end < items.length ? [more] : [])];
+  return [...items.slice(from, end).map((item) => card(item)), ...(end < items.length ? [more] : [])];
 }

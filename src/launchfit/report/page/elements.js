@@ -1,4 +1,4 @@
-// Users' text enters the page only as text nodes.
+// Builds DOM elements. Users' text enters the page only as text nodes.
 
 const byId = (id) => document.getElementById(id);
 const number = (value) => (value == null ? "?" : value.toLocaleString("en"));

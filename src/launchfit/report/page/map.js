@@ -1,4 +1,4 @@
-// The heat map. Only the rows in view exist.
+// Draws the heat map. Only the rows in view exist in the DOM.
 
 const RUNS = { yes: "runs", partly: "in part", no: "no" };
 const ROW_HEIGHT = 26, TALLEST_TRACK = 8e6;
@@ -23,7 +23,7 @@ function filterRows() {
   const patterns = view.words.map((word) => new RegExp(word.replace(/[^\w]/g, "\\$&"), "i"));
   const test = FILTERS[state.show], on = view.gpu == null ? everyColumn : [view.gpu];
   const passes = (row) => (state.show === "all" && view.gpu == null) || on.some((at) => test(row, at));
-  shown = ordered.filter((row) => passes(row) && patterns.every((each) => each.test(row.name) || each.test(row.file) || each.test(row.package)));
+  shown = ordered.filter((row) => passes(row) && patterns.every((pattern) => pattern.test(row.name) || pattern.test(row.file) || pattern.test(row.package)));
   byId("nothing").hidden = shown.length > 0;
   byId("nothing").textContent = kernels.length ? "No kernel matches. Show everything, or try fewer words." : "The report lists no kernel.";
   const all = counted(kernels.length, "kernel");

@@ -2,7 +2,7 @@
 
 const CONTROLS = { show: "show", gpu: "gpu", metric: "cells" };
 const drawn = {};
-// Whether any of these has changed since that part was last drawn.
+// Returns whether any of these values has changed since that part was last drawn.
 const changed = (part, ...values) => drawn[part] !== (drawn[part] = JSON.stringify(values));
 
 function draw() {

@@ -1,4 +1,4 @@
-// The panel: a list of findings or launches, or all about one kernel.
+// Draws the panel: a list of findings or launches, or the details of one kernel.
 
 const REMARKS = {
   empty: "its body is empty", trap: "it only traps", assert: "it only fails an assertion",
@@ -21,23 +21,23 @@ function listPanel() {
     html("h3", {}, list.title(items.length) + (view.gpu == null ? "" : ` on ${columns[view.gpu].name}`)),
     isFirst && kernels.length > 0 && faint("Choose a kernel for its figures, source and occupancy."),
     paged(items, list.card),
-    isFirst && report.notices.length > 0 && [html("h3", {}, "Notices"), report.notices.map((each) => html("pre", { class: "prose notice" }, each))],
+    isFirst && report.notices.length > 0 && [html("h3", {}, "Notices"), report.notices.map((notice) => html("pre", { class: "prose notice" }, notice))],
   ];
 }
 
 function kernelPanel(row, at) {
-  const cell = row.cells[at], products = columns[at]?.products, vendor = row.cells.find((each) => each?.vendor)?.vendor;
-  const findings = row.findings.filter((each) => view.gpu == null || each.targets.includes(columns[view.gpu].name));
+  const cell = row.cells[at], products = columns[at]?.products, library = row.cells.find((other) => other?.vendor)?.vendor;
+  const findings = row.findings.filter((finding) => view.gpu == null || finding.targets.includes(columns[view.gpu].name));
   const others = row.findings.length - findings.length;
-  const related = findings.flatMap((each) => each.related).filter((each) => each.file === row.file && each.line !== row.line);
-  const source = sourceLines(row.file, row.line, 2, 16, new Map(related.map((each) => [each.line, each.message])));
+  const related = findings.flatMap((finding) => finding.related).filter((other) => other.file === row.file && other.line !== row.line);
+  const source = sourceLines(row.file, row.line, 2, 16, new Map(related.map((other) => [other.line, other.message])));
   const gravity = (launch) => ["fails", "unknown", "safe"].indexOf(verdictOn(launch, at));
   const launches = columns.length ? [...row.launches].sort((a, b) => gravity(a) - gravity(b)) : row.launches;
   return [
     link(NO_KERNEL, { id: "back" }, "← Back to the list"),
     html("h2", { tabindex: 0 }, row.name),
     faint(place(row.file, row.line)),
-    vendor && html("p", {}, `Not judged: ${vendor} chooses its kernels by GPU.`),
+    library && html("p", {}, `Not judged: ${library} chooses its kernels by GPU.`),
     paged(findings, findingCard),
     others > 0 && faint(`${counted(others, "finding")} on other GPUs only.`),
     html("h3", {}, `Occupancy on ${columns[at]?.name}`, products && html("span", { class: "faint" }, ` (${products})`)),

@@ -1,14 +1,14 @@
-// Occupancy by block size, for one kernel on one GPU.
+// Plots occupancy by block size, for one kernel on one GPU.
 
 const MOST_MARKS = 8;
 
-// Those that fail come first, then the lowest occupancy. The curve is drawn for the first.
+// Returns the launches to mark: failing ones first, then by lowest occupancy. The curve is drawn for the first.
 function marksOf(row, at) {
   const marks = sizedLaunches(row, at).map((launch) => {
     const load = launch.loads[at], fails = failsOn(launch, at);
     return { launch, load, fails, share: fails ? 0 : occupancy(row.cells[at], at, load.threads, load.by_smem) };
   });
-  const distinct = new Map(marks.map((each) => [`${each.load.threads} ${each.load.smem} ${each.fails}`, each]));
+  const distinct = new Map(marks.map((mark) => [`${mark.load.threads} ${mark.load.smem} ${mark.fails}`, mark]));
   return [...distinct.values()].sort((a, b) => b.fails - a.fails || a.share - b.share || b.load.threads - a.load.threads);
 }
 
@@ -41,7 +41,7 @@ function plot(row, at) {
       svg("circle", { cx: px, cy: y(share), r: 4 }),
       rank === 0 && text(px, y(1) - 9, px > 0.8 * width ? "end" : px < 0.25 * width ? "start" : "middle", words));
   };
-  const range = marks.find((each) => !each.load.exact && each.launch.threads.min < each.load.threads);
+  const range = marks.find((entry) => !entry.load.exact && entry.launch.threads.min < entry.load.threads);
   const drawing = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Occupancy by block size" },
     limit < widest && band("beyond", limit, widest),
     range && band("range", range.launch.threads.min, range.load.threads),

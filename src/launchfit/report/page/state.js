@@ -1,12 +1,12 @@
-// All that the user chooses is in the address, so that a view has a link and Back returns to the last.
+// Keeps all that the user chooses in the address, so that a view has a link and Back returns to the last one.
 
 const DEFAULTS = { kernel: null, file: null, on: null, gpu: "", q: "", show: "all", cells: "max_threads", sort: null, list: "findings" };
 const NO_KERNEL = { kernel: null, file: null, on: null };
 let state = { ...DEFAULTS };
-// What follows from the state.
+// These values are derived from the state.
 const view = { gpu: null, named: null, words: [], row: null, column: 0 };
 
-const columnOf = (name) => { const at = columns.findIndex((each) => each.name === name); return at < 0 ? null : at; };
+const columnOf = (name) => { const at = columns.findIndex((column) => column.name === name); return at < 0 ? null : at; };
 const ofRow = (row, at) => ({
   kernel: row.name, file: namesakes.get(row.name).length > 1 ? row.file : null, on: columns[at]?.name ?? null,
 });

@@ -1,1 +1,1 @@
-"""One module for each rule. Its docstring is its manual page, and `RULE` its parts."""
+"""Holds one module for each rule. The module's docstring is the manual page, and `RULE` lists its checks."""

@@ -40,13 +40,17 @@ NAME = "bound-dropped"
 def has_bound(build: Build) -> bool:
     if not vendor_of(build.target).has_default_bound:
         return bool(build.code.launch_bound or build.code.required_block or build.code.register_limit)
-    return any(each.spelling != "amdgpu_waves_per_eu" for one in build.declarations for each in one.written)
+    return any(
+        attribute.spelling != "amdgpu_waves_per_eu"
+        for declaration in build.declarations
+        for attribute in declaration.written
+    )
 
 
 def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
     bounded = [build for build in kernel.builds.values() if has_bound(build)]
     for build in kernel.builds.values():
-        is_kernel = any(each.is_kernel for each in build.declarations)
+        is_kernel = any(declaration.is_kernel for declaration in build.declarations)
         if has_bound(build) or not is_kernel or not blame.may_run(kernel, build):
             continue
         guard = None if build.written else kernel.lazy.guarded_bound(kernel)

@@ -58,17 +58,17 @@ class Discard(NamedTuple):
     help: str
     severity: Severity = "warning"
     is_second: bool = False
-    """Whether it is of too many blocks or waves."""
+    """True if the second argument asks for too many blocks or waves."""
 
 
 def needs_usage(kernel: KernelFacts, build: Build) -> bool:
-    """Only ptxas's own warning proves it."""
+    """Returns whether a bound looks too large, which only ptxas's own warning proves."""
     too_wide = (build.code.launch_bound or 0) > build.target.max_threads_per_block
     return too_wide or (build.code.second or 0) > most_resident(build.code.launch_bound or 1, build.target)
 
 
 def trial(kernel: KernelFacts, build: Build) -> Bound | None:
-    """The bound with the most that the target holds, where it asks for more."""
+    """Returns the bound with the most blocks or waves that the target holds, if the kernel asks for more."""
     threads, second = build.code.launch_bound, build.code.second
     most = most_resident(threads or 1, build.target)
     if build.usage and threads and second and second > most > 0:
@@ -77,7 +77,7 @@ def trial(kernel: KernelFacts, build: Build) -> Bound | None:
 
 
 def changes_nothing(kernel: KernelFacts, build: Build) -> bool:
-    """Whether the second argument is discarded to no effect, and was not picked for this target."""
+    """Returns whether the second argument is discarded to no effect, and was not picked for this target."""
     tried = (bound := trial(kernel, build)) and build.trials.get(bound)
     if not (tried and build.usage) or blame.guards_of_head(kernel, build):
         return False
@@ -107,7 +107,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
 
 
 def discards(build: Build) -> Iterator[Discard]:
-    if any(not each.is_kernel for each in build.declarations):
+    if any(not declaration.is_kernel for declaration in build.declarations):
         yield Discard("only a kernel has bounds", "move the bound to the kernels that call this function")
     elif in_its_language := {"CUDA": _in_cuda, "HIP": _in_hip}.get(vendor_of(build.target).language):
         yield from in_its_language(build)
@@ -136,7 +136,7 @@ def _in_cuda(build: Build) -> Iterator[Discard]:
 
 def _in_hip(build: Build) -> Iterator[Discard]:
     code, target = build.code, build.target
-    every = [each for declaration in build.declarations for each in declaration.written]
+    every = [attribute for declaration in build.declarations for attribute in declaration.written]
     for explicit in every:
         if explicit.spelling == "raw" and _loses(explicit, code.launch_bound, target.max_threads_per_block):
             yield Discard("this clang ignores launch_bounds as a bare attribute", "write __launch_bounds__")

@@ -38,7 +38,10 @@ NAME = "bound-redeclared"
 def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
     for build in kernel.builds.values():
         if found := conflict(build):
-            says = [(each.place, str(each.bounds or "no bounds")) for each in build.declarations]
+            says = [
+                (declaration.place, str(declaration.bounds or "no bounds"))
+                for declaration in build.declarations
+            ]
             related = (Related(place.file, place.line, f"declared with {bounds}") for place, bounds in says)
             yield Objection(
                 rule=NAME,
@@ -56,7 +59,11 @@ def conflict(build: Build) -> tuple[Severity, str] | None:
     last, emitted = build.written, build.code.launch_bound
     if last is None or len(build.declarations) < 2:
         return None
-    earlier = [each.bounds for each in build.declarations if each.bounds and not _same(each.bounds, last)]
+    earlier = [
+        declaration.bounds
+        for declaration in build.declarations
+        if declaration.bounds and not _same(declaration.bounds, last)
+    ]
     if earlier:
         known = None not in (*earlier[0].values, *last.values) or len(earlier[0].values) != len(last.values)
         verb = "disagree" if known else "may disagree"
@@ -64,7 +71,11 @@ def conflict(build: Build) -> tuple[Severity, str] | None:
             "warning" if known else "note",
             f"{earlier[0]} and {last} {verb}; it gets {emitted or 'no'} threads",
         )
-    contested = any(each.spelling != "launch_bounds" for one in build.declarations for each in one.written)
+    contested = any(
+        attribute.spelling != "launch_bounds"
+        for declaration in build.declarations
+        for attribute in declaration.written
+    )
     lost = emitted != last.values[0] if last.values[0] else emitted == 1
     if lost and not contested:
         later = (
@@ -76,8 +87,8 @@ def conflict(build: Build) -> tuple[Severity, str] | None:
     return None
 
 
-def _same(one: BoundAttribute, other: BoundAttribute) -> bool:
-    return one.expanded == other.expanded or (one.values == other.values and None not in one.values)
+def _same(first: BoundAttribute, other: BoundAttribute) -> bool:
+    return first.expanded == other.expanded or (first.values == other.values and None not in first.values)
 
 
 RULE = Rule(name=NAME, manual=__doc__, needs=Evidence.SOURCE, against_kernel=against_kernel)

@@ -76,7 +76,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
         return
     highs = [highest(side) for side in sizes.grid]
     fewest = min(counts.values(), default=1)
-    # A cluster lies within one group of SMs, and what is left of each group stays idle: less than half.
+    # A cluster lies within one group of SMs, so up to half of each group may stay idle.
     if None not in highs and prod(high or 0 for high in highs) <= least * fewest // (1 + is_clustered):
         return
     varying = [side for side in sizes.grid if only_value(side) is None] or [sizes.grid[0]]

@@ -48,7 +48,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
         for use in kernel.lazy.located(kernel, target).uses:
             if use.feature in features:
                 native = [
-                    each.name for each in targets_with(use.feature) if each.features[use.feature] == "native"
+                    gpu.name for gpu in targets_with(use.feature) if gpu.features[use.feature] == "native"
                 ]
                 yield Objection(
                     rule=NAME,

@@ -51,7 +51,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     by_default = (
         vendor_of(target).has_default_bound
         and Evidence.SOURCE in kernel.provides
-        and not any(each.written for each in build.declarations)
+        and not any(declaration.written for declaration in build.declarations)
     )
     reason = f"{'the compiler gave it a default' if by_default else 'it has a'} bound of {bound:,} threads"
     verb = "add" if by_default else "write"

@@ -46,7 +46,7 @@ _MOST_LAUNCHES = 3
 
 def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
     targets = {target.name: target for target in kernel.targets}
-    for detour in (each for each in kernel.detours if each.target in targets):
+    for detour in (detour for detour in kernel.detours if detour.target in targets):
         branch = detour.branch
         yield Objection(
             rule=NAME,
@@ -69,7 +69,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
 
 
 def reconsider(objections: Sequence[Objection]) -> None:
-    """Makes a note of a test whose other path already has a finding, which then points at the test."""
+    """Lowers the objection to a note if the other path already has a finding, and links that to the test."""
     failing = [found for found in objections if found.site and found.severity in ("warning", "error")]
     for objection in objections:
         if not (detour := objection.detour):
@@ -93,7 +93,7 @@ def _consequence(detour: Detour) -> tuple[str, ...]:
 
 
 def _lines(launches: Sequence[Launched], message: str) -> list[Related]:
-    return list(dict.fromkeys(Related(each.place.file, each.place.line, message) for each in launches))[
+    return list(dict.fromkeys(Related(launch.place.file, launch.place.line, message) for launch in launches))[
         :_MOST_LAUNCHES
     ]
 

@@ -54,7 +54,8 @@ _MOST_SHAPES = 64
 def against_launch(attempt: Attempt) -> Iterator[Objection]:
     target, sizes = attempt.target, attempt.sizes
     for at, (axis, size) in enumerate(zip("xyz", sizes.grid, strict=True)):
-        # On AMD the limit falls as the block grows: the smallest proves a fault, the largest its absence.
+        # On AMD the limit falls as the block grows. The smallest block proves a fault, the largest its
+        # absence.
         side = sizes.block[at]
         limit = most_blocks_along(at, min(span.low for span in side), target)
         surely = most_blocks_along(

@@ -117,22 +117,30 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
 
 
 def reconsider(objections: Sequence[Objection]) -> None:
-    """A drop is no news where other instantiations hold the same line to that size on every GPU."""
+    """Lowers a drop to a note if other instantiations limit the same line to that size on every GPU."""
     objections = [objection for objection in objections if objection.rule == NAME]
     lines: dict[Place, list[tuple[Objection, int]]] = defaultdict(list)
-    for each in objections:
-        if each.says_of_all == _LIMITED and each.site:
-            lines[each.site.place].append((each, _ceiling(each.kernel.builds[each.target.name])))
+    for objection in objections:
+        if objection.says_of_all == _LIMITED and objection.site:
+            lines[objection.site.place].append(
+                (objection, _ceiling(objection.kernel.builds[objection.target.name]))
+            )
     for limited in lines.values():
-        reached = {name for each, _ in limited if each.site for name in each.site.sizes}
-        lowest = {each.target.name: ceiling for each, ceiling in sorted(limited, key=lambda pair: -pair[1])}
-        for each, ceiling in limited if reached <= lowest.keys() else ():
+        reached = {name for objection, _ in limited if objection.site for name in objection.site.sizes}
+        lowest = {
+            objection.target.name: ceiling
+            for objection, ceiling in sorted(limited, key=lambda pair: -pair[1])
+        }
+        for objection, ceiling in limited if reached <= lowest.keys() else ():
             if ceiling >= max(lowest.values()):
-                each.severity = "note"
+                objection.severity = "note"
 
 
 def _bound_is_out_of_reach(build: Build) -> bool:
-    """A compiler fits a bound, but a linker or a damaged figure may not."""
+    """Returns whether registers allow fewer threads than the bound.
+
+    A compiler fits a bound, but a linker or a damaged figure may not.
+    """
     return _ceiling(build) < min(build.launch_bound or 0, build.target.max_threads_per_block)
 
 

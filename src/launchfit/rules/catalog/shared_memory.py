@@ -53,7 +53,7 @@ _OPT_IN = "cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemoryS
 
 
 def needs_usage(kernel: KernelFacts, build: Build) -> bool:
-    """PTX gives only an upper limit of the static bytes."""
+    """Returns whether the exact static shared memory matters, of which PTX gives only an upper limit."""
     static, target = build.code.smem_at_most, build.target
     default, room = smem_room(static, target)
     launches = [sizes for site, sizes in kernel.launches_on(target) if not site.unread]
@@ -77,7 +77,10 @@ def _opt_ins(kernel: KernelFacts) -> list[KernelSetting]:
 
 
 def _refused_opt_ins(kernel: KernelFacts, build: Build) -> Iterator[Objection]:
-    """Where a launch needs the opt-in, the launch is blamed."""
+    """Yields a warning for each refused opt-in that no launch needs.
+
+    If one needs it, the launch is blamed.
+    """
     default, room = smem_room(build.static_smem, build.target)
     needed = any(excess.over(sizes.smem, default) for _, sizes in kernel.launches_on(build.target))
     for setting in _opt_ins(kernel) if vendor_of(build.target).has_smem_opt_in and not needed else ():
@@ -187,12 +190,12 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
             yield against(found, reason, "opt in to what the launch asks for")
 
 
-def _same_growth(one: Size, other: Size) -> bool:
-    """Whether a limit on the input that holds the second down holds the first down too."""
+def _same_growth(first: Size, other: Size) -> bool:
+    """Returns whether a limit on the input that bounds the second size bounds the first too."""
     shapes = [
-        {span.growth and (span.growth.input, span.growth.stages) for span in size} for size in (one, other)
+        {span.growth and (span.growth.input, span.growth.stages) for span in size} for size in (first, other)
     ]
-    return shapes[0] - {None} <= shapes[1] and all(span.growth or span in other for span in one)
+    return shapes[0] - {None} <= shapes[1] and all(span.growth or span in other for span in first)
 
 
 RULE = Rule(

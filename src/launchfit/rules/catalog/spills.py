@@ -83,7 +83,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
             continue
         if tried.spill_bytes < build.usage.spill_bytes:
             written = not vendor_of(build.target).has_default_bound or any(
-                each.written for each in build.declarations
+                declaration.written for declaration in build.declarations
             )
             whose = "its" if written else "the default"
             left = f"spills {tried.spill_bytes:,} bytes" if tried.spill_bytes else "spills nothing"
@@ -108,7 +108,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
 
 
 def _largest(kernel: KernelFacts, build: Build) -> int | None:
-    """On any target, since one bound usually serves them all."""
+    """Returns the kernel's largest block on any target, since one bound usually serves them all."""
     sizes = list(kernel.largest_block.values())
     return (
         None

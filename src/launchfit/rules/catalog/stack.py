@@ -59,7 +59,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
         yield excess.unknown(NAME, attempt, "its frame is large, and is laid out only when it is linked")
     frame = (build.usage.stack or 0) if build.usage else 0
     products = attempt.kernel.products_on(target)
-    if (lacking := [each.name for each in products if not each.sms]) and _hardest_hit(
+    if (lacking := [product.name for product in products if not product.sms]) and _hardest_hit(
         frame, target, products_of(target)
     ):
         yield excess.unknown(
@@ -86,11 +86,14 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
 
 
 def _hardest_hit(frame: int, target: Target, products: Sequence[Product]) -> tuple[str, int, int] | None:
-    """The name, the bytes for stacks and the memory of the product that loses most, if that is much."""
+    """Returns the product that loses most memory to stacks, if that is a large share.
+
+    The result is its name, the bytes for stacks, and its memory.
+    """
     taken = [
         (name, stack_reserve(frame, sms, target), memory) for name, sms, memory in products if sms and memory
     ]
-    most = max(taken, key=lambda each: each[1] / each[2], default=None)
+    most = max(taken, key=lambda entry: entry[1] / entry[2], default=None)
     return most if frame and most and most[1] >= _LARGE_SHARE * most[2] else None
 
 

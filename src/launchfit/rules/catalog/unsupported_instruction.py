@@ -84,7 +84,7 @@ def _what_it_takes(refused: Refused, target: Target) -> Iterator[str]:
             constraint = "l" if bits == 64 else "r"
             yield f'{instruction} takes each operand as one .b{bits} register, constraint "{constraint}"'
     elif (feature := feature_of(instruction)) and feature not in target.features:
-        yield f"{instruction} is on {', '.join(each.name for each in targets_with(feature))}"
+        yield f"{instruction} is on {', '.join(gpu.name for gpu in targets_with(feature))}"
     elif "cluster" in refused.message:
         yield "clusters begin with sm_90"
 

@@ -68,12 +68,15 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
         found = kernel.lazy.read_ir(build, tuple[LaneFault, Frames], lane_faults) if is_judged else ()
         for fault, frames in dict.fromkeys(found):
             # Rows of 32 threads are groups of 32 with no arithmetic to show it.
-            sizes = [highest(each.block[0] if fault == "reduction" else each.threads) for each in launches]
+            sizes = [
+                highest(launch.block[0] if fault == "reduction" else launch.threads) for launch in launches
+            ]
             if (build.launch_bound or 0) <= _HALF_WAVE or all(size and size <= _HALF_WAVE for size in sizes):
                 continue
             wide = any(
-                not each.dispatch and any(span.reached and span.reached > _HALF_WAVE for span in each.threads)
-                for each in launches
+                not launch.dispatch
+                and any(span.reached and span.reached > _HALF_WAVE for span in launch.threads)
+                for launch in launches
             )
             taken = 64 if fault.startswith("wide") else 32
             suited = [other for other in kernel.builds.values() if other.target.warp_size == taken]

@@ -1,4 +1,4 @@
-"""What compilers print: errors, discarded bounds and spills."""
+"""Parses what compilers print: errors, discarded bounds and spills."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ _MOST_LOOKED_UP = 200
 
 
 def source_errors(messages: str, folder: str) -> list[Refused]:
-    """From a preprocessor, a front end, or clang's back end."""
+    """Returns the errors of a preprocessor, a front end, or clang's back end."""
     errors = []
     for found in _SOURCE_ERROR.finditer(messages):
         file, message = found[1], found[4]
@@ -81,7 +81,7 @@ def ptxas_errors(messages: str, ptx: Ptx) -> Iterator[Refused]:
 
 
 def link_errors(messages: str) -> Iterator[Refused]:
-    """Those in which a kernel and the functions that it calls pass a limit together."""
+    """Yields the errors in which a kernel and the functions that it calls exceed a limit together."""
     for found in _LINK_ERROR.finditer(messages):
         shared = _TOO_MUCH_SHARED.search(found[1])
         yield Refused(
@@ -106,7 +106,7 @@ def missing_header(messages: str) -> str | None:
 
 
 def excerpt(messages: str) -> str:
-    """The compiler's own words, from its first error on."""
+    """Returns a few lines of the compiler's output, from its first error on."""
     lines = [line for line in messages.splitlines() if line.strip() and not _CHATTER.match(line)]
     first = next((at for at, line in enumerate(lines) if re.search(r"\b([Ee]rror|fatal)\b", line)), 0)
     shown = [line[:300] for line in lines[first : first + _MOST_LINES]]

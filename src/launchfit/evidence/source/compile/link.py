@@ -1,4 +1,4 @@
-"""With `-rdc`, a kernel that calls a function gets its registers from the device linker."""
+"""Runs the device linker, which under `-rdc` assigns the registers of a kernel that calls a function."""
 
 import re
 from collections import defaultdict
@@ -29,16 +29,19 @@ class _Linkage(Struct, frozen=True):
 
 
 class Linker:
-    """Links a file with just those of the others that it needs, since a build may hold several programs."""
+    """Links a file with only the other files that it needs, since a build may hold several programs."""
 
     def __init__(self, units: Sequence[Unit]) -> None:
         self._units = units
 
     def usage(self, unit: Unit, target: Target) -> dict[str, Usage] | Failure:
-        """Empty where a function is in none of the files, or in several. A kernel's limits may fail it."""
+        """Returns each kernel's figures after linking, or the failure if one exceeds a limit.
+
+        The result is empty if a needed function is defined in no file, or in several.
+        """
         runner = unit.runner
         members = self._members(unit, target)
-        objects = runner.map_jobs(lambda each: each[0].relocatable_object(each[1], target), members)
+        objects = runner.map_jobs(lambda member: member[0].relocatable_object(member[1], target), members)
         step = unit.recipe(target).assemble
         if not (members and all(objects) and (ptxas := step.program())):
             return {}
@@ -63,28 +66,28 @@ class Linker:
         return Failure(made.messages, errors) if errors else {}
 
     def _members(self, unit: Unit, target: Target) -> list[tuple[Unit, Emitted]]:
-        def read(each: Unit) -> tuple[Emitted, _Linkage] | None:
-            text = each.text(target)
-            emitted = text if isinstance(text, Failure) else each.emit(target, text)
+        def read(peer: Unit) -> tuple[Emitted, _Linkage] | None:
+            text = peer.text(target)
+            emitted = text if isinstance(text, Failure) else peer.emit(target, text)
             if isinstance(emitted, Failure):
                 return None
-            return emitted, each.runner.derive(_Linkage, _symbols, emitted.key)
+            return emitted, peer.runner.derive(_Linkage, _symbols, emitted.key)
 
-        alike = (each for each in self._units if each.variant.is_rebuild == unit.variant.is_rebuild)
+        alike = (other for other in self._units if other.variant.is_rebuild == unit.variant.is_rebuild)
         peers = [
-            each
-            for each in alike
-            if each.module == unit.module and target in each.targets and each.is_relocatable
+            other
+            for other in alike
+            if other.module == unit.module and target in other.targets and other.is_relocatable
         ]
         code = {
-            each: found for each, found in zip(peers, unit.runner.map_jobs(read, peers), strict=True) if found
+            peer: found for peer, found in zip(peers, unit.runner.map_jobs(read, peers), strict=True) if found
         }
         strong: dict[str, list[Unit]] = defaultdict(list)
         weak: dict[str, list[Unit]] = {}
-        for each, (_, symbols) in code.items():
-            weak |= {name: [each] for name in symbols.weak}
+        for peer, (_, symbols) in code.items():
+            weak |= {name: [peer] for name in symbols.weak}
             for name in symbols.strong:
-                strong[name].append(each)
+                strong[name].append(peer)
         members = [unit] if unit in code else []
         for member in members:
             for name in sorted(code[member][1].needed):
@@ -93,7 +96,7 @@ class Linker:
                     if len(providers) > 1:
                         return []
                     members += providers
-        return [(each, code[each][0]) for each in members]
+        return [(member, code[member][0]) for member in members]
 
 
 def _command(ptxas: Path, target: Target) -> list[str]:

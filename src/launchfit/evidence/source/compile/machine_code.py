@@ -27,14 +27,20 @@ _NO_LINE_TABLE = "it does not compile with a line table"
 
 
 def find_nvdisasm(ptxas: Path | None) -> str | None:
-    """That of the same toolkit is sure to know the architecture."""
+    """Returns the path of nvdisasm.
+
+    It prefers the one beside ptxas, which is sure to know the architecture.
+    """
     candidates = [str(ptxas.with_name("nvdisasm"))] if ptxas else []
     candidates += [str(path) for folder in sys.path for path in Path(folder).glob("nvidia/cu*/bin/nvdisasm")]
     return next(filter(None, map(shutil.which, [*candidates, "nvdisasm"])), None)
 
 
 def machine_code(unit: Unit, target: Target, name: str, build: Build) -> Listing:
-    """A failure only loses the lines."""
+    """Returns a kernel's machine code with its source lines.
+
+    On a failure the listing is empty and says why.
+    """
     try:
         return _read(unit, target, name, build)
     except LaunchfitError as error:
@@ -68,7 +74,7 @@ def _read(unit: Unit, target: Target, name: str, build: Build) -> Listing:
 
 
 def _with_numbered_files(ptx: bytes) -> bytes:
-    """A path inside a cubin could not be moved with the cache to another checkout."""
+    """Replaces file paths with numbers, so that the cached cubin is valid in another checkout too."""
     return _PTX_FILE.sub(rb'\n.file \1 "/\1"', ptx)
 
 
@@ -77,7 +83,7 @@ def _ptx_files(ptx: bytes, folder: str) -> dict[str, str]:
 
 
 def _ir_files(ir: bytes, folder: str) -> dict[str, str]:
-    """The assembly names a file without the folder that the IR gives it."""
+    """Maps file names to full paths. The assembly names a file without the folder that the IR gives it."""
     unescaped = (
         [os.fsdecode(_IR_ESCAPE.sub(lambda digits: bytes.fromhex(digits[1].decode()), text)) for text in pair]
         for pair in _IR_FILE.findall(ir)
@@ -104,7 +110,7 @@ def _of_cubin(
 
 
 def _in_users_files(listing: Listing, files: dict[str, str], system: tuple[str, ...]) -> Listing:
-    """What is inlined from a system header counts for the user's line that calls it."""
+    """Attributes the code inlined from a system header to the user's line that calls it."""
 
     @cache
     def own(frames: Frames) -> Frames:
@@ -112,5 +118,8 @@ def _in_users_files(listing: Listing, files: dict[str, str], system: tuple[str, 
         return tuple(place for place in whole if not place.file.startswith(system)) or whole
 
     return replace(
-        listing, instructions=tuple(replace(each, frames=own(each.frames)) for each in listing.instructions)
+        listing,
+        instructions=tuple(
+            replace(instruction, frames=own(instruction.frames)) for instruction in listing.instructions
+        ),
     )

@@ -13,17 +13,17 @@ from launchfit.jobs.steps import SOURCE, Step
 
 
 class Expansion(Struct, frozen=True):
-    """One use of the preprocessor, and what came of it."""
+    """One run of the preprocessor, and its outcome."""
 
     step: Step
     file: str
     folder: str
     outcome: str
-    """A digest of the text and of the files that it came from, whose comments and guards count too."""
+    """A digest of the output and of the files that it came from, whose comments and guards count too."""
 
 
 class Preprocessor:
-    """One for each run."""
+    """Runs each preprocessor command at most once. A run of launchfit has one instance."""
 
     def __init__(self, store: Cache) -> None:
         self._store, self._lookups = store, Lookups(store)
@@ -32,11 +32,11 @@ class Preprocessor:
         self._unwatched: set[str] = set()
         self.expansions: list[Expansion] = []
         self.keeps_paths = False
-        """Whether `paths_of` will be asked. A large build's paths take much memory."""
+        """True if `paths_of` will be called. A large build's paths take much memory."""
 
     @property
     def is_steady(self) -> bool:
-        """False once a file has changed under the run."""
+        """Returns False once a file has changed during the run."""
         return self._lookups.is_steady
 
     def __call__(self, step: Step, file: str, folder: str) -> Preprocessed:
@@ -61,13 +61,13 @@ class Preprocessor:
         return self._done[key]
 
     def repeats(self, earlier: Expansion) -> bool:
-        """Whether it gives the same text again, from files with the same contents."""
+        """Returns whether an earlier command gives the same text again, from files with the same contents."""
         if not earlier.step.program():
             return False
         return self._outcome(self(earlier.step, earlier.file, earlier.folder)) == earlier.outcome
 
     def paths_of(self, file: str) -> tuple[set[str], bool]:
-        """The paths that were looked at for a source file, and whether the missing ones are among them."""
+        """Returns the paths looked up for a source file, and whether they include the missing ones."""
         return self._paths[file], file not in self._unwatched
 
     def _outcome(self, result: Preprocessed) -> str:

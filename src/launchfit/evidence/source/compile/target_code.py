@@ -1,4 +1,4 @@
-"""A file's device code for one target, with what that code can be trusted for."""
+"""Compiles a file's device code for one target, and says what that code can be trusted for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,22 +15,22 @@ class Exact(Flag):
 
     BOUNDS = auto()
     PATHS = auto()
-    """Whether it works, traps or does nothing."""
+    """The kernel's paths, which show whether it works, traps or does nothing."""
     FIGURES = auto()
-    """Its registers, stack, spills and static shared memory, and that the assembler can allocate them."""
+    """The kernel's registers, stack, spills and static shared memory, and that the assembler accepts them."""
     ALL = BOUNDS | PATHS | FIGURES
 
 
 @dataclass(frozen=True)
 class TargetCode:
-    """Each part is there if the compile got that far."""
+    """The results of compiling a file for one target. Each part is set if the compile got that far."""
 
     exact: Exact
     text: str | None = None
     declarations: tuple[Declaration, ...] = ()
     emitted: Emitted | None = None
     usage: Mapping[str, Usage] = field(default_factory=dict)
-    """By symbol."""
+    """Maps a kernel's symbol to its figures."""
     failure: Failure | None = None
 
 

@@ -1,4 +1,4 @@
-"""One file as one vendor's compiler sees it: its text, its device code and its figures, each on demand."""
+"""Compiles one file with one vendor's compiler, giving its text, device code and figures on demand."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,11 +40,11 @@ class Failure(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Emitted:
-    """PTX or IR."""
+    """The PTX or IR that a compile emitted."""
 
     key: str
     kernels: dict[str, DeviceCode]
-    """By symbol."""
+    """Maps a kernel's symbol to its code."""
 
     @cached_property
     def named(self) -> dict[str, DeviceCode]:
@@ -52,7 +52,7 @@ class Emitted:
 
 
 class Tools:
-    """What the files of one run share. It reads each file's state only once."""
+    """The runner and the caches that all files of one run share, so that each file is read only once."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -62,7 +62,10 @@ class Tools:
 
 
 class Unit:
-    """Its methods that take a target compile the code that this GPU gets in the unit's variant."""
+    """One file in one variant of the build.
+
+    A method that takes a target compiles the code that this GPU gets in the variant.
+    """
 
     def __init__(
         self,
@@ -82,11 +85,11 @@ class Unit:
         self.variant, self.products = variant, products
         self.toolchain, self.tools, self.runner = toolchain, tools, tools.runner
         self.optional = optional
-        """Whether the file may be meant only for the other vendor, whose targets are asked for too."""
+        """True if the file may be meant only for the other vendor, whose targets are selected too."""
         self.module = module
-        """The extension that it is linked into."""
+        """The Python extension that the file is linked into."""
         self.vendor = targets[0].vendor
-        self.system = tuple(each for each in toolchain.system if not file.startswith(each))
+        self.system = tuple(prefix for prefix in toolchain.system if not file.startswith(prefix))
         """The folders whose headers are not the user's."""
         self.recipe = cache(self._recipe)
         self._files: dict[str, None] = {}
@@ -95,7 +98,9 @@ class Unit:
     def _recipe(self, target: Target) -> Recipe:
         if (loaded := self.variant.loaded.get(target)) is None:
             return self.toolchain.device(target, [*self.variant.architectures, target])
-        source, machine = (self.toolchain.device(each, self.variant.built) for each in loaded[:2])
+        source, machine = (
+            self.toolchain.device(architecture, self.variant.built) for architecture in loaded[:2]
+        )
         return structs.replace(source, assemble=machine.assemble)
 
     @cached_property
@@ -113,7 +118,7 @@ class Unit:
         return expanded
 
     def text(self, target: Target, *flags: str) -> str | Failure:
-        """The key of the preprocessed source."""
+        """Returns the cache key of the preprocessed source."""
         expanded = self.preprocess(self.recipe(target).expand.plus(*flags))
         return expanded.text or self.failure(expanded.messages)
 
@@ -126,7 +131,7 @@ class Unit:
 
     @property
     def own_files(self) -> list[str]:
-        """The user's files that any text so far was made from."""
+        """Returns the user's files that have been preprocessed so far."""
         with self._lock:
             return sorted(file for file in self._files if not file.startswith(self.system))
 
@@ -136,7 +141,7 @@ class Unit:
 
     @cached_property
     def mentions_gpu_macro(self) -> bool:
-        """Whether any file but the toolkit's and the system's names an architecture or a vendor."""
+        """Returns whether any file but the toolkit's and the system's names an architecture or a vendor."""
         theirs = tuple({*self.system} - {*libraries(self.flags.kept, self.folder)})
         with self._lock:
             files = [file for file in self._files if not file.startswith(theirs)]
@@ -161,7 +166,10 @@ class Unit:
         return Emitted(made.output, kernels)
 
     def emit_with_lines(self, target: Target) -> Emitted | Failure:
-        """A line table may change the code, so this only locates what the real compile has found."""
+        """Emits code with a line table.
+
+        The table may change the code, so use this only to locate what the real compile has found.
+        """
         text = self.text(target)
         return text if isinstance(text, Failure) else self.emit(target, text, *self.recipe(target).line_flags)
 
@@ -172,7 +180,7 @@ class Unit:
         symbols: Collection[str],
         bounds: Mapping[str, Bound] | None = None,
     ) -> dict[str, Usage] | Failure:
-        """The figures of at least these kernels. With none, ptxas still checks every instruction."""
+        """Returns the figures of at least these kernels. Given none, ptxas still checks every instruction."""
         step = self.recipe(target).assemble
         on_amd, probe = self.vendor == "amd", bool(emitted.kernels) and not symbols
         if not on_amd:
@@ -196,7 +204,7 @@ class Unit:
         return Failure(made.messages, errors or (Refused(message=diagnostics.excerpt(made.messages)),))
 
     def relocatable_object(self, emitted: Emitted, target: Target) -> str | None:
-        """Its key in the cache."""
+        """Assembles a relocatable object and returns its cache key, or None on a failure."""
         step = self.recipe(target).assemble
         return self.runner.make(step.plus("-v"), emitted.key, self.folder).output
 

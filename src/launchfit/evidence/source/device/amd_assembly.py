@@ -1,6 +1,6 @@
 """Reads a kernel's machine code from clang's assembly for AMD.
 
-The compiler marks the spills. Life ranges are worked out here, as if every lane took each branch.
+The compiler marks the spills. Live ranges are computed here, as if every lane took each branch.
 """
 
 import re
@@ -28,7 +28,7 @@ _NO_FALL_THROUGH = ("s_branch", "s_endpgm")
 
 class _Instruction(NamedTuple):
     written: int
-    """A bit for each register."""
+    """A bit mask of the registers that the instruction writes."""
     read: int
     jumps_to: str | None
     falls_through: bool
@@ -51,8 +51,10 @@ def listing(assembly: str, symbol: str) -> Listing:
             code.append(_instruction(text, _listed(row, text, frames)))
     lives = zip(code, _live_before(code, labels), strict=False)
     return Listing(
-        tuple(replace(each.listed, live=live.bit_count()) for each, live in lives),
-        natural_loops([Flow(each.jumps_to, each.falls_through) for each in code], labels),
+        tuple(replace(instruction.listed, live=live.bit_count()) for instruction, live in lives),
+        natural_loops(
+            [Flow(instruction.jumps_to, instruction.falls_through) for instruction in code], labels
+        ),
     )
 
 
@@ -90,11 +92,11 @@ def _live_before(code: list[_Instruction], labels: dict[str, int]) -> list[int]:
     while changed:
         changed = False
         for at in reversed(range(len(code))):
-            each = code[at]
-            after = live[at + 1] if each.falls_through else 0
-            if each.jumps_to in labels:
-                after |= live[labels[each.jumps_to]]
-            before = after & ~each.written | each.read
+            instruction = code[at]
+            after = live[at + 1] if instruction.falls_through else 0
+            if instruction.jumps_to in labels:
+                after |= live[labels[instruction.jumps_to]]
+            before = after & ~instruction.written | instruction.read
             changed |= before != live[at]
             live[at] = before
     return live

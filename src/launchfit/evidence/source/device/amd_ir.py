@@ -87,7 +87,7 @@ class _AmdFunction:
 
 
 def amd_mnemonic(name: str) -> str:
-    """The instruction behind an intrinsic or a builtin, given what follows `amdgcn`."""
+    """Returns the instruction behind an intrinsic or a builtin, given the part of its name after `amdgcn`."""
     if name.startswith("v_"):
         return name
     if name == "udot4":
@@ -101,9 +101,13 @@ class AmdIr:
         self._module = IrModule(self._text)
         self._groups: dict[str, str] = dict(_GROUP.findall(self._text))
         functions = self._module.functions.items()
-        self._functions = {name: _AmdFunction(self._module, each) for name, each in functions if each.text}
+        self._functions = {
+            name: _AmdFunction(self._module, function) for name, function in functions if function.text
+        }
         self._kernels = {
-            name: each for name, each in functions if each.text and "amdgpu_kernel" in each.linkage
+            name: function
+            for name, function in functions
+            if function.text and "amdgpu_kernel" in function.linkage
         }
         self._bodies = Bodies(self._functions.get)
 
@@ -114,7 +118,7 @@ class AmdIr:
         return [function.listing() for function in self._own_functions(kernel)]
 
     def _own_functions(self, kernel: str) -> list[_AmdFunction]:
-        """Returns the kernel and what it calls, but for the device library."""
+        """Returns the kernel and the functions that it calls, except those of the device library."""
         names = self._bodies.reachable(kernel)
         return [self._functions[name] for name in names if name in self._functions and name[:2] != "__"]
 
@@ -131,7 +135,7 @@ class AmdIr:
 
     def _attributes(self, name: str) -> str:
         return "".join(
-            self._groups.get(each, "") for each in _GROUP_NUMBER.findall(self._kernels[name].signature)
+            self._groups.get(number, "") for number in _GROUP_NUMBER.findall(self._kernels[name].signature)
         )
 
     def _code(self, name: str, wave_size: int) -> DeviceCode:
@@ -141,12 +145,14 @@ class AmdIr:
         is_wide = (
             wave_size == 64 and "+wavefrontsize32" not in attributes
         ) or "+wavefrontsize64" in attributes
-        exchanges = any(mark in each.text for each in self._own_functions(name) for mark in _EXCHANGES)
+        exchanges = any(
+            mark in function.text for function in self._own_functions(name) for mark in _EXCHANGES
+        )
         return DeviceCode(
             symbol=name,
             launch_bound=int(flat[1]) if flat else None,
             second=int(waves[1]) if waves else None,
-            calls_out=any(each not in self._functions for each in reachable),
+            calls_out=any(callee not in self._functions for callee in reachable),
             exchanges_between=(64 if is_wide else 32) if exchanges else 0,
             body=body,
         )

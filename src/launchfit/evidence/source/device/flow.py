@@ -1,4 +1,4 @@
-"""Whether a kernel can do any work, from the blocks of its functions. PTX and AMD's IR both come to this."""
+"""Decides from its functions' basic blocks whether a kernel can do any work, for PTX and AMD's IR alike."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,15 +14,15 @@ class Block:
     successors: list[str] = field(default_factory=list)
     returns: bool = False
     writes: bool = False
-    """To memory that outlasts the kernel."""
+    """True if the block writes to memory that outlasts the kernel."""
     trap: Frames | None = None
-    """Set where the block traps or fails an assertion."""
+    """The place where the block traps or fails an assertion, if it does."""
     calls: list[tuple[str, Frames]] = field(default_factory=list)
 
 
 class DeviceFunction(Protocol):
     def blocks(self) -> dict[str, Block]:
-        """The entry first."""
+        """Returns the basic blocks by label, with the entry block first."""
 
     def uses(self) -> Iterable[Use]: ...
 
@@ -30,7 +30,7 @@ class DeviceFunction(Protocol):
     def callees(self) -> Iterable[str]: ...
 
     def plainly_works(self) -> bool:
-        """A quick test that spares most kernels the rest: it has no trap, and it writes."""
+        """Returns whether the function writes and has no trap. This spares most kernels the full analysis."""
 
 
 class _Effects(NamedTuple):
@@ -45,8 +45,8 @@ class Bodies:
         self._known: dict[str, _Effects] = {}
 
     def reachable(self, name: str) -> list[str]:
-        """A function and all that it calls, directly or not."""
-        return list(reachable([name], lambda each: found.callees if (found := self._find(each)) else ()))
+        """Returns a function and all that it calls, directly or not."""
+        return list(reachable([name], lambda caller: found.callees if (found := self._find(caller)) else ()))
 
     def body(self, kernel: str) -> Body:
         summary = self._effects(kernel)
@@ -58,7 +58,7 @@ class Bodies:
 
     def _effects(self, name: str) -> _Effects:
         if name not in self._known:
-            self._known[name] = _Effects("works")  # for recursion, and for what another file defines
+            self._known[name] = _Effects("works")  # Recursive and external calls are assumed to work.
             if function := self._find(name):
                 callees_trap = any(self._effects(callee).traps for callee in function.callees)
                 if callees_trap or not function.plainly_works():
@@ -77,7 +77,10 @@ class Bodies:
         def writes(block: Block) -> bool:
             return block.writes or any(self._effects(name).kind == "works" for name, _ in block.calls)
 
-        after = {label: [s for s in block.successors if s in blocks] for label, block in blocks.items()}
+        after = {
+            label: [successor for successor in block.successors if successor in blocks]
+            for label, block in blocks.items()
+        }
         fatal = {label for label, block in blocks.items() if is_fatal(block)}
         reached = reachable([next(iter(blocks))], lambda label: () if label in fatal else after[label])
         before: dict[str, list[str]] = {label: [] for label in blocks}
@@ -86,7 +89,9 @@ class Bodies:
                 before[successor].append(label)
         alive = reachable([label for label in reached - fatal if blocks[label].returns], before.__getitem__)
         traps = tuple(
-            dict.fromkeys(t for label, block in blocks.items() if label in reached for t in traps_in(block))
+            dict.fromkeys(
+                trap for label, block in blocks.items() if label in reached for trap in traps_in(block)
+            )
         )
         if not traps:
             # A kernel that never returns may still work.

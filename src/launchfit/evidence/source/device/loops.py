@@ -1,4 +1,4 @@
-"""Finds the loops of machine code. A branch to an earlier address need not be one."""
+"""Finds the natural loops of machine code. A branch to an earlier address need not close a loop."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,19 +9,19 @@ from launchfit.graph import reachable
 
 
 class Flow(NamedTuple):
-    """It says where one instruction may go."""
+    """The places where control may go after one instruction."""
 
     jumps_to: str | None
     falls_through: bool
 
 
 def natural_loops(flows: Sequence[Flow], labels: Mapping[str, int]) -> tuple[Loop, ...]:
-    """`labels` gives the index of the instruction after each label."""
+    """Returns one loop for each loop header. `labels` maps a label to the index of the next instruction."""
 
     def successors(index: int) -> list[int]:
         label, falls_through = flows[index]
         following = [index + 1] * falls_through + ([labels[label]] if label and label in labels else [])
-        return [each for each in following if each < len(flows)]
+        return [successor for successor in following if successor < len(flows)]
 
     predecessors, latches = defaultdict(list), defaultdict(list)
     is_open, stack = {0: True}, [(0, iter(successors(0)))] if flows else []

@@ -82,7 +82,10 @@ class _PtxFunction:
         ]
 
     def frames(self, offset: int) -> Frames:
-        """A `.loc` names only its caller, whose own caller is on an earlier one."""
+        """Returns the inlining stack at an offset.
+
+        A `.loc` names only its caller, whose own caller is on an earlier `.loc`.
+        """
         frames: list[Place] = []
         wanted = None
         offsets, locations = self._locations
@@ -99,7 +102,7 @@ class _PtxFunction:
     @cached_property
     def _locations(self) -> tuple[list[int], list[tuple[str, str | None]]]:
         found = list(self._all(_LOCATION)) if self._module.files else []
-        return [each.start() for each in found], [(each[1], each[2]) for each in found]
+        return [match.start() for match in found], [(match[1], match[2]) for match in found]
 
     def blocks(self) -> dict[str, Block]:
         blocks = {"": (block := Block())}
@@ -154,16 +157,22 @@ class Ptx:
         self._bodies = Bodies(self._functions.get)
 
     def kernels(self) -> dict[str, DeviceCode]:
-        return {name: self._code(name, each) for name, each in self._functions.items() if each.is_kernel}
+        return {
+            name: self._code(name, function)
+            for name, function in self._functions.items()
+            if function.is_kernel
+        }
 
     def at_line(self, line: int) -> tuple[str, tuple[str, ...], Frames]:
-        """The text of a line, the kernels that run it, and the source that it came from."""
+        """Returns the text of a line, the kernels that run it, and the source that it came from."""
         rest = self.text.split("\n", line - 1)[-1]
         offset = len(self.text) - len(rest)
-        inside = [name for name, each in self._functions.items() if each.start <= offset <= each.end]
+        inside = [
+            name for name, function in self._functions.items() if function.start <= offset <= function.end
+        ]
         if not inside:
             return rest.partition("\n")[0], (), ()
-        kernels = (name for name, each in self._functions.items() if each.is_kernel)
+        kernels = (name for name, function in self._functions.items() if function.is_kernel)
         running = tuple(name for name in kernels if inside[0] in self._bodies.reachable(name))
         return rest.partition("\n")[0], running, self._functions[inside[0]].frames(offset)
 
@@ -179,8 +188,8 @@ class Ptx:
 
     @cached_property
     def _shared_by_owner(self) -> dict[str | None, list[tuple[str, int]]]:
-        """The name and size of each shared variable, with room for its alignment."""
-        names, starts = list(self._functions), [each.start for each in self._functions.values()]
+        """Maps a function, or None for the module, to its shared variables and their sizes with padding."""
+        names, starts = list(self._functions), [function.start for function in self._functions.values()]
         owned: dict[str | None, list[tuple[str, int]]] = {}
         for found in _SHARED.finditer(self.text):
             alignment, bits, variable, length = found.groups("1")
@@ -194,23 +203,25 @@ class Ptx:
 
     @cached_property
     def _behind_pointers(self) -> list[str]:
-        """What a call through a pointer may lead to: the functions whose address is taken, and theirs."""
+        """Returns what an indirect call may reach: the address-taken functions and their callees."""
         named = {name for text in _AS_VALUE.findall(self.text) for name in _NAME.findall(text)}
-        taken = (name for name, each in self._functions.items() if name in named and not each.is_kernel)
-        return [each for name in taken for each in self._bodies.reachable(name)]
+        taken = (
+            name for name, function in self._functions.items() if name in named and not function.is_kernel
+        )
+        return [callee for name in taken for callee in self._bodies.reachable(name)]
 
     def _code(self, name: str, function: _PtxFunction) -> DeviceCode:
         found = _DIRECTIVE.findall(self.text, function.start, function.opening)
-        numbers = {key: [int(each) for each in values.split(",")] for key, values in found}
+        numbers = {key: [int(number) for number in values.split(",")] for key, values in found}
         reachable = self._bodies.reachable(name)
         indirect = self._behind_pointers if any(callee.startswith("%") for callee in reachable) else ()
-        known = [each for each in dict.fromkeys((*reachable, *indirect)) if each in self._functions]
+        known = [callee for callee in dict.fromkeys((*reachable, *indirect)) if callee in self._functions]
         owned = self._shared_by_owner
-        smem = sum(size for each in known for _, size in owned.get(each, ()))
+        smem = sum(size for callee in known for _, size in owned.get(callee, ()))
         smem += sum(
             size
             for variable, size in owned.get(None, ())
-            if any(self._functions[f].mentions(variable) for f in known)
+            if any(self._functions[callee].mentions(variable) for callee in known)
         )
         smem += _USUAL_ALIGNMENT if smem else 0
 
@@ -231,10 +242,10 @@ class Ptx:
             required_cluster=shape("reqnctapercluster"),
             needs_cluster=".explicitcluster" in self.text[function.start : function.opening]
             and not shape("reqnctapercluster"),
-            frame_at_most=sum(self._functions[each].frame for each in known),
+            frame_at_most=sum(self._functions[callee].frame for callee in known),
             smem_at_most=smem,
             calls_out=len(reachable) > 1,
-            launches_kernels=any("LaunchDevice" in each for each in reachable),
+            launches_kernels=any("LaunchDevice" in callee for callee in reachable),
             body=self._bodies.body(name),
         )
 

@@ -19,9 +19,9 @@ _AT_A_FIXED_PLACE = re.compile(r"\[R1[]+]")
 
 
 def listing(with_lines: str, with_life_ranges: str, *, spills: bool) -> Listing:
-    """nvdisasm prints either lines or life ranges, so this takes both listings of one cubin."""
+    """Joins two listings of one cubin, since nvdisasm prints either source lines or live ranges."""
     counts = (_LIVE.search(row) for row in with_life_ranges.splitlines() if _INSTRUCTION.match(row))
-    # Older releases of ptxas do not mark spills. They are then all that is at a fixed place on the stack.
+    # Older releases of ptxas do not mark spills, so every access at a fixed stack offset counts as one.
     mark = _MARKED if _MARKED.search(with_lines) else _AT_A_FIXED_PLACE
     frames: tuple[Place, ...] = ()
     pending, instructions, flows, labels = list[Place](), list[Instruction](), [], {}
@@ -33,7 +33,7 @@ def listing(with_lines: str, with_life_ranges: str, *, spills: bool) -> Listing:
         elif found := _INSTRUCTION.match(row):
             frames, pending = tuple(pending) or frames, []
             opcode, *modifiers = found["opcode"].split(".")
-            size = next((_WIDTHS[each] for each in modifiers if each in _WIDTHS), 4)
+            size = next((_WIDTHS[modifier] for modifier in modifiers if modifier in _WIDTHS), 4)
             spilt = size if spills and mark.search(row) else 0
             live = next(counts, None)
             instructions.append(

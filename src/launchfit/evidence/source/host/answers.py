@@ -1,4 +1,4 @@
-"""Each target's answers to what host code asks the runtime about a device or a kernel."""
+"""Answers, for each target, the queries that host code makes to the runtime about a device or a kernel."""
 
 from launchfit.analysis.symbolic import terms
 from launchfit.analysis.symbolic.intervals import Range
@@ -10,7 +10,7 @@ from launchfit.model.kernel import Kernel
 from launchfit.targets import Target
 
 _MOST_SMS = 4096
-"""Products of one architecture differ in their SMs. This is over ten times what any has."""
+"""An upper bound on the SMs, which vary within an architecture. It is over ten times what any GPU has."""
 
 
 class TargetAnswers:
@@ -19,7 +19,7 @@ class TargetAnswers:
     def __init__(self, target: Target, question: HostQuestion) -> None:
         self.target, self._kernels = target, question.figures.get(target.name, {})
         self.is_known = "one-gpu" not in question.options.withdrawn
-        """If not, the device that is asked may be another than the one that launches."""
+        """False if the device that is queried may differ from the one that launches."""
         self._sms = question.sms.get(target.name, (1, _MOST_SMS))
         self._device = device_properties(target)
         if self._sms[0] == self._sms[1]:
@@ -27,7 +27,7 @@ class TargetAnswers:
         versions = question.versions.get(target.name, (version(target), version(target)))
         self._versions = dict(zip(("ptxVersion", "binaryVersion"), versions, strict=True))
         self.lacking: set[str] = set()
-        """The kernels that were asked about, and whose figures were not given."""
+        """The kernels that were queried, and whose figures were not given."""
         self._done: dict[Term, Value] = {}
         self._unknown: dict[Term, Symbol] = {}
 
@@ -78,7 +78,7 @@ class TargetAnswers:
 def _kernel_answer(
     question: str, target: Target, kernel: Kernel | None, arguments: list[int | None]
 ) -> int | None:
-    """None where the kernel's figures or an argument are not known."""
+    """Returns the runtime's answer about a kernel, or None if its figures or an argument are not known."""
     known = [argument for argument in arguments if argument is not None]
     if kernel is None or len(known) < len(arguments):
         return None
@@ -100,7 +100,7 @@ def _kernel_answer(
 
 
 def _best_block(kernel: Kernel, target: Target, smem: int, limit: int) -> int:
-    """`cudaOccupancyMaxPotentialBlockSize`: the largest of the sizes that keep the most threads resident."""
+    """Models `cudaOccupancyMaxPotentialBlockSize`: the largest size that keeps the most threads resident."""
     ceiling = min(judge.max_threads(kernel, target), limit or target.max_threads_per_block)
     sizes = [ceiling, *range((ceiling - 1) // target.warp_size * target.warp_size, 0, -target.warp_size)]
     return max(sizes, key=lambda size: size * judge.blocks_per_sm(kernel, size, max(smem, 0), target))

@@ -1,4 +1,4 @@
-"""What a file's launches would be if its host code saw the macros that device code sees."""
+"""Finds what a file's launches would be if its host code saw the macros that device code sees."""
 
 import re
 from collections import defaultdict
@@ -59,9 +59,14 @@ def _host_signature(data: bytes, folder: str, system: tuple[str, ...]) -> str:
 
 
 def _changes_nothing(unit: Unit, macros: Macros) -> bool:
-    """The text that differs is mostly of functions that the host never calls."""
+    """Returns whether the macros leave the host IR the same.
+
+    This is common, since the text that differs is mostly in functions that the host never calls.
+    """
     try:
-        own, other = (unit.runner.rewrite(without_metadata, host_ir(unit, each).key) for each in ({}, macros))
+        own, other = (
+            unit.runner.rewrite(without_metadata, host_ir(unit, defined).key) for defined in ({}, macros)
+        )
     except LaunchfitError:
         return False
     return own == other

@@ -1,4 +1,4 @@
-"""Tells the IR of each enum's values, which clang leaves out of it."""
+"""Adds each enum's values to the IR, since clang leaves them out."""
 
 import re
 
@@ -11,7 +11,7 @@ _NUMBER = re.compile(rb"[\s(]*(-?(?:0|[1-9][0-9]*|0[xX][0-9a-fA-F]+))[uUlL]*\s*(
 
 
 def with_enumerators(text: bytes) -> bytes:
-    """Returns the text with a line of assembly for each enum. Two of one name give what they share."""
+    """Returns the text with a line of assembly for each enum. Enums of one name give their common values."""
     found: dict[bytes, set[int]] = {}
     for tag, body, alias in _ENUM.findall(text):
         values = _values(_IGNORED.sub(b"", body))
@@ -22,7 +22,7 @@ def with_enumerators(text: bytes) -> bytes:
 
 
 def _values(body: bytes) -> set[int]:
-    """Returns those that are plain numbers, or follow one, up to the first directive."""
+    """Returns the enumerators' values that are plain numbers or follow one, up to the first directive."""
     found: set[int] = set()
     value: int | None = -1
     for item in filter(bytes.strip, body.partition(b"#")[0].split(b",")):

@@ -1,4 +1,4 @@
-"""How one launch's sizes came about, in the source's names."""
+"""Explains how one launch's sizes came about, in the source's names."""
 
 from pathlib import Path
 
@@ -25,7 +25,9 @@ def explain(
         lines.append(f"{label} = {spelt(asked, vague=True)}")
         tests = [fact for fact in solver.bearing_on(value, facts) if fact.place and spelt(fact.term)]
         lines += (f"  given {spelt(fact.term)}{_at(fact.place)}" for fact in tests[:_MOST_TESTS])
-        gaps = (Unknown.of(each) for each in sorted(terms.symbols_of(value), key=lambda each: each.serial))
+        gaps = (
+            Unknown.of(symbol) for symbol in sorted(terms.symbols_of(value), key=lambda symbol: symbol.serial)
+        )
         lines += dict.fromkeys(
             f"  `{gap.name or '?'}` is not known: {gap.cause}{_at(gap.place)}"
             for gap in gaps

@@ -1,4 +1,4 @@
-"""What a static of another file holds once it is initialised, worked out once for all who read it.
+"""Computes the initial value of another file's static once, for all the files that read it.
 
 A project's cache of facts about the GPU is such a static, and every file with a launch reads it.
 """
@@ -19,7 +19,7 @@ class _Kept(Struct, frozen=True):
     cells: list[tuple[int, int]] = []
     """The offset and size of each value."""
     values: FlatTerms | None = None
-    """None where they mean nothing outside the run that made them."""
+    """The values, or None if they mean nothing outside the run that made them."""
     launches: bool = False
 
 
@@ -31,12 +31,12 @@ class SharedInitialisers:
         variables_of: Callable[[RecordingLinkage], Globals],
         question: object,
     ) -> None:
-        """`question` is all else that `variables_of` depends on."""
+        """Takes as `question` everything else that `variables_of` depends on, for the cache key."""
         self._linkage, self._memo = linkage, memo
         self._variables_of, self._question = variables_of, question
 
     def __call__(self, module: IrModule, name: str) -> Initialised | None:
-        if not any(each.startswith(LAYOUT) for each in module.variables):
+        if not any(variable.startswith(LAYOUT) for variable in module.variables):
             return None  # a plain file does not say how the runtime's structs are laid out
         # A run of its own keeps the result from depending on which file asks first.
         apart = self._linkage.starting_at(module)

@@ -1,4 +1,4 @@
-"""From a file to the unoptimised IR of its host code, by the first reader that can."""
+"""Compiles a file's host code to unoptimised IR, with the first clang that accepts it."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from launchfit.jobs.runner import StepResult
 from launchfit.place import Place
 
 Macros = Mapping[str, str | None]
-"""Values that macros are to have in the user's files alone. None is undefined."""
+"""Maps a macro to the value that it is to have in the user's files alone. None means undefined."""
 
 _RENAMED = "LAUNCHFIT"
 _RESERVED_NAME = re.compile(rb"_(?<!\w_)[A-Z_]\w*")
@@ -36,7 +36,7 @@ class HostIr(NamedTuple):
 
 
 class _Unparsed(Exception):
-    """A step refused the text, in these words."""
+    """An error from a step that rejected the text. It holds the step's messages."""
 
 
 def host_ir(unit: Unit, macros: Macros) -> HostIr:
@@ -56,7 +56,7 @@ def host_ir(unit: Unit, macros: Macros) -> HostIr:
 
 
 def contents(files: Iterable[str]) -> dict[str, bytes]:
-    """Of those that exist: a `#line` may name any file."""
+    """Maps each readable file to its contents. A `#line` may name a file that does not exist."""
     found = {}
     for file in files:
         with suppress(OSError):
@@ -65,7 +65,10 @@ def contents(files: Iterable[str]) -> dict[str, bytes]:
 
 
 def _attempts(unit: Unit) -> Iterator[tuple[HostRecipe, bool]]:
-    """A branch that was written for gcc may use what clang lacks, so the build's macros may have to go."""
+    """Yields each recipe to try, and whether to define the build's macros.
+
+    They are dropped as a last resort, since a branch that was written for gcc may use what clang lacks.
+    """
     recipes = []
     for recipe in unit.toolchain.host(unit.variant.architectures):
         recipes.append(recipe)
@@ -74,13 +77,18 @@ def _attempts(unit: Unit) -> Iterator[tuple[HostRecipe, bool]]:
 
 
 def _sparing_device_code(unit: Unit, recipe: HostRecipe, macros: Macros) -> str:
-    """A guard whose branch the host cannot compile tells device code from host code, and stays as it is."""
+    """Compiles with the macros, but hides them from any guard whose branch the host cannot compile.
+
+    Such a guard separates device code from host code.
+    """
     spared: set[Place] = set()
     for _ in range(_MOST_ROUNDS):
         try:
             return _compiled(unit, recipe, macros, spared)
         except _Unparsed as error:
-            places = (at for each in diagnostics.source_errors(str(error), unit.folder) for at in each.frames)
+            places = (
+                at for refused in diagnostics.source_errors(str(error), unit.folder) for at in refused.frames
+            )
             guards = {guard.place for place in places for guard in unit.guards.deciding(place)}
             if guards <= spared:
                 raise
@@ -121,18 +129,24 @@ def _output(made: StepResult) -> str:
 def _gathered(
     unit: Unit, recipe: HostRecipe, macros: Macros, spared: Collection[Place]
 ) -> tuple[str, list[str]]:
-    """The text, and the flags that define the macros in it, but for the `spared` directives."""
+    """Returns the text and the flags that define the macros in it.
+
+    The `spared` directives do not see them.
+    """
     seen, renamed, used = set[str](), dict[str, bytes](), set[str]()
 
     def has_more(files: Iterable[str]) -> bool:
-        """Renames the macros in files not yet seen, since the system's headers must see the reader's."""
+        """Renames the macros in the user's files not yet seen, and returns whether any file changed.
+
+        System headers are left alone, since they must see clang's own values.
+        """
         before = len(renamed)
         own = [file for file in files if file not in seen and not file.startswith(unit.system)]
         seen.update(own)
         for file, data in contents(own).items():
             changed, names = _with_renamed(data, frozenset(macros))
             used.update(names)
-            if lines := {each.line for each in spared if each.file == file}:
+            if lines := {place.line for place in spared if place.file == file}:
                 changed = _restored(changed, lines)
             if recipe.cudafe:
                 changed = _marked(changed)
@@ -156,7 +170,7 @@ _marked = lru_cache(maxsize=512)(macro_lines.marked)
 
 @lru_cache(maxsize=512)
 def _with_renamed(text: bytes, macros: frozenset[str]) -> tuple[bytes, frozenset[str]]:
-    """The text, and those of the macros that it names."""
+    """Returns the text with the macros renamed, and the macros that it names."""
     used = set()
 
     def rename(found: re.Match[bytes]) -> bytes:

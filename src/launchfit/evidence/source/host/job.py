@@ -1,4 +1,4 @@
-"""What one file's analysis is asked, and how it is linked to the rest. This imports none of the analyser."""
+"""Defines the inputs of one file's host analysis, without importing the analyser."""
 
 from msgspec import Struct
 
@@ -12,11 +12,11 @@ Figures = dict[str, dict[str, Kernel]]
 
 
 class HostOptions(Struct, frozen=True, kw_only=True):
-    """What the user tells the analysis."""
+    """The user's options for the analysis."""
 
     withdrawn: tuple[Assumption, ...] = ()
     inputs: dict[str, tuple[int, int]] = {}
-    """The least and the most of each named input."""
+    """Maps each named input to its lowest and highest value."""
     why: Place | None = None
     """The launch to explain."""
 
@@ -25,9 +25,9 @@ class HostQuestion(Struct, frozen=True, kw_only=True):
     targets: list[Target]
     figures: Figures = {}
     versions: dict[str, tuple[int, int]] = {}
-    """By target name, the `ptxVersion` and `binaryVersion` of code that was built for another GPU."""
+    """Maps a target's name to `ptxVersion` and `binaryVersion`, if its code was built for another GPU."""
     sms: dict[str, tuple[int, int]] = {}
-    """By target name, the fewest and the most SMs of the products that were named."""
+    """Maps a target's name to the fewest and the most SMs of the products that were named."""
     system: tuple[str, ...] = ()
     """The folders whose headers are not the user's."""
     failed: tuple[str, ...] = ()
@@ -36,5 +36,5 @@ class HostQuestion(Struct, frozen=True, kw_only=True):
 
 
 def version(target: Target) -> int:
-    """The compute capability as `cudaFuncAttributes` gives it."""
+    """Returns the compute capability as `cudaFuncAttributes` gives it."""
     return 10 * target.compute_capability[0] + target.compute_capability[1]

@@ -1,4 +1,4 @@
-"""The launches of all files, completed by what other files and the user say, and joined to their kernels."""
+"""Completes each file's launches with what other files and the user say, and joins them to their kernels."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ _WHICH = Dispatch("which of the kernel's instantiations this is")
 
 
 class Launches:
-    """Those of the files of one program."""
+    """The launches in the files of one program."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class Launches:
         blocks: Mapping[str, int],
         recorded: Mapping[str, Sequence[SeenSizes]],
     ) -> None:
-        """`blocks` are by glob, and `recorded` by kernel name."""
+        """Takes `blocks` keyed by glob, and `recorded` keyed by kernel name."""
         self._hosts, self._blocks, self._recorded = hosts, blocks, recorded
         self._settings: dict[str | None, list[KernelSetting]] = defaultdict(list)
         self._definers: dict[str, Unit] = {}
@@ -53,7 +53,7 @@ class Launches:
                 self._sites[site.kernel].append((unit, site))
 
     def of(self, unit: Unit, host: HostCode) -> list[LaunchSite]:
-        """Those of the kernels that a file defines, and its own of kernels that no file defines."""
+        """Returns all launches of the kernels that a file defines, and its own of undefined kernels."""
         defined = {kernel.name for kernel in host.kernels if kernel.defined}
         own = [site for site in host.sites if site.kernel in defined or site.kernel not in self._definers]
         foreign = [
@@ -62,12 +62,15 @@ class Launches:
             if self._definers.get(name) == unit
             for other, site in self._sites[name]
             if other != unit
-            and not any(each.name == name and each.defined for each in self._hosts[other].kernels)
+            and not any(kernel.name == name and kernel.defined for kernel in self._hosts[other].kernels)
         ]
         return [self.completed(site) for site in (*own, *foreign)]
 
     def elsewhere(self, name: str, unit: Unit) -> list[LaunchSite]:
-        """A kernel in a header is compiled in each file that launches it, but has one bound."""
+        """Returns a kernel's launches in other files.
+
+        A kernel in a header is compiled in each file that launches it, but has one bound.
+        """
         return [self.completed(site) for other, site in self._sites.get(name, ()) if other != unit]
 
     def completed(self, site: LaunchSite) -> LaunchSite:
@@ -77,7 +80,9 @@ class Launches:
         # The analysis has already placed the settings that the launch's own entry point makes.
         made = (*self._settings.get(site.kernel, ()), *self._settings.get(None, ()))
         settings = [
-            each for each in made if site.entries != (each.entry,) or not (each.kernel and site.kernel)
+            setting
+            for setting in made
+            if site.entries != (setting.entry,) or not (setting.kernel and site.kernel)
         ]
         if not (blocks or recorded or made):
             return site
@@ -91,7 +96,7 @@ class Launches:
 
 
 def in_doubt(site: LaunchSite) -> LaunchSite:
-    """For a launch that is judged against several kernels, only one of which it runs."""
+    """Marks a launch as uncertain, because it is judged against several kernels and runs only one."""
 
     def doubted(size: Size) -> Size:
         return tuple(replace(span, dispatch=_WHICH) for span in size)
@@ -140,12 +145,12 @@ def _with_given(sizes: Sizes, blocks: Sequence[int], recorded: Sequence[SeenSize
 
 
 def _positive(side: Size) -> Size:
-    """The sides of a block whose threads the user has counted are not empty."""
+    """Raises the lower end of a block's side to 1, since the user has given its number of threads."""
     return tuple(replace(span, low=max(span.low, 1)) if span.may_exceed(0) else span for span in side)
 
 
 def _filled(size: Size, values: Sequence[int]) -> Size:
-    """Each range that admits some of the values becomes those values. What the source proves stays."""
+    """Replaces each range with the given values that it admits. A constant in the source stays."""
     spans: list[Span] = []
     for span in size:
         admitted = [
@@ -163,26 +168,29 @@ def _filled(size: Size, values: Sequence[int]) -> Size:
 
 
 def _with_settings(sizes: Sizes, target: str, settings: Sequence[KernelSetting]) -> Sizes:
-    """A setting lasts, so one that another entry point makes may or may not come before this launch."""
+    """Applies the settings that other entry points make.
+
+    A setting persists, so it may or may not come before this launch.
+    """
     made = [setting for setting in settings if target in setting.values]
     if not sizes.large_clusters and any(setting.attribute == "large-clusters" for setting in made):
         sizes = replace(sizes, large_clusters=None)
     plain = sizes.smem_without_opt_in
-    for setting in (each for each in made if each.attribute in ("smem", "smem-mode")):
+    for setting in (setting for setting in made if setting.attribute in ("smem", "smem-mode")):
         most = highest(setting.values[target]) if setting.attribute == "smem" else None
         cause = Cause("nothing shows that the opt-in comes before the launch", setting.place)
         plain = tuple(
             without_witness((span,), cause)[0] if most is None or span.low <= most else span for span in plain
         )
-    carve_outs = (only_value(each.values[target]) for each in made if each.attribute == "carve-out")
-    every = {*sizes.carve_outs, *(UNCERTAIN if each is None else each for each in carve_outs)}
+    carve_outs = (only_value(setting.values[target]) for setting in made if setting.attribute == "carve-out")
+    every = {*sizes.carve_outs, *(UNCERTAIN if percent is None else percent for percent in carve_outs)}
     return replace(sizes, smem_without_opt_in=plain, carve_outs=tuple(sorted(every)))
 
 
 def _unless_changed(sizes: Sizes, target: str, settings: Sequence[KernelSetting]) -> Sizes:
     """Notes a setting that some call may make before this launch, and that can make it fail."""
     needed = highest(sizes.smem)
-    for setting in (each for each in settings if each.values.get(target) and not sizes.not_modelled):
+    for setting in (setting for setting in settings if setting.values.get(target) and not sizes.not_modelled):
         values, text = setting.values[target], None
         if setting.attribute == "smem" and setting.kernel:
             # An opt-in below the default lowers that too.

@@ -1,4 +1,4 @@
-"""Which files make one program, and what each needs from the others."""
+"""Works out which files make one program, and what each needs from the others."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,11 +10,11 @@ from launchfit.analysis.ir.module import IrModule
 from launchfit.analysis.symbolic.index import ModuleIndex
 
 _MOST_LOADED_BYTES = 200 << 20
-"""Of other files' IR, for the analysis of one. Past it, their functions count as unread."""
+"""The most IR of other files that one file's analysis loads. Past it, their functions count as unread."""
 
 
 class SymbolTable(Struct, frozen=True):
-    """One program's."""
+    """The symbols of one program, and the files that define, use and change them."""
 
     definers: dict[str, str] = {}
     users: dict[str, list[str]] = {}
@@ -23,7 +23,7 @@ class SymbolTable(Struct, frozen=True):
     setters: frozenset[str] = frozenset()
     bound: frozenset[str] = frozenset()
     keys: dict[str, str] = {}
-    """Of each file's IR."""
+    """Maps a file to the cache key of its IR."""
     is_whole: bool = True
     """False if the program is known to have files that were not read, which may call any function."""
 
@@ -33,7 +33,7 @@ class SymbolTable(Struct, frozen=True):
 
 
 def programs(indexes: Mapping[str, ModuleIndex]) -> dict[str, frozenset[str]]:
-    """For each file, those that may be linked with it.
+    """Maps each file to the files that may be linked with it.
 
     A file with `main` takes in the files that define what it needs, as a linker takes them from a library.
     The files that none takes may belong to any program that they call into, or to a library of their own.
@@ -70,7 +70,10 @@ def _taken_by(
 def symbol_table(
     indexes: Mapping[str, ModuleIndex], keys: Mapping[str, str], *, is_whole: bool
 ) -> SymbolTable:
-    """A symbol that two files define belongs to two programs, so neither definition is followed."""
+    """Builds a program's table.
+
+    A symbol that two files define belongs to two programs, so neither definition is followed.
+    """
 
     def files_by(symbols_of: Callable[[ModuleIndex], Iterable[str]]) -> dict[str, list[str]]:
         found = defaultdict(list)
@@ -99,7 +102,7 @@ def symbol_table(
 
 
 class Consulted(Struct, frozen=True):
-    """All that one file's analysis took from the rest. It stands for as long as these stay the same."""
+    """Everything that one file's analysis looked up in the others. Its result holds while these do."""
 
     is_whole: bool
     is_alone: bool
@@ -129,7 +132,7 @@ class Consulted(Struct, frozen=True):
 
 
 def module_reader(read: Callable[[str], bytes]) -> Callable[[str], IrModule]:
-    """`read` gives the IR under a key."""
+    """Returns a cached function from a key to its parsed module. `read` gives the IR under a key."""
     return cache(lambda key: IrModule(read(key).decode(errors="replace")))
 
 
@@ -145,8 +148,8 @@ class RecordingLinkage:
         self.consulted = Consulted(table.is_whole, table.is_alone)
 
     def starting_at(self, module: IrModule) -> "RecordingLinkage":
-        """A fresh one, for another file that this has loaded."""
-        file = next(file for file, each in self._modules.items() if each is module)
+        """Returns a new linkage whose home is another file that this one has loaded."""
+        file = next(file for file, loaded in self._modules.items() if loaded is module)
         return RecordingLinkage(file, self.table.keys[file], self.table, self._read)
 
     def definer(self, symbol: str) -> str | None:

@@ -20,7 +20,7 @@ _LINE_MARKER = re.compile(rb"# (\d+) ")
 
 
 def marked(source: bytes) -> bytes:
-    """A mark of line 0 ends a block, after which the macro's own text goes on."""
+    """Returns the source with line marks. A mark of line 0 ends a block, and the macro's own text resumes."""
     pieces, copied, line, counted = list[bytes](), 0, 1, 0
     parentheses = braces = opened_at = 0
     previous = b""

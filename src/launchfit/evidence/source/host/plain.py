@@ -1,4 +1,4 @@
-"""A build's plain C and C++ files, which hold much of the dispatch and the checks, as IR."""
+"""Compiles a build's plain C and C++ files to IR, since they hold much of the dispatch and the checks."""
 
 import shutil
 from collections.abc import Sequence
@@ -16,22 +16,22 @@ from launchfit.jobs.steps import INPUT, OUTPUT, SOURCE, Step
 class HostFile(NamedTuple):
     file: str
     folder: str
-    """Where the compiler runs."""
+    """The compiler's working folder."""
     flags: tuple[str, ...] = ()
     compiler: str | None = None
     module: str = ""
-    """The extension that it is linked into."""
+    """The Python extension that the file is linked into."""
 
 
 def plain_ir(source: HostFile, toolkits: Sequence[str], tools: Tools) -> str:
-    """The key of its IR. `toolkits` are the folders in which the runtime's headers may be found too."""
+    """Returns the cache key of a file's IR. `toolkits` are further folders to search for runtime headers."""
     if not Path(source.file).is_file():
         raise LaunchfitError("no such file")
     language = "c" if source.file.endswith(".c") else "c++"
     is_usable = source.compiler and shutil.which(source.compiler) and "nvcc" not in Path(source.compiler).name
     preprocessor, others = reader.split_flags(source.flags)
     # Flags that were given for all files may name a standard of the other language.
-    others = [each for each in others if "std=" not in each or ("++" in each) == (language == "c++")]
+    others = [flag for flag in others if "std=" not in flag or ("++" in flag) == (language == "c++")]
     first = reader.find_readers()[0]
     own = (str(source.compiler),) if is_usable else ("c++",) if shutil.which("c++") else first.command
     host = reader.describe_host((*own, "-E", "-x", language), source.folder, None)
@@ -39,7 +39,7 @@ def plain_ir(source: HostFile, toolkits: Sequence[str], tools: Tools) -> str:
     search = [
         *(("-idirafter", str(reader.C_HEADERS)) if language == "c" else ()),
         *reader.search_flags(host, first),
-        *(word for each in toolkits for word in ("-idirafter", each)),
+        *(word for folder in toolkits for word in ("-idirafter", folder)),
     ]
     gathered = tools.preprocess(
         Step((*clang, "-E", *preprocessor, *search, SOURCE), first.version), source.file, source.folder

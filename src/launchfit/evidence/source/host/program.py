@@ -1,4 +1,4 @@
-"""The host code of all the files of a run, linked into programs."""
+"""Links the host code of all the files of a run into programs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -32,7 +32,7 @@ def index_of_text(ir: bytes) -> ModuleIndex:
 
 
 class HostPrograms:
-    """Those of one vendor and one variant of the build."""
+    """The programs of one vendor and one variant of the build."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class HostPrograms:
         }
         needed = {symbol for file in plain if file in self._indexes for symbol in self._indexes[file].needs}
         self._used_by_plain_files = set(map(demangle, needed & offered))
-        """The launches of plain files are not read, so a kernel among these may have any."""
+        """The symbols that plain files use. Their launches are not read, so such a kernel may have any."""
         self._members = programs(self._indexes)
         self._table, self._lock = cache(self._table_of), Lock()
 
@@ -77,7 +77,7 @@ class HostPrograms:
         return symbol_table(indexes, self._keys, is_whole=self._is_whole)
 
     def linked_with(self, unit: Unit) -> tuple[Unit, ...]:
-        """The units of its program. One whose host code was not read may be in any."""
+        """Returns the units of a unit's program. One whose host code was not read may be in any program."""
         members = self._members.get(self._names[unit])
         return tuple(
             other
@@ -92,7 +92,7 @@ class HostPrograms:
         targets: Sequence[Target] = (),
         macros: Macros | None = None,
     ) -> HostCode:
-        """`figures` answer what the code asks the runtime about its kernels."""
+        """Analyses a unit's host code. `figures` answer its queries to the runtime about its kernels."""
         name = self._names[unit]
         with self._lock:
             table = self._table(self._members.get(name, frozenset()))
@@ -121,8 +121,8 @@ class HostPrograms:
         if why := self._options.why:
             sites = tuple(site if site.is_at(why) else _unexplained(site) for site in sites)
         kernels = tuple(
-            replace(each, escapes=True) if each.name in self._used_by_plain_files else each
-            for each in code.kernels
+            replace(kernel, escapes=True) if kernel.name in self._used_by_plain_files else kernel
+            for kernel in code.kernels
         )
         return replace(
             code,
@@ -130,7 +130,7 @@ class HostPrograms:
             kernels=kernels,
             reader=ir.reader.version,
             caveats=ir.caveats,
-            consulted=tuple(self._files.get(each, each) for each in code.consulted),
+            consulted=tuple(self._files.get(other, other) for other in code.consulted),
             offered=(*code.offered, *self._indexes.get(name, ModuleIndex()).defines),
         )
 
@@ -140,10 +140,13 @@ def _unexplained(site: LaunchSite) -> LaunchSite:
 
 
 def _idiom(unit: Unit, file: str) -> str | None:
-    """It is the launch's own file's, else PyTorch's, else that of another of the user's files."""
+    """Returns the form in which the code writes a check.
+
+    It prefers that of the launch's own file, then PyTorch's, then that of another of the user's files.
+    """
 
     def of(files: Iterable[str]) -> Iterator[str]:
-        return (form for each in files for form in unit.tools.idioms(each) if form != checks.ASSERT)
+        return (form for path in files for form in unit.tools.idioms(path) if form != checks.ASSERT)
 
     pytorchs = (form for header, form in checks.PYTORCH_CHECKS.items() if unit.includes(header))
     asserts = checks.ASSERT in unit.tools.idioms(file) and "NDEBUG" not in " ".join(unit.flags.kept)
@@ -151,7 +154,7 @@ def _idiom(unit: Unit, file: str) -> str | None:
 
 
 def _with_column(unit: Unit, site: LaunchSite) -> Place:
-    """nvcc's front end keeps only the line on which a statement starts."""
+    """Returns a launch's exact place. nvcc's front end keeps only the line on which a statement starts."""
     if site.place.column or not site.place.line:
         return site.place
     return launch_place(

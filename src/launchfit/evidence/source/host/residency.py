@@ -1,4 +1,4 @@
-"""How a grid follows from the GPU's number of SMs, which differs between the products of one target."""
+"""Relates a grid to the GPU's number of SMs, which differs between the products of one target."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -10,7 +10,7 @@ from launchfit.analysis.symbolic.terms import Integer, Term, Value
 
 
 def blocks_for_each_sm(grid: Iterable[Integer], sms: Integer, facts: Sequence[Constraint]) -> int | None:
-    """A number such that the grid has at most that many times `sms` blocks."""
+    """Returns a number such that the grid has at most that many times `sms` blocks, if one is found."""
 
     @cache
     def share(value: Value) -> int | None:
@@ -21,7 +21,7 @@ def blocks_for_each_sm(grid: Iterable[Integer], sms: Integer, facts: Sequence[Co
         if value.op in WRAPS:
             return share(value.args[0]) if value.args[1] >= 32 else None
         if value.op == "if":
-            arms = [each for each in map(share, value.args[1:]) if each is not None]
+            arms = [arm for arm in map(share, value.args[1:]) if arm is not None]
             if terms.is_minimum(value):
                 return min(arms, default=None)
             return max(arms) if len(arms) == 2 else None
@@ -35,4 +35,4 @@ def blocks_for_each_sm(grid: Iterable[Integer], sms: Integer, facts: Sequence[Co
         product = terms.arithmetic("mul", product, side)
     tests = (fact.term.args for fact in facts if fact.term.op == "le" and fact.low)
     limits = [limit for tested, limit in tests if terms.uncast(tested) is terms.uncast(product)]
-    return min((each for each in map(share, (product, *limits)) if each is not None), default=None)
+    return min((blocks for blocks in map(share, (product, *limits)) if blocks is not None), default=None)

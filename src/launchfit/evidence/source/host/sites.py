@@ -1,4 +1,4 @@
-"""A file's host IR to its launch sites, evaluated as if on each target."""
+"""Finds the launch sites in a file's host IR, and evaluates them as if on each target."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -36,7 +36,10 @@ _LONGEST_STATEMENT = 30
 
 
 class _Whereabouts(NamedTuple):
-    """The user's line is the innermost that names the kernel. Below it are wrappers, above it callers."""
+    """The frames of an event.
+
+    `place` is the innermost that names the kernel. Below it are wrappers, and above it callers.
+    """
 
     wrappers: tuple[Place, ...]
     place: Place
@@ -45,11 +48,11 @@ class _Whereabouts(NamedTuple):
 
 def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo) -> HostCode:
     withdrawn = question.options.withdrawn
-    answers = [TargetAnswers(each, replace(question, figures={})) for each in question.targets]
+    answers = [TargetAnswers(target, replace(question, figures={})) for target in question.targets]
     twins = Twins.of(answers, question)
 
     def settle(test: Integer) -> Integer:
-        first, *others = {each(test) for each in answers}
+        first, *others = {answer(test) for answer in answers}
         is_agreed = isinstance(first, int) and not others and not any(pair.part_at(test) for pair in twins)
         return first if is_agreed else test
 
@@ -61,7 +64,9 @@ def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo
     own = executor(linkage, SharedInitialisers(linkage, memo, lambda start: executor(start).variables, asked))
     traced, reader = Tracer(own).trace(), _SiteReader(own.machine.program, question, memo)
     events = [
-        each.event for each in (*traced.contexts, *traced.written) if isinstance(each.event, LaunchEvent)
+        context.event
+        for context in (*traced.contexts, *traced.written)
+        if isinstance(context.event, LaunchEvent)
     ]
     tests = list(own.machine.tests.values())
     detours = (
@@ -75,7 +80,7 @@ def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo
 class _SiteReader:
     def __init__(self, program: LinkedProgram, question: HostQuestion, memo: Memo) -> None:
         self._program, self._graph, self._question = program, program.graph(program.home), question
-        self._answers = [TargetAnswers(each, question) for each in question.targets]
+        self._answers = [TargetAnswers(target, question) for target in question.targets]
         self._solver = Solver(frozenset(ASSUMPTIONS) - {*question.options.withdrawn}, memo)
         self._sizes = SizeReader(self._solver, question.options.inputs)
 
@@ -83,7 +88,7 @@ class _SiteReader:
         launches: defaultdict[tuple[str | None, Place], list[Context]] = defaultdict(list)
         by_libraries: dict[str, Place] = {}
         settings = []
-        paths = (each.event.path for each in traced.written if isinstance(each.event, LaunchEvent))
+        paths = (context.event.path for context in traced.written if isinstance(context.event, LaunchEvent))
         guards = (fact.condition for path in paths for fact in path.guards if fact.condition.has_question)
         probed = {term.args[1] for term in terms.subterms(*guards) if term.args[:1] == ("sharedSizeBytes",)}
         for context in traced.contexts:
@@ -150,7 +155,7 @@ class _SiteReader:
 
     def locate(self, event: Event) -> _Whereabouts:
         frames = [(frame.function, place) for frame, location in event.stack if (place := location.place)]
-        own = [each for each in frames if not each[1].file.startswith(self._question.system)] or frames
+        own = [frame for frame in frames if not frame[1].file.startswith(self._question.system)] or frames
         naming = (
             at for at, (function, _) in enumerate(own) if self._graph.names_kernel(function, event.kernel)
         )
@@ -161,17 +166,20 @@ class _SiteReader:
     def _clearest(
         self, kernel: str | None, place: Place, called: list[Context], written: list[Context]
     ) -> LaunchSite:
-        """A caller's long path may leave a grid with no witness, where the launcher alone has one."""
+        """Returns the launch as its callers reach it, with the launcher's own grid where that is clearer.
+
+        A caller's long path may leave a grid with no witness, where the launcher alone has one.
+        """
         site = self._site(kernel, place, called)
         if not written or called == written or not any(map(lacks_witness, site.sizes.values())):
             return site
         alone = self._site(kernel, place, written).sizes
         sizes = {
             name: replace(
-                each, grid=other.grid, assumptions=tuple(sorted({*each.assumptions, *other.assumptions}))
+                own, grid=other.grid, assumptions=tuple(sorted({*own.assumptions, *other.assumptions}))
             )
-            for name, each in site.sizes.items()
-            if (other := alone.get(name)) and lacks_witness(each) and not lacks_witness(other)
+            for name, own in site.sizes.items()
+            if (other := alone.get(name)) and lacks_witness(own) and not lacks_witness(other)
         }
         return replace(site, sizes=site.sizes | sizes)
 

@@ -1,4 +1,4 @@
-"""One way to reach a launch, on one target, as the sizes that the rules judge."""
+"""Solves for the sizes that the rules judge, for one path to a launch on one target."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
@@ -53,36 +53,36 @@ _ANY_SETTING = SizeLimits(-INFINITE, -INFINITE, 1 << 20)
 
 
 class Approach(NamedTuple):
-    """What all the sizes of one context share."""
+    """The facts about a calling context that all its sizes share."""
 
     callers: tuple[Place, ...] = ()
     exported: bool = False
     has_unread_callers: bool = False
     branched_on_target: bool = False
     failed: str = ""
-    """The files of the program that do not compile, whose code may be what is not known."""
+    """The program's files that do not compile. Their code may be why a value is not known."""
     system: tuple[str, ...] = ()
 
 
 def path_facts(path: PathCondition, values: Sequence[Value]) -> Facts:
-    """Those that may bear on the values."""
+    """Returns the constraints of a path that may bear on the values."""
     # Aborting on a refused opt-in is the fault itself, not a way to avoid it.
     checks = (
-        each
-        for each in path.checks_in_use(values)
-        if not (each.condition.has_question and OPT_IN_LIMIT in terms.subterms(each.condition))
+        check
+        for check in path.checks_in_use(values)
+        if not (check.condition.has_question and OPT_IN_LIMIT in terms.subterms(check.condition))
     )
     tests = tuple(
         Constraint(fact.condition, 1, 1, fact.location and fact.location.place, is_guard)
         for is_guard, group in ((True, path.guards), (False, checks))
         for fact in group
     )
-    unknowns = terms.symbols_of(*values, *(each.term for each in tests))
-    return (*tests, *(Constraint(each, is_guard=False) for each in shape_facts(path, unknowns)))
+    unknowns = terms.symbols_of(*values, *(test.term for test in tests))
+    return (*tests, *(Constraint(fact, is_guard=False) for fact in shape_facts(path, unknowns)))
 
 
 def answered_facts(facts: Facts, answers: TargetAnswers) -> Facts | None:
-    """None where the target never takes the path."""
+    """Returns the constraints with a target's answers filled in, or None if it never takes the path."""
     kept = []
     for fact in facts:
         if not fact.term.has_question:
@@ -95,7 +95,10 @@ def answered_facts(facts: Facts, answers: TargetAnswers) -> Facts | None:
 
 
 def side(value: Integer) -> Integer:
-    """A side of a grid or a block. A small negative number says more than the huge one that it becomes."""
+    """Reads a side of a grid or a block.
+
+    A small negative number stays signed, since it says more than the huge one that it becomes.
+    """
 
     def read(arm: terms.Value) -> terms.Value:
         if isinstance(arm, int):
@@ -145,9 +148,9 @@ class SizeReader:
     def sizes(
         self, event: LaunchEvent, shape: LaunchShape, facts: Facts, answers: TargetAnswers, approach: Approach
     ) -> Sizes | None:
-        """None where the launch is proved not to be reached."""
+        """Returns a launch's sizes, or None if it is proved unreachable."""
         problem = self._problem(shape, facts)
-        if problem is None or (ways := self._solver.solve_independent(problem.facts)) is None:
+        if problem is None or (witnesses := self._solver.solve_independent(problem.facts)) is None:
             return None
         measure = _Measure(self._solver, problem.facts, approach, problem.given)
         if (sizes := measure.all_of(problem.shape, answers.target)) is None:
@@ -156,12 +159,12 @@ class SizeReader:
             sizes = replace(sizes, grid_per_sm=blocks_for_each_sm(shape.grid, answers.sms, facts))
         used: set[Assumption] = set(measure.assumptions)
         path = (fact.condition for fact in (*event.path.guards, *event.path.checks))
-        asks = any(isinstance(each, Term) and each.has_question for each in (*event.shape.values(), *path))
+        asks = any(isinstance(value, Term) and value.has_question for value in (*event.shape.values(), *path))
         if (asks or event.branched_on_target) and answers.is_known:
             used.add("one-gpu")
         if event.no_alias:
             used.add("no-alias")
-        guesses = (way.guess for way in ways if way.guess)
+        guesses = (way.guess for way in witnesses if way.guess)
         doubt = _likeliest(_dispatch(guess, approach) for guess in guesses)
         if approach.has_unread_callers and not doubt:
             doubt = Dispatch("callers that were not followed", likely=False)
@@ -169,19 +172,19 @@ class SizeReader:
         return replace(sizes, dispatch=doubt, assumptions=tuple(sorted(used)))
 
     def _problem_of(self, shape: LaunchShape, facts: Facts) -> _Problem | None:
-        """Targets that differ only in their limits have the same."""
+        """Returns the simplified shape and constraints, which targets that differ only in limits share."""
         given = self._given(shape)
         simpler = Simplification(relevant(facts, shape.values()) + given)
         if (short := simpler.facts()) is None:
             return None
         return _Problem(
-            answered_shape(shape, simpler.of), short, terms.symbols_of(*(each.term for each in given))
+            answered_shape(shape, simpler.of), short, terms.symbols_of(*(fact.term for fact in given))
         )
 
     def _given(self, shape: LaunchShape) -> Facts:
-        """What the user says of the inputs, each of which a witness may then choose."""
+        """Returns the user's input ranges as constraints, and lets a witness choose those inputs."""
         values = (*shape.grid, *shape.block, shape.smem)
-        self.input_names.update(each.name for each in terms.symbols_of(*values) if each.name)
+        self.input_names.update(symbol.name for symbol in terms.symbols_of(*values) if symbol.name)
         found = []
         for term in terms.subterms(*values) if self._inputs else ():
             if (name := spelt(term) or "") in self._inputs and not terms.is_condition(term):
@@ -199,19 +202,19 @@ class _Measure:
 
     def all_of(self, shape: LaunchShape, target: Target) -> Sizes | None:
         most = target.max_threads_per_block
-        # Where a side may be as long as the block is large, the threads tell of its upper end.
+        # Where a side's limit is that of the whole block, the thread count already checks its upper end.
         block = _three(
             self.size(value, SizeLimits(1, INFINITE if limit >= most else limit, limit))
             for value, limit in zip(shape.block, target.max_block_dims, strict=True)
         )
         product = reduce(lambda left, right: terms.arithmetic("mul", left, right), shape.block)
-        positive = [terms.compare("le", 1, each) for each in shape.block if isinstance(each, Term)]
+        positive = [terms.compare("le", 1, value) for value in shape.block if isinstance(value, Term)]
         # Where a side is never positive there are no threads to count, so no input shows their number.
         threads = self.size(product, SizeLimits(-INFINITE, -INFINITE, most), *positive) or tuple(
             replace(span, reached=None, witness="") for span in self.size(0, _ANY_SETTING)
         )
         limits = [
-            most_blocks_along(at, longest_side(each, threads, most), target) for at, each in enumerate(block)
+            most_blocks_along(at, longest_side(size, threads, most), target) for at, size in enumerate(block)
         ]
         grid = _three(
             self.size(value, SizeLimits(1, limit if shape.cooperative == 0 else 0, limit))
@@ -253,11 +256,11 @@ class _Measure:
                 *zip(("block.x", "block.y", "block.z"), shape.block, target.max_block_dims, strict=True),
                 ("smem", shape.smem, target.max_smem_per_block),
             )
-            sizes = replace(sizes, wraps=tuple(wrap for each in every for wrap in self._wraps(*each)))
+            sizes = replace(sizes, wraps=tuple(wrap for entry in every for wrap in self._wraps(*entry)))
         return sizes
 
     def _cluster(self, sides: Dims | None) -> Size3 | None:
-        found = sides and _three(self.size(each, _ANY_SETTING, terms.truth(each)) for each in sides)
+        found = sides and _three(self.size(value, _ANY_SETTING, terms.truth(value)) for value in sides)
         return found if found and all(found) else None
 
     def _wraps(self, size: str, value: Integer, ceiling: int) -> Iterator[Wrap]:
@@ -268,16 +271,20 @@ class _Measure:
             yield Wrap(size, replace(number, witness=beyond.inputs), most)
 
     def size(self, value: Integer, demand: SizeLimits, *conditions: Integer) -> Size:
-        """On the paths where the conditions hold."""
+        """Returns the ranges that a value takes on the paths where the conditions hold."""
         if 0 in conditions:
             return ()
-        facts = self._facts + tuple(Constraint(each) for each in conditions if isinstance(each, Term))
+        facts = self._facts + tuple(
+            Constraint(condition) for condition in conditions if isinstance(condition, Term)
+        )
         solution = self._solver.size(value, facts, demand)
         is_harmless = all(
-            demand.floor <= each.low and each.high <= demand.harmless for each in solution.pieces
+            demand.floor <= piece.low and piece.high <= demand.harmless for piece in solution.pieces
         )
         if (
-            ways := [] if is_harmless and not conditions else self._solver.solve_independent(facts, value)
+            witnesses := []
+            if is_harmless and not conditions
+            else self._solver.solve_independent(facts, value)
         ) is None:
             return ()
         self.assumptions |= solution.assumptions
@@ -285,13 +292,13 @@ class _Measure:
         is_given = bool(counts) and self._given.issuperset(counts)
         is_theirs = self._approach.has_unread_callers and (bool(facts) or isinstance(value, Term))
         doubt = _UNREAD_CALLERS if is_theirs and not is_given else None
-        spans = (self._span(piece, ways, demand, doubt, is_given=is_given) for piece in solution.pieces)
+        spans = (self._span(piece, witnesses, demand, doubt, is_given=is_given) for piece in solution.pieces)
         return coalesced(spans)
 
     def _span(
         self,
         piece: Piece,
-        ways: list[WitnessSummary],
+        witnesses: list[WitnessSummary],
         demand: SizeLimits,
         doubt: Cause | None,
         *,
@@ -311,16 +318,16 @@ class _Measure:
         span = Span(_storable(piece.low), high, kind, growth=growth)
         if demand.floor <= piece.low and piece.high <= demand.harmless:
             return replace(span, reached=span.low) if kind == "constant" else span
-        seen = [*filter(None, (top, bottom)), *ways]
-        gaps = [gap for each in seen for gap in (each.guess, each.veto) if gap]
-        dispatch = _likeliest(_dispatch(each.guess, approach) for each in seen if each.guess)
+        seen = [*filter(None, (top, bottom)), *witnesses]
+        gaps = [gap for summary in seen for gap in (summary.guess, summary.veto) if gap]
+        dispatch = _likeliest(_dispatch(summary.guess, approach) for summary in seen if summary.guess)
         allowed_at = piece.allowed_at
         return replace(
             span,
             reached=top and _storable(top.value),
             emptied=bottom and _storable(bottom.value),
-            witness=_inputs(top, ways),
-            empty_witness=_inputs(bottom, ways),
+            witness=_inputs(top, witnesses),
+            empty_witness=_inputs(bottom, witnesses),
             checked_at=None if piece.checked_at == _GIVEN else piece.checked_at,
             dispatch=_for_want_of_a_file(approach, dispatch) if gaps or doubt else dispatch,
             unproved=_cause(gaps[0]) if gaps else doubt if top or bottom else _NO_WITNESS,
@@ -336,12 +343,12 @@ class _Measure:
 
 
 def _storable(number: int) -> int:
-    """Terms are mathematical integers, but the cache holds 64 bits, and no limit is near either end."""
+    """Clamps a number to the 64 bits that the cache holds. No limit is near either end."""
     return max(-(1 << 63), min(number, _WIDEST))
 
 
 def lacks_witness(sizes: Sizes) -> bool:
-    """Whether its grid may be empty or unlimited, and no input was found that makes it so."""
+    """Returns whether the grid may be empty or unlimited, and no input was found that makes it so."""
     spans = (span for side in sizes.grid for span in side)
     return any(
         (span.low < 1 and span.emptied is None) or (span.high is None and span.reached is None)
@@ -349,8 +356,8 @@ def lacks_witness(sizes: Sizes) -> bool:
     )
 
 
-def _inputs(sighting: WitnessSummary | None, ways: list[WitnessSummary]) -> str:
-    return ", ".join(each.inputs for each in (sighting, *ways) if each.inputs) if sighting else ""
+def _inputs(witness: WitnessSummary | None, witnesses: list[WitnessSummary]) -> str:
+    return ", ".join(summary.inputs for summary in (witness, *witnesses) if summary.inputs) if witness else ""
 
 
 def _cause(gap: Unknown) -> Cause:
@@ -360,7 +367,10 @@ def _cause(gap: Unknown) -> Cause:
 
 
 def _dispatch(guess: Unknown, approach: Approach) -> Dispatch | None:
-    """What is not modelled can pick by GPU only in code that has asked about it."""
+    """Returns the doubt that an unknown value picks this launch by GPU.
+
+    A value that is not modelled can do so only in code that has queried the GPU.
+    """
     if guess.origin in (Origin.OPAQUE, Origin.HISTORY) and not approach.branched_on_target:
         return None
     label = guess.name or f"a value that is not known ({guess.cause})"
@@ -368,13 +378,13 @@ def _dispatch(guess: Unknown, approach: Approach) -> Dispatch | None:
 
 
 def _for_want_of_a_file(approach: Approach, doubt: Dispatch | None) -> Dispatch | None:
-    """What a file that does not compile has left in doubt is no reason to warn of another."""
+    """Blames the doubt on a file that does not compile, if any, so that it raises no warning here."""
     blamed = Dispatch(f"the code of {approach.failed} that was not read", is_in_a_failed_file=True)
     return blamed if approach.failed else doubt
 
 
 def _likeliest(doubts: Iterable[Dispatch | None]) -> Dispatch | None:
-    return max(filter(None, doubts), key=lambda each: each.likely, default=None)
+    return max(filter(None, doubts), key=lambda doubt: doubt.likely, default=None)
 
 
 def _on_each(setting: Integer, test: Callable[[Integer], Integer]) -> Integer:
@@ -382,7 +392,10 @@ def _on_each(setting: Integer, test: Callable[[Integer], Integer]) -> Integer:
 
 
 def _exceeds(smem: Integer, opt_in: Integer) -> Integer:
-    """An opt-in is an `int`, so the size may have been cast on its way there."""
+    """Returns the condition that `smem` exceeds the opt-in.
+
+    An opt-in is an `int`, so the size may have been cast on its way there.
+    """
     if opt_in in (NOT_SET, UNCERTAIN, MAX_OPT_IN) or terms.uncast(smem) is terms.uncast(opt_in):
         return 0
     return terms.less(opt_in, smem)
@@ -401,7 +414,7 @@ def _three(sizes: Iterable[Size]) -> Size3:
 
 
 def coalesced(spans: Iterable[Span]) -> Size:
-    """Join the ranges that say nothing but their ends."""
+    """Joins the checked ranges that carry nothing but their ends."""
     unique = list(dict.fromkeys(spans))
     plain = [span for span in unique if span == Span(span.low, span.high, "checked")]
     if len(plain) < 2:
@@ -411,7 +424,7 @@ def coalesced(spans: Iterable[Span]) -> Size:
 
 
 def union(several: Sequence[Sizes]) -> Sizes:
-    """Of all the ways to reach one launch."""
+    """Merges the sizes of all the paths to one launch."""
 
     def joined(sizes: Iterable[Size]) -> Size:
         # A value that many callers pass is kept once, with the caller that proves the most.
@@ -434,7 +447,7 @@ def union(several: Sequence[Sizes]) -> Sizes:
     preferred = [sizes.preferred_cluster for sizes in several if sizes.preferred_cluster]
     return Sizes(
         preferred_cluster=joined3(preferred) if preferred else None,
-        carve_outs=tuple(sorted({each for sizes in several for each in sizes.carve_outs})),
+        carve_outs=tuple(sorted({percent for sizes in several for percent in sizes.carve_outs})),
         inherits_opt_in=any(sizes.inherits_opt_in for sizes in several),
         not_modelled=next((sizes.not_modelled for sizes in several if sizes.not_modelled), None),
         threads=joined(sizes.threads for sizes in several),
@@ -450,12 +463,12 @@ def union(several: Sequence[Sizes]) -> Sizes:
         grid_per_sm=None if None in per_sm else max(filter(None, per_sm), default=None),
         wraps=tuple(
             {
-                (each.size, each.number.growth, each.most): each for sizes in several for each in sizes.wraps
+                (wrap.size, wrap.number.growth, wrap.most): wrap for sizes in several for wrap in sizes.wraps
             }.values()
         ),
-        assumptions=tuple(sorted({each for sizes in several for each in sizes.assumptions})),
+        assumptions=tuple(sorted({assumption for sizes in several for assumption in sizes.assumptions})),
         explanation=tuple(dict.fromkeys(line for sizes in several for line in sizes.explanation)),
         dispatch=min(
-            (sizes.dispatch for sizes in several), key=lambda each: (bool(each), each and each.likely)
+            (sizes.dispatch for sizes in several), key=lambda doubt: (bool(doubt), doubt and doubt.likely)
         ),
     )

@@ -20,32 +20,32 @@ _VERSIONS = frozenset(("major", "minor", "ptxVersion", "binaryVersion"))
 def _exact_tests(value: Value) -> tuple[Term, ...]:
     if not (isinstance(value, Term) and value.has_question):
         return ()
-    tests = (each for each in terms.subterms(value) if each.op == "eq" and terms.is_device_fact(each))
+    tests = (term for term in terms.subterms(value) if term.op == "eq" and terms.is_device_fact(term))
     return tuple(
         test
         for test in tests
         if isinstance(test.args[1], int)
-        and all(each.args[0] in _VERSIONS for each in terms.subterms(test) if each.op == "ask")
+        and all(term.args[0] in _VERSIONS for term in terms.subterms(test) if term.op == "ask")
     )
 
 
 class Twins:
-    """It holds a target, an older twin of it, and the answers of both."""
+    """The answers of a target and of an older twin of it."""
 
     def __init__(self, own: TargetAnswers, older: TargetAnswers) -> None:
         self._own, self._older = own, older
 
     @classmethod
     def of(cls, answers: Iterable[TargetAnswers], question: HostQuestion) -> list["Twins"]:
-        known = (each for each in answers if each.is_known)
+        known = (own for own in answers if own.is_known)
         return [cls(own, TargetAnswers(twin, question)) for own in known for twin in older_twins(own.target)]
 
     def part_at(self, test: Integer) -> bool:
-        """Says whether they branch apart there, so that both ways have to be run."""
+        """Returns whether the two branch apart at a test, so that both arms have to be run."""
         return self._own(self._as_the_twin(test)) != self._own(test)
 
     def _as_the_twin(self, value: Integer) -> Integer:
-        """Only the exact tests get the twin's answers, since a test of a range parts them on purpose."""
+        """Fills in the twin's answers to exact tests only, since a range test parts the two on purpose."""
         answers: dict[Term, Value] = {test: self._older(test) for test in _exact_tests(value)}
         return terms.integer(terms.substituted(value, answers)) if answers else value
 
@@ -61,14 +61,14 @@ class Twins:
         branches: dict[Term, Place | None] = {}
         named = set[Term]()
         for event in events:
-            facts = [each for each in (*event.path.guards, *event.path.checks) if each.condition.has_question]
-            sizes = [each for each in event.shape.values() if _exact_tests(each)]
-            values = [*(each.condition for each in facts), *sizes]
+            facts = [fact for fact in (*event.path.guards, *event.path.checks) if fact.condition.has_question]
+            sizes = [size for size in event.shape.values() if _exact_tests(size)]
+            values = [*(fact.condition for fact in facts), *sizes]
             exact = [test for value in values for test in _exact_tests(value)]
             if not (parting := [test for test in exact if self._own(test) != self._older(test)]):
                 continue
-            is_reached = all(self._own(each.condition) != 0 for each in facts)
-            twin_reaches = all(self._own(self._as_the_twin(each.condition)) != 0 for each in facts)
+            is_reached = all(self._own(fact.condition) != 0 for fact in facts)
+            twin_reaches = all(self._own(self._as_the_twin(fact.condition)) != 0 for fact in facts)
             is_resized = is_reached and twin_reaches and any(map(self.part_at, sizes))
             if is_reached == twin_reaches and not is_resized:
                 continue
@@ -78,9 +78,9 @@ class Twins:
             for test in parting:
                 for side, is_taken in ((own_side, is_reached), (twins_side, twin_reaches)):
                     side.setdefault(test, {}).update({launched: None} if is_taken else {})
-                fork = next((each.location for each in facts if test in _exact_tests(each.condition)), None)
+                fork = next((fact.location for fact in facts if test in _exact_tests(fact.condition)), None)
                 branches.setdefault(test, fork.place if fork else None)
-        for test in (each for each in twins_side if twins_side[each] and each not in named):
+        for test in (test for test in twins_side if twins_side[test] and test not in named):
             place = self._place_of(test, tests) or branches[test] or next(iter(twins_side[test])).place
             if not place.file.startswith(system) and isinstance(value := self._own(test.args[0]), int):
                 yield Detour(
@@ -94,13 +94,16 @@ class Twins:
                 )
 
     def _place_of(self, wanted: Term, tests: Sequence[EqualityTest]) -> Place | None:
-        """`minor == 0` is one term wherever it stands, so this takes the first that the target reaches."""
+        """Returns the first place of a test that the target reaches.
+
+        `minor == 0` is one term wherever it is written.
+        """
         reached = (
             test
             for test in tests
             if wanted in _exact_tests(test.condition)
             and all(
-                self._own(each.condition) != 0 for each in test.path.guards if each.condition.has_question
+                self._own(fact.condition) != 0 for fact in test.path.guards if fact.condition.has_question
             )
         )
         return next((test.location.place for test in reached), None)

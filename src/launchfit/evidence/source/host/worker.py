@@ -28,17 +28,17 @@ _LARGE_FRAME = 1 << 17
 
 class HostJob(Struct, frozen=True):
     file: str
-    """As the symbol table calls it."""
+    """The file's name in the symbol table."""
     ir: str
-    """Its key in the cache."""
+    """The cache key of the file's IR."""
     table: SymbolTable
     question: HostQuestion
     version: str
-    """Of launchfit's own code."""
+    """The digest of launchfit's own code."""
 
 
 class CacheMemo:
-    """In JSON, which unlike MessagePack has integers of any size."""
+    """A memo kept in the cache. It uses JSON, which unlike MessagePack has integers of any size."""
 
     def __init__(self, store: Cache, version: str) -> None:
         self._store, self._version = store, version
@@ -55,10 +55,13 @@ class CacheMemo:
 
 
 class _Analysed(Struct, frozen=True):
-    """Each `Sizes` stands once. Targets and instantiations mostly agree, and copies would fill the memory."""
+    """The result of an analysis, with each distinct `Sizes` stored once.
+
+    Targets and instantiations mostly agree, and copies would fill the memory.
+    """
 
     code: HostCode
-    """Without its sites' sizes."""
+    """The host code without its sites' sizes."""
     sizes: list[Sizes]
     of_sites: list[dict[str, int]]
     consulted: Consulted
@@ -67,7 +70,7 @@ class _Analysed(Struct, frozen=True):
     def of(code: HostCode, consulted: Consulted) -> "_Analysed":
         numbers: dict[Sizes, int] = {}
         of_sites = [
-            {name: numbers.setdefault(each, len(numbers)) for name, each in site.sizes.items()}
+            {name: numbers.setdefault(sizes, len(numbers)) for name, sizes in site.sizes.items()}
             for site in code.sites
         ]
         bare = tuple(replace(site, sizes={}) for site in code.sites)
@@ -84,7 +87,10 @@ class _Analysed(Struct, frozen=True):
 
 
 def analysed(runner: Runner, file: str, ir: str, table: SymbolTable, question: HostQuestion) -> HostCode:
-    """It is done again only if something that it took from other files has changed."""
+    """Returns a file's analysis.
+
+    A cached one is used unless something that it took from other files has changed.
+    """
     store, key = runner.store, key_of(own_code(), "host", file, ir, question)
     with store.lock_for(key):
         result = store.get(key, _Analysed)

@@ -37,9 +37,9 @@ class Note(Struct):
     """One line of the guest's journal."""
 
     extension: str = ""
-    """It is empty for a build by CMake."""
+    """The extension's name, which is empty for a build by CMake."""
     entries: list[dict[str, Any]] | None = None
-    """They are those of a compilation database."""
+    """The entries of a compilation database."""
     extensions: int = 0
     headers: list[str] = []
     """The folders of NVIDIA's packages, whose headers PyTorch's own include."""
@@ -52,7 +52,7 @@ class PackageBuild:
     notes: list[Note]
     generated: GeneratedFiles
     shadow: Path
-    """What the build wrote lies under it, for as long as the build is open."""
+    """The folder that holds what the build wrote, for as long as the build is open."""
 
 
 class Package:
@@ -87,7 +87,10 @@ class Package:
 
     @contextmanager
     def built(self, gpu: Target, targets: Sequence[Target], store: Cache) -> Iterator[PackageBuild]:
-        """`gpu` is the one that PyTorch finds, and `targets` are those that CMake builds for by default."""
+        """Runs the build and yields what it recorded.
+
+        `gpu` is the one that PyTorch finds, and `targets` are those that CMake builds for by default.
+        """
         with scratch_folder() as scratch:
             (journal := scratch / "journal").touch()
             job = {
@@ -135,7 +138,7 @@ class Package:
                 "Install one for CUDA, or name another Python with --python"
             )
         by_cmake = sum(note.entries is not None and not note.extension for note in notes)
-        # Once CMake has had each extension, a script may fail on the library that was not made.
+        # Once CMake has configured every extension, a script may fail on the library that was not built.
         if status and not 0 < max((note.extensions for note in notes), default=0) <= by_cmake:
             said = "\n".join(log.read_text(errors="replace").strip().splitlines()[-_LAST_LINES:])
             raise LaunchfitError(
@@ -145,12 +148,12 @@ class Package:
 
 
 def _python_with(modules: Sequence[str]) -> str:
-    """Returns the first that has them all: the one on PATH, then launchfit's own."""
+    """Returns the first Python that has all the modules: the one on PATH, then launchfit's own."""
     found = [*filter(None, map(shutil.which, ("python", "python3"))), sys.executable]
     able = (
-        each
-        for each in found
-        if not subprocess.run([each, "-c", _HAS_MODULES, *modules], cwd="/", capture_output=True).returncode
+        python
+        for python in found
+        if not subprocess.run([python, "-c", _HAS_MODULES, *modules], cwd="/", capture_output=True).returncode
     )
     return next(able, found[0])
 
@@ -161,7 +164,7 @@ def _properties(gpu: Target) -> dict[str, object]:
 
 
 def _for_cmake(targets: Sequence[Target]) -> dict[str, str]:
-    capabilities = [each.compute_capability for each in targets]
+    capabilities = [target.compute_capability for target in targets]
     return {
         "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
         "CUDAARCHS": ";".join(f"{major}{minor}-real" for major, minor in capabilities),

@@ -16,7 +16,7 @@ _JOINED_OPTION = re.compile(r"(-I|-isystem)=?(.+)")
 
 class GeneratedFiles:
     def __init__(self, shadow: Path, writes: Iterable[str], package: Path, store: Cache) -> None:
-        written = (Path(each) for each in writes if _CODE.search(each) and not _PROBES.search(each))
+        written = (Path(path) for path in writes if _CODE.search(path) and not _PROBES.search(path))
         copies = {path: shadow / path.relative_to("/") for path in written if path.is_relative_to(package)}
         contents = {path: copy.read_bytes() for path, copy in copies.items() if copy.is_file()}
         new = {path: data for path, data in contents.items() if not _holds(path, data)}
@@ -33,16 +33,16 @@ class GeneratedFiles:
         return self._kept(Path(path)) if Path(path) in self._files else path
 
     def flags(self, words: Sequence[str], folder: str, source: str) -> Iterator[str]:
-        """Their paths no longer start from `folder`, which may have been made in the sandbox."""
+        """Yields the flags with absolute include paths, since `folder` may exist only in the sandbox."""
         # An include in quotes looks beside its file first, and that folder is now in two places.
         beside = Path(source).parent
         if beside in self._folders:
-            yield from (f"-I{each}" for each in self._both(beside))
+            yield from (f"-I{copy}" for copy in self._both(beside))
         split = [part for word in words for part in _parts(word)]
         for before, word in pairwise(("", *split)):
             if before in _FOLDER_OPTIONS:
-                for each in self._both(Path(normal_path(folder, word))):
-                    yield from (before, each)
+                for copy in self._both(Path(normal_path(folder, word))):
+                    yield from (before, copy)
             elif before == "-include" and Path(path := normal_path(folder, word)) in self._files:
                 yield self.file(path)
             elif word not in _FOLDER_OPTIONS:

@@ -1,1 +1,4 @@
-"""Ways to save time, one to a file. Each can be deleted without changing the answer of a default run."""
+"""Holds ways to save time. Each can be deleted without changing the answer of a default run.
+
+`lookups.py`, with `lookups.c`, skips preprocessor runs. `sketch.py` skips the optimiser.
+"""

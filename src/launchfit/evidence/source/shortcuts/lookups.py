@@ -1,7 +1,7 @@
 """Skips a run of the preprocessor where every path that it looked at last time is as it was.
 
-The paths are seen, not guessed: `lookups.c` notes them from inside the compiler. One that it cannot get
-into, such as a static build, is run every time.
+The paths are seen, not guessed: `lookups.c` records them from inside the compiler. A compiler that cannot
+load it, such as a static build, is run every time.
 """
 
 import os
@@ -28,10 +28,10 @@ _MISSING = "missing"
 
 class Preprocessed(Struct, frozen=True):
     text: str | None
-    """Its key in the cache; None where the preprocessor failed."""
+    """The cache key of the text, or None if the preprocessor failed."""
     messages: str = ""
     files: tuple[str, ...] = ()
-    """Those that the text came from."""
+    """The files that the text came from."""
 
 
 class _Kept(Struct, frozen=True):
@@ -42,7 +42,10 @@ class _Kept(Struct, frozen=True):
 
 
 class Lookups:
-    """One for each run, since it reads each path's state only once."""
+    """The cache of preprocessor results.
+
+    Make one for each run, since it reads each path's state only once.
+    """
 
     def __init__(self, store: Cache) -> None:
         self._store, self._started = store, time.time_ns()
@@ -51,14 +54,14 @@ class Lookups:
         self._library, self._building = cache(_library), Lock()
         self.content = cache(_content)
         self.is_steady = True
-        """False once a file has changed under the run."""
+        """False once a file has changed during the run."""
 
     def run(
         self, key: str, program: Path | None, preprocess: Callable[[Mapping[str, str]], Preprocessed]
     ) -> tuple[Preprocessed, list[str] | None]:
-        """What `preprocess` gives, and the paths that it looks at if those can be seen.
+        """Returns the result of `preprocess`, and the paths that it looks at if those can be seen.
 
-        `key` stands for its command, and it is given the variables to add to that.
+        `key` identifies its command. `preprocess` takes the environment variables to add to that command.
         """
         kept = self._store.get(key, _Kept)
         if kept and kept.state == self._state(kept.lookups) and self._store.holds(kept.result.text or ""):
@@ -92,7 +95,7 @@ class Lookups:
         return result, tuple(record for record in usable if not record.startswith(_NOT_FILES, 1))
 
     def _state(self, lookups: tuple[str, ...]) -> str:
-        """A wrapper around the compiler may read any variable."""
+        """Returns a digest of the paths and of the environment, which a compiler's wrapper may read."""
         return key_of(
             list(map(self._state_of, lookups)), digest(ascii(sorted(self._environment.items())).encode())
         )
@@ -108,7 +111,7 @@ class Lookups:
         return ascii((os.path.realpath(path), names, self.content(path)))
 
     def _has_changed(self, record: str) -> bool:
-        """Whether what was hashed may not be what the preprocessor saw."""
+        """Returns whether what was hashed may differ from what the preprocessor saw."""
         mark, path = record[0], Path(record[1:])
         if mark in "+-" and (mark == "-") != (self._state_of(record) == _MISSING):
             return True

@@ -1,4 +1,4 @@
-"""PTX made without the optimiser, which takes most of a build's time. Only `--quick` lets it near a verdict.
+"""Makes PTX without the optimiser, which takes most of a build's time. Only `--quick` bases a verdict on it.
 
 It has each kernel's bounds, and no fewer paths and instructions than the real code. So it cannot show that
 a kernel works: the optimiser may find that no path is left but one that traps, or none that writes.
@@ -16,7 +16,7 @@ _UNROLL = re.compile(rb"\n[ \t]*#[ \t]*pragma unroll\b.*")
 
 
 def sketch(unit: Unit, target: Target) -> TargetCode | None:
-    """None where any step fails, since only the real code can be blamed for that."""
+    """Returns unoptimised code, or None if a step fails, so that the error comes from the real compile."""
     recipe = unit.recipe(target)
     if not recipe.sketch_flags or unit.is_relocatable or isinstance(text := unit.text(target), Failure):
         return None
