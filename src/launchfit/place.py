@@ -14,7 +14,7 @@ class Place(Struct, frozen=True, order=True):
     column: int = 0
 
     @property
-    def spelt(self) -> str:
+    def text(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
 
 

@@ -354,7 +354,7 @@ def _false_witnesses(folder, said, counts):
         for sizes in every
         for at, size in enumerate((*sizes.grid, *sizes.block, sizes.smem, sizes.threads))
         for span in size
-        for value, inputs in ((span.reached, span.witness), (span.emptied, span.empty_witness))
+        for value, inputs in ((span.reached, span.witness), (span.reached_below, span.empty_witness))
         if value is not None and _ARGUMENTS_OF_RUN.fullmatch(inputs) and not (span.dispatch or span.unproved)
     ]
     seen, stopped, refused = oracle.run(

@@ -6,7 +6,7 @@ from pathlib import Path
 from launchfit.cli.options import emit
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.run.driver import CudaDriver
-from launchfit.evidence.run.probe import Probed, compare
+from launchfit.evidence.run.probe import ProbeResult, compare
 from launchfit.report.escape import printable
 from launchfit.targets.rows import TARGETS_FORMAT
 
@@ -36,6 +36,6 @@ def probe(output_format: str, output: str | None) -> None:
     emit("".join(printable(line) + "\n" for line in lines), None)
 
 
-def _target_file(gpus: list[Probed]) -> str:
+def _target_file(gpus: list[ProbeResult]) -> str:
     entries = {gpu.device.architecture: gpu.entry() for gpu in gpus}
     return json.dumps({"format": TARGETS_FORMAT, "targets": list(entries.values())}, indent=2) + "\n"

@@ -33,16 +33,20 @@ class Requirement(Struct, frozen=True):
 
 
 def examine_machine() -> list[Requirement]:
-    nvcc = _piece("nvcc", _nvcc, "`check` and `fix` cannot judge NVIDIA targets, and `inspect --jit` is off")
-    hip = _piece("HIP", _hip, "`check` and `fix` cannot judge AMD targets")
+    nvcc = _requirement(
+        "nvcc", _nvcc, "`check` and `fix` cannot judge NVIDIA targets, and `inspect --jit` is off"
+    )
+    hip = _requirement("HIP", _hip, "`check` and `fix` cannot judge AMD targets")
     trials = [
-        _piece(f"{language} {_TRIAL}", partial(_trial, vendor), f"`check` cannot judge {language} launches")
+        _requirement(
+            f"{language} {_TRIAL}", partial(_trial, vendor), f"`check` cannot judge {language} launches"
+        )
         for language, vendor, compiler in (("CUDA", "nvidia", nvcc), ("HIP", "amd", hip))
         if compiler.found
     ]
     return [
         nvcc,
-        _piece("clang", _clang, "`check` cannot read launches, and runs only with --kernels-only"),
+        _requirement("clang", _clang, "`check` cannot read launches, and runs only with --kernels-only"),
         hip,
         *trials,
         *(
@@ -52,7 +56,7 @@ def examine_machine() -> list[Requirement]:
     ]
 
 
-def _piece(name: str, find: Callable[[], str], cost: str) -> Requirement:
+def _requirement(name: str, find: Callable[[], str], cost: str) -> Requirement:
     try:
         return Requirement(name, find(), cost, "")
     except LaunchfitError as error:

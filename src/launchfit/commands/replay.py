@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from launchfit.evidence.binary.plan import asked_gpus
+from launchfit.evidence.binary.plan import selected_gpus
 from launchfit.evidence.run.code import FoundCode, find_code
 from launchfit.evidence.run.facts import kernel_facts, was_rebuilt
 from launchfit.evidence.run.libraries import CUB, library_of, library_of_file
@@ -37,7 +37,7 @@ def replay(
     python: Path | None = None,
 ) -> Replay:
     """Judges a recording or a profiler's trace. The keywords are `launchfit replay`'s options."""
-    gpus = asked_gpus([targets] if isinstance(targets, str) else list(targets))
+    gpus = selected_gpus([targets] if isinstance(targets, str) else list(targets))
     paths = [
         os.fspath(path) for path in ([binaries] if isinstance(binaries, str | os.PathLike) else binaries)
     ]
@@ -47,7 +47,7 @@ def replay(
     sought = [kernel for kernel in kernels if not library_of_file(kernel.library or "")]
     found = find_code(sought, paths, gpus, jit=jit, jobs=jobs)
     builds = {kernel: found.builds.get(kernel) or FoundCode(file=kernel.library) for kernel in kernels}
-    libraries = {kernel: _vendor(kernel, builds[kernel]) for kernel in kernels}
+    libraries = {kernel: _library(kernel, builds[kernel]) for kernel in kernels}
 
     counts: Counter[RunKernel] = Counter()
     notices = [f"{recording}: {warning}" for warning in run.warnings] + found.notices
@@ -101,7 +101,7 @@ def _default_gpus(run: Run) -> list[Gpu]:
     return [Gpu(target.name, target) for target in known_targets() if target.name in wanted]
 
 
-def _vendor(kernel: RunKernel, builds: FoundCode) -> str | None:
+def _library(kernel: RunKernel, builds: FoundCode) -> str | None:
     """Returns the library that a kernel belongs to, such as cuBLAS, or None for the user's own.
 
     A traced kernel that lies in the user's own binary is theirs, whatever its name suggests.
@@ -167,7 +167,7 @@ def _record(launch: RunLaunch, count: int, judged: JudgedLaunch) -> ReplayLaunch
 def _records(
     kernel: RunKernel, count: int, library: str | None, builds: FoundCode, gpus: Sequence[Gpu]
 ) -> Iterator[ReplayKernel]:
-    home = builds.at_home[0] if builds.at_home and not was_rebuilt(kernel, builds) else None
+    home = builds.on_recorded_gpu[0] if builds.on_recorded_gpu and not was_rebuilt(kernel, builds) else None
     yield ReplayKernel(
         name=kernel.name,
         symbol=kernel.symbol or (home.symbol if home else ""),

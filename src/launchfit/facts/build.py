@@ -32,7 +32,7 @@ class DeviceCode(Struct, frozen=True, kw_only=True):
 
     symbol: str
     launch_bound: int | None = None
-    second: int | None = None
+    min_blocks: int | None = None
     """The bound's second argument: blocks per SM on NVIDIA, waves per execution unit on AMD."""
     max_cluster_size: int | None = None
     register_limit: int | None = None
@@ -44,10 +44,10 @@ class DeviceCode(Struct, frozen=True, kw_only=True):
     """An upper bound on its stack frame, not counting spills and recursion."""
     smem_at_most: int = 0
     """An upper bound on its static shared memory."""
-    calls_out: bool = False
+    calls_external: bool = False
     """True if it calls a function that device linking may affect."""
     launches_kernels: bool = False
-    exchanges_between: int = 0
+    cross_lane_width: int = 0
     """The wave size of an AMD kernel that votes or shuffles, and otherwise 0."""
     body: Body = Body()
 

@@ -10,7 +10,7 @@ from launchfit.place import Place
 
 
 @dataclass(frozen=True, kw_only=True)
-class Circumstances:
+class LaunchContext:
     launch: Launch | None
     """The launch's sizes, or None if the kernel did not compile."""
     tuned: bool = False
@@ -35,7 +35,7 @@ class DryLaunch:
     configuration: str
     arguments: str
     callers: tuple[Place, ...]
-    on: dict[str, Circumstances]
+    on: dict[str, LaunchContext]
     """Maps the name of each target on which the program makes this launch to its circumstances there."""
 
     @property

@@ -57,7 +57,7 @@ class Build:
     """True if it was compiled without the optimiser, so that it is only assumed to work."""
     lacking: str | None = None
     """The reason that a binary has no figures for it."""
-    has_working_twin: bool = False
+    has_working_instantiation: bool = False
     """True for a stub in a binary if another instantiation of its template has a body there."""
     works_on: tuple[str, ...] = ()
     """The architectures on which it has a body, for a stub that a program was seen to launch."""
@@ -122,11 +122,11 @@ class LazyFacts:
         """Returns what `read` finds in the IR of an AMD kernel that exchanges lanes. The result is cached."""
         return []
 
-    def as_if(self, kernel: "KernelFacts", target: Target) -> Iterator[tuple[Target, Build]]:
+    def builds_as_other_gpus(self, kernel: "KernelFacts", target: Target) -> Iterator[tuple[Target, Build]]:
         """Yields the build that the target would get if the guards treated it as each GPU that they name."""
         return iter(())
 
-    def elsewhere(self, kernel: "KernelFacts") -> list[Build]:
+    def working_builds_elsewhere(self, kernel: "KernelFacts") -> list[Build]:
         """Returns the kernel's build for a target that was not asked for and on which it works, if any."""
         return []
 
@@ -158,7 +158,7 @@ class KernelFacts:
     """The major version of the toolkit, which decides how the runtime words an error."""
     builds: dict[str, Build] = field(default_factory=dict)
     """Maps a target's name to its build. A target that refused the file, or lacks the kernel, has none."""
-    namesakes: dict[str, list[Build]] = field(default_factory=dict)
+    same_name_builds: dict[str, list[Build]] = field(default_factory=dict)
     """Other builds that a trace's name may stand for."""
     absence: str = "the kernel is not in the device code of the files given"
     """The default reason that a target has no build."""
@@ -175,7 +175,7 @@ class KernelFacts:
     sites: list[LaunchSite] = field(default_factory=list)
     is_named: bool = False
     """True if host code that was read refers to it. With no launch, it is then known not to run."""
-    is_asked_about: bool = False
+    max_threads_is_queried: bool = False
     """True if host code stores or passes on the largest block that the runtime reports for it."""
     settings: Sequence[KernelSetting] = ()
     detours: list[Detour] = field(default_factory=list)

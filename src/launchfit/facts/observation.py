@@ -29,7 +29,7 @@ class Observation(Struct, frozen=True, kw_only=True):
     """The architecture that it ran on."""
     target: Target | None
     """The target for `gpu`, if launchfit knows it."""
-    settles: frozenset[str]
+    decided_targets: frozenset[str]
     """The requested targets for which the run itself gives the verdict."""
     error: str | None
     """The driver's name for its refusal."""

@@ -31,7 +31,7 @@ class Drop(Struct, frozen=True, gc=False):
     """False where the better build has far less code, and so probably does other work or none."""
 
 
-class Hollow(Struct, frozen=True, gc=False):
+class StubKernel(Struct, frozen=True, gc=False):
     """A kernel that is a stub on some of the GPUs asked about, and is not known to be one on all others."""
 
     file: str
@@ -44,7 +44,7 @@ class Hollow(Struct, frozen=True, gc=False):
 class Risks(Struct, frozen=True, kw_only=True):
     drops: tuple[tuple[Drop, ...], ...] = ()
     """The drops, grouped by template, with the worst first."""
-    hollow: tuple[tuple[Hollow, ...], ...] = ()
+    stubs: tuple[tuple[StubKernel, ...], ...] = ()
     kernel_count: int = 0
     """The number of kernels in the code objects that were asked about."""
     limited_count: int = 0
@@ -58,5 +58,5 @@ class Survey(Struct, frozen=True, kw_only=True):
 
     targets: Sequence[str]
     drops: Sequence[Sequence[Drop]] = ()
-    hollow: Sequence[Sequence[Hollow]] = ()
+    stubs: Sequence[Sequence[StubKernel]] = ()
     name_of: Callable[[str], str] = demangle

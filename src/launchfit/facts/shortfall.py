@@ -28,7 +28,7 @@ class Shortfall(Struct, frozen=True, kw_only=True):
     toolkit: Version | None = None
     doubt: str | None = None
     """A reason that the lack may not be real, or may do no harm."""
-    excuse: str | None = None
+    harmless_because: str | None = None
     """The reason that it is no fault: the code is meant for other GPUs, or is never launched."""
     covered_by: str | None = None
     """An alternative library that does better there."""

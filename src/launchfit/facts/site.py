@@ -122,12 +122,12 @@ class Span(Struct, frozen=True):
     """True if the path starts at a function that other files can call."""
     given: bool = False
     """True if the user supplied the value."""
-    emptied: int | None = None
+    reached_below: int | None = None
     """A value below the least that works, which some input is proved to give."""
     witness: str = ""
     """The inputs that give `reached`."""
     empty_witness: str = ""
-    """The inputs that give `emptied`."""
+    """The inputs that give `reached_below`."""
     unproved: Cause | None = None
     """A condition that the witnesses had to assume, though it does not choose by GPU."""
     unknown: Cause | None = None
@@ -306,7 +306,7 @@ class LaunchSite(Struct, frozen=True, kw_only=True):
     """The form of its file's own checks of inputs, for `cpp.checks.guard`."""
     library: bool = False
     """True if it is inside CUB, Thrust or rocPRIM."""
-    forks: dict[str, Place] = {}
+    excluding_branches: dict[str, Place] = {}
     """Maps the name of each target that does not reach the launch to the branch that turns it away."""
     with_arch_macro: dict[str, Sizes] = {}
     """The sizes if host code saw `__CUDA_ARCH__`, on the targets where that changes them."""
@@ -343,7 +343,7 @@ class HostKernel(Struct, frozen=True):
     """True if its address is handed to code that was not read."""
     is_named: bool = False
     """True if host code names it, even if on no path that a target takes."""
-    is_asked_about: bool = False
+    max_threads_is_queried: bool = False
     """True if host code stores or passes on the largest block that the runtime reports for it."""
 
 

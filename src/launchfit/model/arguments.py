@@ -14,7 +14,7 @@ from launchfit.model.launch import Launch
 from launchfit.targets import Target
 
 
-def whole(name: str, value: Any, least: int = 0) -> int:
+def checked_count(name: str, value: Any, least: int = 0) -> int:
     """Returns a count as a Python integer. The integers of NumPy and other libraries are accepted."""
     try:
         number = operator.index(value)
@@ -38,11 +38,11 @@ def checked_kernel(kernel: object) -> Kernel:
         raise LaunchfitError(f"expected a Kernel, such as Kernel(registers=64), not {kernel!r}")
     return replace(
         kernel,
-        registers=whole("registers", kernel.registers),
-        static_smem=whole("static_smem", kernel.static_smem),
-        barriers=whole("barriers", kernel.barriers),
-        scalar_registers=whole("scalar_registers", kernel.scalar_registers),
-        scratch=whole("scratch", kernel.scratch),
+        registers=checked_count("registers", kernel.registers),
+        static_smem=checked_count("static_smem", kernel.static_smem),
+        barriers=checked_count("barriers", kernel.barriers),
+        scalar_registers=checked_count("scalar_registers", kernel.scalar_registers),
+        scratch=checked_count("scratch", kernel.scratch),
         launch_bound=_optional("launch_bound", kernel.launch_bound, least=1),
         max_cluster_size=_optional("max_cluster_size", kernel.max_cluster_size, least=1),
         wave_size=_optional("wave_size", kernel.wave_size, least=1),
@@ -58,7 +58,7 @@ def checked_launch(launch: object) -> Launch:
         launch,
         block=_dims("block", launch.block, least=0),
         grid=_dims("grid", launch.grid, least=0),
-        dynamic_smem=whole("dynamic_smem", launch.dynamic_smem),
+        dynamic_smem=checked_count("dynamic_smem", launch.dynamic_smem),
         smem_opt_in=_optional("smem_opt_in", launch.smem_opt_in, least=0),
         cluster=_optional_dims("cluster", launch.cluster, least=0),
         preferred_cluster=_optional_dims("preferred_cluster", launch.preferred_cluster, least=1),
@@ -67,7 +67,7 @@ def checked_launch(launch: object) -> Launch:
 
 
 def _optional(name: str, value: object, least: int) -> int | None:
-    return None if value is None else whole(name, value, least)
+    return None if value is None else checked_count(name, value, least)
 
 
 def _optional_dims(name: str, value: object, least: int) -> Dim3 | None:
@@ -77,4 +77,8 @@ def _optional_dims(name: str, value: object, least: int) -> Dim3 | None:
 def _dims(name: str, value: object, least: int) -> Dim3:
     if not isinstance(value, tuple | list) or len(value) != 3:
         raise LaunchfitError(f"{name} must be three sizes, such as (256, 1, 1), not {value!r}")
-    return whole(name, value[0], least), whole(name, value[1], least), whole(name, value[2], least)
+    return (
+        checked_count(name, value[0], least),
+        checked_count(name, value[1], least),
+        checked_count(name, value[2], least),
+    )

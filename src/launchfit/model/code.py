@@ -48,7 +48,7 @@ class Figures(Struct, frozen=True, gc=False, cache_hash=True):
     spill_bytes: int | None = None
     launch_bound: int | None = None
     stub: Stub | None = None
-    bulk: int = 0
+    code_size_bits: int = 0
     """The bit length of the code's size, where known. That is enough to tell a real body from a stub."""
 
 

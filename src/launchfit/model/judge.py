@@ -6,7 +6,7 @@ from math import prod
 
 from msgspec.structs import replace
 
-from launchfit.model.arguments import checked_kernel, checked_launch, checked_target, whole
+from launchfit.model.arguments import checked_count, checked_kernel, checked_launch, checked_target
 from launchfit.model.kernel import Kernel
 from launchfit.model.launch import Launch
 from launchfit.model.limits import divide_up, round_up
@@ -89,12 +89,12 @@ def kernel_refusals(kernel: Kernel, target: Target) -> Iterator[Refusal]:
 
 def register_ceiling(registers: int, target: Target) -> int:
     """Returns the largest block that this many registers per thread allow."""
-    return _ceiling(whole("registers", registers), checked_target(target).warp_size, target)
+    return _ceiling(checked_count("registers", registers), checked_target(target).warp_size, target)
 
 
 def register_cap(threads: int, target: Target) -> int:
     """Returns the most registers per thread that a block of this size allows; 0 if it cannot launch."""
-    threads, target = whole("threads", threads, least=1), checked_target(target)
+    threads, target = checked_count("threads", threads, least=1), checked_target(target)
     return _cap(threads, target.warp_size, target)
 
 
@@ -104,7 +104,10 @@ def blocks_per_sm(kernel: Kernel, threads: int, dynamic_smem: int, target: Targe
     This is what `cudaOccupancyMaxActiveBlocksPerMultiprocessor` computes.
     """
     kernel, target = checked_kernel(kernel), checked_target(target)
-    threads, dynamic_smem = whole("threads", threads, least=1), whole("dynamic_smem", dynamic_smem)
+    threads, dynamic_smem = (
+        checked_count("threads", threads, least=1),
+        checked_count("dynamic_smem", dynamic_smem),
+    )
     if threads > target.max_threads_per_block:
         return 0
     return min(_block_limits(kernel, threads, dynamic_smem, target).values())

@@ -35,7 +35,7 @@ class Override(NamedTuple):
 
 
 def is_discarded(build: Build) -> bool:
-    threads, second, target = build.code.launch_bound, build.code.second, build.target
+    threads, second, target = build.code.launch_bound, build.code.min_blocks, build.target
     if not (build.written and threads and second) or threads > target.max_threads_per_block:
         return False
     return second > most_resident(threads, target)
@@ -52,7 +52,9 @@ def capped(builds: Sequence[Build], every: Sequence[Build]) -> list[Override]:
 
     The targets that accept the written value keep it.
     """
-    pairs = {(build.code.launch_bound or 1, build.code.second or 1) for build in every if build.code.second}
+    pairs = {
+        (build.code.launch_bound or 1, build.code.min_blocks or 1) for build in every if build.code.min_blocks
+    }
     failing = list(dict.fromkeys(build.target for build in builds))
     if len(pairs) == 1:
         # The numbers are the same everywhere, so the targets that were not asked for can be computed too.
@@ -86,10 +88,12 @@ def as_waves(builds: Sequence[Build], every: Sequence[Build]) -> Override:
         wave_size = build.usage and build.usage.kernel.wave_size
         return (wave_size or build.target.warp_size) * build.target.sub_partitions
 
-    on_amd = [build for build in every if vendor_of(build.target).bound_counts_waves and build.code.second]
+    on_amd = [
+        build for build in every if vendor_of(build.target).bound_counts_waves and build.code.min_blocks
+    ]
     widest, most = max(map(lanes, builds)), min(max_waves_per_simd(build.target) for build in on_amd)
     values = {
-        divide_up((build.code.second or 1) * (build.code.launch_bound or 1), widest) for build in on_amd
+        divide_up((build.code.min_blocks or 1) * (build.code.launch_bound or 1), widest) for build in on_amd
     }
     formula = general = f"({{second}} * {{threads}} + {widest - 1}) / {widest}"
     if len(values) == 1 or max(values) > most:
@@ -107,7 +111,7 @@ def rescaled(builds: Iterable[tuple[Build, int]]) -> int | None:
         (second, min(second, second * old // new, most_resident(new, build.target)))
         for build, new in builds
         if not vendor_of(build.target).bound_counts_waves
-        and (second := build.code.second)
+        and (second := build.code.min_blocks)
         and (old := build.code.launch_bound)
     ]
     lower = [max(value, 1) for second, value in wanted if max(value, 1) < second]
@@ -120,13 +124,14 @@ def _at_most(formula: str) -> str | None:
 
 def _cap(builds: Sequence[Build], target: Target) -> str:
     values = {
-        min(build.code.second or 1, most_resident(build.code.launch_bound or 1, target)) for build in builds
+        min(build.code.min_blocks or 1, most_resident(build.code.launch_bound or 1, target))
+        for build in builds
     }
     if len(values) == 1:
         return str(values.pop())
     odd = any((build.code.launch_bound or 0) % target.warp_size for build in builds)
     threads = "(({threads} + 31) / 32 * 32)" if odd else "{threads}"
     room, slots = f"{target.max_threads_per_sm} / {threads}", target.max_blocks_per_sm
-    if any((build.code.second or 1) > slots for build in builds):
+    if any((build.code.min_blocks or 1) > slots for build in builds):
         room = f"({room} < {slots} ? {room} : {slots})"
     return f"({{second}} < {room} ? {{second}} : {room})"

@@ -142,11 +142,11 @@ def _block_without_spills(work: tuple[CompiledFile, list[str]]) -> int:
     compiled, names = work
     target, code = compiled.target, compiled.codes[names[0]]
     bound = min(compiled.codes[name].launch_bound or target.max_threads_per_block for name in names)
-    caps = {register_cap(bound, target)} if (code.second or 1) == 1 else set()
+    caps = {register_cap(bound, target)} if (code.min_blocks or 1) == 1 else set()
     for threads in range((bound - 1) // _STEP * _STEP, 0, -_STEP):
-        if (cap := register_cap(threads, target)) not in caps or (code.second or 1) > 1:
+        if (cap := register_cap(threads, target)) not in caps or (code.min_blocks or 1) > 1:
             caps.add(cap)
-            usage = compiled.usage_with_bound(Bound(threads, code.second), names)
+            usage = compiled.usage_with_bound(Bound(threads, code.min_blocks), names)
             if usage and not any(figures.spill_bytes for figures in usage):
                 return threads
     return 0

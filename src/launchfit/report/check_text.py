@@ -18,7 +18,7 @@ _LONGEST_NAME = 56
 def render_check(report: Report, *, full: bool) -> str:
     kernels = [kernel for kernel in report.kernels if isinstance(kernel, SourceKernel)]
     table = as_text(_table(kernels, report.targets)) if full and kernels else ""
-    findings = render_findings(finding for finding in report.findings if not finding.is_tabled)
+    findings = render_findings(finding for finding in report.findings if not finding.is_in_limits_table)
     undecided = render_conditions(report, everything=full) + render_unknown(report, everything=full)
     return (
         table

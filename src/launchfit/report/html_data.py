@@ -198,7 +198,7 @@ class _Builder:
         model = kernel.as_kernel() if isinstance(kernel, BinaryKernel) else _model(kernel)
         figures = model, kernel.target, kernel.stack, kernel.spill_bytes, kernel.max_threads, _remark(kernel)
         for at in columns:
-            key = at, figures, kernel.registers, kernel.static_smem, kernel.launch_bound, _vendor(kernel)
+            key = at, figures, kernel.registers, kernel.static_smem, kernel.launch_bound, _library(kernel)
             if key not in self._known_cells:
                 self._known_cells[key] = self._cells(self._cell(kernel, model, at))
             old, new = row.cells[at], self._known_cells[key]
@@ -221,7 +221,7 @@ class _Builder:
             kernel.launch_bound,
             kernel.max_threads,
             _remark(kernel),
-            _vendor(kernel),
+            _library(kernel),
         )
         if not (model and (gpu := self._targets[at])):
             return cell
@@ -282,7 +282,7 @@ def _remark(kernel: KernelRecord) -> str | None:
     return None
 
 
-def _vendor(kernel: KernelRecord) -> str | None:
+def _library(kernel: KernelRecord) -> str | None:
     return kernel.vendor if isinstance(kernel, ReplayKernel) else None
 
 

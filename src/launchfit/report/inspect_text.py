@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from launchfit.cpp.names import demangle, short_name, template_name
-from launchfit.facts.risks import Drop, Hollow, Risks
+from launchfit.facts.risks import Drop, Risks, StubKernel
 from launchfit.report.columns import columns
 from launchfit.report.coverage_text import caveats, coverage_lines
 from launchfit.report.difference_text import render_differences
@@ -17,7 +17,7 @@ from launchfit.report.phrases import clip, counted, file_labels, target_list
 from launchfit.results.finding import Finding
 from launchfit.results.inspection import BinaryKernel, Inspection
 
-_Risk = TypeVar("_Risk", Drop, Hollow)
+_Risk = TypeVar("_Risk", Drop, StubKernel)
 
 _MOST_FINDINGS = 6
 _MOST_DROPS = 10
@@ -165,7 +165,7 @@ def _distinct(groups: Sequence[Sequence[_Risk]], most: int) -> tuple[list[Sequen
     for group in groups:
         if len(shown) == most:
             break
-        kind = group[0].stub if isinstance(group[0], Hollow) else None
+        kind = group[0].stub if isinstance(group[0], StubKernel) else None
         if seen.isdisjoint(keys := [(risk.symbol, kind) for risk in group]):
             shown.append(group)
             seen.update(keys)
@@ -198,7 +198,7 @@ def _drops(risks: Risks, report: Inspection, width: int) -> Iterator[str]:
 
 
 def _stubs(risks: Risks, report: Inspection, width: int) -> Iterator[str]:
-    shown, count, rest = _distinct(risks.hollow, _MOST_STUBS)
+    shown, count, rest = _distinct(risks.stubs, _MOST_STUBS)
     if not shown:
         return
     yield f"Stubs, which are often deliberate: {counted(count, 'kernel')}"

@@ -18,7 +18,7 @@ def render_replay(replay: Replay) -> str:
     where = f" on {', '.join(replay.recorded_on)}" if replay.recorded_on else ""
     made = counted(sum(kernel.count for kernel in measured), "launch")
     heading = f"{replay.source}: {made} of {counted(len(measured), 'kernel')}{where}"
-    sections = _block(_by_target(replay)) + _block(_unknown(replay)) + _block(_vendors(replay))
+    sections = _block(_by_target(replay)) + _block(_unknown(replay)) + _block(_libraries(replay))
     return _block([heading]) + render_findings(replay.findings) + sections + render_summary(replay)
 
 
@@ -48,7 +48,7 @@ def _unknown(replay: Replay) -> list[str]:
     return ["unknown:", *lines] if lines else []
 
 
-def _vendors(replay: Replay) -> list[str]:
+def _libraries(replay: Replay) -> list[str]:
     kernels = defaultdict(list)
     for kernel in replay.kernels:
         if kernel.vendor:

@@ -37,7 +37,7 @@ def render_summary(report: Report) -> str:
     every = [launch for launch in report.launches if not (launch.library and launch.outcome == "unknown")]
     # Only in source are a template's instantiations known to share their line.
     is_source = not isinstance(report, Inspection | Replay | DryRun)
-    statuses = _by_line(every) if is_source else [launch.standing for launch in every]
+    statuses = _by_line(every) if is_source else [launch.status for launch in every]
     counts, total = Counter(statuses), len(statuses)
     limited = f"{counts['limited']:,} within a limit, " if counts["limited"] else ""
     verdicts = (
@@ -54,10 +54,8 @@ def render_summary(report: Report) -> str:
 
 def _by_line(launches: Iterable[LaunchRecord]) -> list[str]:
     """Returns the worst status of the launches on each line."""
-    ranked = sorted(
-        launches, key=lambda launch: ("safe", "limited", "unknown", "fails").index(launch.standing)
-    )
-    return list({(launch.file, launch.line or launch.kernel): launch.standing for launch in ranked}.values())
+    ranked = sorted(launches, key=lambda launch: ("safe", "limited", "unknown", "fails").index(launch.status))
+    return list({(launch.file, launch.line or launch.kernel): launch.status for launch in ranked}.values())
 
 
 def render_assumptions(report: Report) -> str:

@@ -53,6 +53,6 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The change that `fix` compiled and found to mend this."""
 
     @property
-    def is_tabled(self) -> bool:
+    def is_in_limits_table(self) -> bool:
         """Says whether a text report shows it in the table of limits instead of on its own."""
         return self.is_only_a_limit and self.severity == "note"

@@ -104,7 +104,7 @@ class LaunchRecord(Struct, frozen=True, kw_only=True):
         return self.outcome == "unknown" and bool(self.conditions) and not self.obstacles
 
     @property
-    def standing(self) -> Literal["safe", "limited", "unknown", "fails"]:
+    def status(self) -> Literal["safe", "limited", "unknown", "fails"]:
         return "limited" if self.is_conditional else self.outcome
 
     @property

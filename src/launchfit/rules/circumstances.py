@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from launchfit.facts.dry_launch import Circumstances, DryLaunch
+from launchfit.facts.dry_launch import DryLaunch, LaunchContext
 from launchfit.results.finding import Related
 from launchfit.rules.engine import judge_kernel
 from launchfit.rules.rule import Objection
@@ -46,7 +46,7 @@ def _objections(launch: DryLaunch) -> Iterator[Objection]:
         objection.notes = (*_described(launch), *said)
         objection.help = launch.advice.get(objection.rule, objection.help)
         if (since := there.doubted_since) and objection.outcome == "fails":
-            objection.doubt_it(f"the program had read a kernel's output by then, at {since.spelt}")
+            objection.add_doubt(f"the program had read a kernel's output by then, at {since.text}")
         yield objection
 
 
@@ -110,7 +110,7 @@ def _as_lost(objection: Objection, losses: str) -> None:
     objection.notes, objection.label, objection.help = (), None, None
 
 
-def _as_caught(objection: Objection, there: Circumstances, *, retried: bool) -> None:
+def _as_caught(objection: Objection, there: LaunchContext, *, retried: bool) -> None:
     if there.recovery == "handler" or retried:
         objection.severity, objection.outcome, objection.help = "note", "safe", None
         objection.says = objection.says_of_all = "falls back after a failed launch"

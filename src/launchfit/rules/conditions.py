@@ -38,7 +38,7 @@ def from_above(spans: Iterable[Span], limit: int) -> tuple[InputLimit, ...]:
 
 def from_below(short: Sequence[Span], least: int) -> tuple[InputLimit, ...]:
     edges = [
-        _Edge(growth.input, growth.least(least), span.emptied is not None)
+        _Edge(growth.input, growth.least(least), span.reached_below is not None)
         for span in short
         if (growth := span.growth) and _can_reach(growth, least)
     ]

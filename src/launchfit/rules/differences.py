@@ -167,22 +167,22 @@ def of_dispatch(
         }
 
     ours, theirs = made(new, target), made(old, owned)
-    forks = {
+    excluding_branches = {
         (kernel.name, site.place, gpu): fork
         for kernel in (*new, *old)
         for site in kernel.sites
-        for gpu, fork in site.forks.items()
+        for gpu, fork in site.excluding_branches.items()
     }
     parted: dict[Place, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, (own, other, absent_on) in enumerate(((ours, theirs, owned), (theirs, ours, target))):
         for name, place in (launch for launch in own if launch not in other):
-            fork = forks.get((name, place, absent_on), place)
+            fork = excluding_branches.get((name, place, absent_on), place)
             parted[Place(fork.file, fork.line)][side].append(name)
     for place, (gained, lost) in parted.items():
         yield _other_kernels(place, gained, target, lost, owned)
     for (name, place), sizes in ours.items():
         if (name, place) in theirs and (found := differing_sizes(sizes, theirs[name, place])):
-            text = f"{template_name(name)}: {found.what} is {found.one}, against {found.other} on {owned}"
+            text = f"{template_name(name)}: {found.what} is {found.first}, against {found.second} on {owned}"
             yield Row(target, "sizes", place, text, 0, name)
 
 

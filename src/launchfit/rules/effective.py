@@ -19,4 +19,4 @@ def why(build: Build) -> str:
 
 def second(build: Build) -> int | None:
     """Returns the second argument of the launch bounds, unless the compiler discarded it."""
-    return None if build.usage and build.usage.ignored else build.code.second
+    return None if build.usage and build.usage.ignored else build.code.min_blocks

@@ -63,10 +63,10 @@ def judge_allocations(failed: Sequence[FailedAllocation]) -> list[Finding]:
 
 def _against(attempt: Attempt, rules: Sequence[Rule]) -> list[Objection]:
     name, seen = attempt.target.name, attempt.site.observed
-    if seen and name in seen.settles:
+    if seen and name in seen.decided_targets:
         return observed.as_it_ran(attempt, seen, lambda: _tested(attempt, rules))
     found = _on_build(attempt, rules)
-    if same_name_builds := attempt.kernel.namesakes.get(name):
+    if same_name_builds := attempt.kernel.same_name_builds.get(name):
         return _agreed(
             [found, *(_on_build(replace(attempt, build=build), rules) for build in same_name_builds)]
         )
@@ -108,5 +108,5 @@ def _agreed(alternatives: list[list[Objection]]) -> list[Objection]:
         alternatives, key=lambda found: (any(objection.severity for objection in found), bool(found))
     )
     for objection in gravest:
-        objection.doubt_it("several compiled kernels have this name, and only some of them are affected")
+        objection.add_doubt("several compiled kernels have this name, and only some of them are affected")
     return gravest

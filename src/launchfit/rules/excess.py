@@ -16,7 +16,7 @@ from launchfit.rules.rule import RULE_OF, Argument, InputLimit, Objection
 Level = Literal["proved", "in part", "by dispatch", "run-time", "unclear"]
 
 _SUREST_FIRST: tuple[Level, ...] = ("proved", "in part", "by dispatch", "run-time", "unclear")
-_VOICE: dict[Level, tuple[Severity | None, str, Outcome]] = {
+_REPORTED_AS: dict[Level, tuple[Severity | None, str, Outcome]] = {
     "proved": ("error", "cannot launch", "fails"),
     "in part": ("warning", "may fail to launch", "unknown"),
     "by dispatch": ("note", "would fail, unless the host never picks it,", "unknown"),
@@ -83,7 +83,7 @@ def objection(
 
     `what` names the size, as in "the block size", and `unit` is what it counts.
     """
-    severity, says, outcome = _VOICE[found.level]
+    severity, says, outcome = _REPORTED_AS[found.level]
     span = found.span
     related = [Related(place.file, place.line, "called from here") for place in span.callers]
     if span.checked_at and span.basis == "checked":
@@ -127,7 +127,7 @@ def objection(
         is_gated=bool(attempt.sizes.dispatch),
     )
     if severity and (doubt := observed.doubt(attempt, limit)):
-        result.doubt_it(doubt)
+        result.add_doubt(doubt)
     conditions.attach(result, found.limits, beyond)
     if result.is_only_a_limit and (check := span.allowed_at) and not (span.dispatch and span.dispatch.likely):
         result.severity = "warning"
@@ -145,15 +145,15 @@ def against_wraps(limit: Limit, attempt: Attempt, argument: Argument) -> Iterato
             yield conditions.attach(result, limits, f"above that {what} wraps in 32 bits")
 
 
-def whatever_the_launch(rule: str, attempt: Attempt) -> Iterator[Objection]:
+def against_kernel_limits(rule: str, attempt: Attempt) -> Iterator[Objection]:
     """Yields an objection for each limit of this rule that the kernel breaks at any launch size."""
     build = attempt.build
     for refusal in kernel_refusals(build.usage.kernel, build.target) if build and build.usage else ():
         if RULE_OF[refusal.limit] == rule:
-            yield of_the_kernel(refusal.limit, attempt, refusal.reason)
+            yield at_any_size(refusal.limit, attempt, refusal.reason)
 
 
-def of_the_kernel(limit: Limit, attempt: Attempt, reason: str, help: str | None = None) -> Objection:
+def at_any_size(limit: Limit, attempt: Attempt, reason: str, help: str | None = None) -> Objection:
     """Builds the objection to a launch that fails whatever its sizes."""
     found = Excess("proved", Span(0, 0, "constant", dispatch=attempt.sizes.dispatch))
     if attempt.sizes.dispatch:

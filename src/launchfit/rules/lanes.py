@@ -46,7 +46,7 @@ _DEEPEST = 12
 
 
 def lane_faults(function: Listing, code: DeviceCode) -> list[tuple[LaneFault, Frames]]:
-    find = _taken_for_32 if code.exchanges_between == 64 else _taken_for_64
+    find = _taken_for_32 if code.cross_lane_width == 64 else _taken_for_64
     return [(fault, function.instructions[at].frames) for fault, at in find(_Function(function))]
 
 

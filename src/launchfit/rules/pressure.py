@@ -15,7 +15,7 @@ _MOST_CROWDED = 2
 _MOST_SPILLING = 3
 
 
-def wanting_lines(objections: Sequence[Objection]) -> list[Objection]:
+def needing_lines(objections: Sequence[Objection]) -> list[Objection]:
     """Returns the objections whose findings get source lines.
 
     Each costs a compile, so this takes only the heaviest of each finding, and no note of a mere ceiling.

@@ -112,7 +112,7 @@ class Objection:
     detour: Detour | None = None
     widening: Widening | None = None
 
-    def doubt_it(self, doubt: str | None) -> None:
+    def add_doubt(self, doubt: str | None) -> None:
         self.outcome, self.doubt = "unknown", doubt
         if self.severity == "error":
             self.severity, self.says = "warning", "may fail to launch"

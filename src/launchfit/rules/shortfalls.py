@@ -31,13 +31,13 @@ def shortfall_findings(shortfalls: Sequence[tuple[Shortfall, Gpu]]) -> Iterator[
             file=shortfall.file,
             message=_message(shortfall, ", ".join(gpu.name for gpu in gpus)),
             notes=tuple(_notes(shortfall, kernels)),
-            help=None if shortfall.covered_by or shortfall.excuse else _help(shortfall, gpus),
+            help=None if shortfall.covered_by or shortfall.harmless_because else _help(shortfall, gpus),
             instantiations=kernels,
         )
 
 
 def _severity(shortfall: Shortfall, gpu: Gpu) -> Severity:
-    if not gpu.named or shortfall.covered_by or shortfall.excuse:
+    if not gpu.named or shortfall.covered_by or shortfall.harmless_because:
         return "note"
     return "warning" if shortfall.doubt or shortfall.needs_xnack else "error"
 
@@ -70,7 +70,7 @@ def _notes(shortfall: Shortfall, kernels: Sequence[str]) -> Iterator[str]:
         yield f"missing: {named} and {more:,} more" if more > 0 else f"missing: {named}"
     if shortfall.driver_needed:
         yield f"there it needs {shortfall.driver_needed} or later"
-    if remark := shortfall.excuse or shortfall.doubt:
+    if remark := shortfall.harmless_because or shortfall.doubt:
         yield remark
     if shortfall.covered_by:
         yield f"the alternative {shortfall.covered_by.rpartition('/')[2]} covers this"

@@ -9,28 +9,30 @@ from launchfit.rules.rule import Argument
 class Mismatch(NamedTuple):
     argument: Argument
     what: str
-    one: str
-    other: str
+    first: str
+    second: str
 
 
-def differing_sizes(one: Sizes, other: Sizes) -> Mismatch | None:
+def differing_sizes(first: Sizes, second: Sizes) -> Mismatch | None:
     """Returns the first size that is known on both sides and differs."""
     pairs: list[tuple[Argument, str, Size, Size]] = [
-        *(("block", f"block.{axis}", one.block[at], other.block[at]) for at, axis in enumerate("xyz")),
-        ("smem", "the shared memory", one.smem, other.smem),
-        *(("grid", f"grid.{axis}", one.grid[at], other.grid[at]) for at, axis in enumerate("xyz")),
+        *(("block", f"block.{axis}", first.block[at], second.block[at]) for at, axis in enumerate("xyz")),
+        ("smem", "the shared memory", first.smem, second.smem),
+        *(("grid", f"grid.{axis}", first.grid[at], second.grid[at]) for at, axis in enumerate("xyz")),
     ]
     for argument, what, ours, theirs in pairs:
-        if _spelt(ours) != _spelt(theirs) and not any(span.basis == "unclear" for span in (*ours, *theirs)):
-            return Mismatch(argument, what, _spelt(ours), _spelt(theirs))
+        if _size_text(ours) != _size_text(theirs) and not any(
+            span.basis == "unclear" for span in (*ours, *theirs)
+        ):
+            return Mismatch(argument, what, _size_text(ours), _size_text(theirs))
     return None
 
 
-def _spelt(size: Size) -> str:
-    return " or ".join(dict.fromkeys(_spelt_span(span) for span in sorted(size, key=lambda span: span.low)))
+def _size_text(size: Size) -> str:
+    return " or ".join(dict.fromkeys(_span_text(span) for span in sorted(size, key=lambda span: span.low)))
 
 
-def _spelt_span(span: Span) -> str:
+def _span_text(span: Span) -> str:
     if span.growth:
         return span.growth.formula
     if span.high is None:

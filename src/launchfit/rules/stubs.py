@@ -30,7 +30,7 @@ def against_observed(rule: str, kind: BodyKind, does: str, attempt: Attempt) -> 
         return
     found = excess.unknown(rule, attempt, f"it {does}")
     # PyTorch does this: its widest elementwise kernels have a body only where it launches them.
-    if build.has_working_twin:
+    if build.has_working_instantiation:
         found.reason += " there, so the program likely picks another instantiation"
     else:
         found.severity, found.says = "warning", "may not work"
@@ -61,7 +61,7 @@ def objections(rule: str, kind: BodyKind, does: str, kernel: KernelFacts) -> Ite
             if working or kind == "trap":
                 yield found
             continue
-        working = working or kernel.lazy.elsewhere(kernel)
+        working = working or kernel.lazy.working_builds_elsewhere(kernel)
         vendor = vendor_of(build.target)
         is_blamed = kind == "trap" and (working or not vendor.has_cuda_arch)
         frames = next(iter(kernel.lazy.located(kernel, build.target).traps), ()) if is_blamed else ()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from launchfit.cpp.names import template_name
-from launchfit.facts.risks import Drop, Hollow, Survey
+from launchfit.facts.risks import Drop, StubKernel, Survey
 from launchfit.results.finding import Finding
 
 _STUB_WORDS = {"empty": "does nothing", "trap": "only traps", "assert": "seems only to assert or print"}
@@ -36,7 +36,7 @@ def drop_findings(survey: Survey, cause: str) -> Iterator[Finding]:
 
 
 def stub_findings(survey: Survey, rule: str, *kinds: str) -> Iterator[Finding]:
-    for group in (stubs for stubs in survey.hollow if stubs[0].stub in kinds):
+    for group in (stubs for stubs in survey.stubs if stubs[0].stub in kinds):
         first, targets = group[0], _targets(group, survey)
         name = survey.name_of(first.symbol)
         contrast = ", but has a body for other GPUs" if first.body_elsewhere else ""
@@ -52,6 +52,6 @@ def stub_findings(survey: Survey, rule: str, *kinds: str) -> Iterator[Finding]:
         )
 
 
-def _targets(group: Sequence[Drop] | Sequence[Hollow], survey: Survey) -> tuple[str, ...]:
+def _targets(group: Sequence[Drop] | Sequence[StubKernel], survey: Survey) -> tuple[str, ...]:
     found = {name for risk in group for name in risk.targets}
     return tuple(name for name in survey.targets if name in found)

@@ -23,7 +23,7 @@ def against_less(
         return
     always = all(not span.may_exceed(least - 1) for span in size)
     found = min((excess.Excess(_level(span, always), span) for span in short), key=excess.doubtfulness)
-    seen = found.span.low if found.span.emptied is None else found.span.emptied
+    seen = found.span.low if found.span.reached_below is None else found.span.reached_below
     if found.level in ("run-time", "unclear"):
         reason = f"{what} may be {'0' if least else 'negative'}"
         result = excess.unknown(RULE_OF[limit], attempt, reason, argument)
@@ -42,7 +42,7 @@ def against_less(
 
 
 def _level(span: Span, always: bool) -> excess.Level:
-    is_seen = span.emptied is not None or (span.basis == "constant" and span.reached is not None)
+    is_seen = span.reached_below is not None or (span.basis == "constant" and span.reached is not None)
     is_doubted = span.dispatch or span.unproved
     if not is_seen or span.basis in ("run-time", "unclear") or (is_doubted and not always):
         return "run-time" if span.basis == "run-time" else "unclear"

@@ -18,7 +18,7 @@ from launchfit.rules import all_rules
 from launchfit.targets import known_targets
 
 
-class _Kept(Struct, frozen=True):
+class _Cached(Struct, frozen=True):
     report: Report
     kernels: tuple[SourceKernel, ...]
     """The report's kernels, kept apart because inside it they would be read back as their base class."""
@@ -47,7 +47,7 @@ class LastReport:
             self._key = key_of(
                 "report", *_question(self._request), self._notices, *map(_built_by, self._units)
             )
-            kept = self._store.get(self._key, _Kept)
+            kept = self._store.get(self._key, _Cached)
             if kept and all(map(self._preprocess.repeats, kept.expansions)):
                 return structs.replace(kept.report, kernels=kept.kernels)
         return None
@@ -56,7 +56,7 @@ class LastReport:
         """Caches a report unless it has a problem, such as a time limit, which may not come again."""
         if self._key and self._preprocess.is_steady and not report.problems:
             kernels = tuple(kernel for kernel in report.kernels if isinstance(kernel, SourceKernel))
-            kept = _Kept(structs.replace(report, kernels=()), kernels, self._preprocess.expansions)
+            kept = _Cached(structs.replace(report, kernels=()), kernels, self._preprocess.expansions)
             with suppress(OverflowError):  # a limit on a product of inputs may not fit 64 bits
                 self._store.put(self._key, kept)
 

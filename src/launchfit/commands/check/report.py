@@ -60,7 +60,7 @@ def make_report(
         launches=tuple(launches),
         summary=Summary.of(launches),
         compilers=tuple(dict.fromkeys(compilers)),
-        problems=tuple(by_cause(spelt(problem, show) for problem in remarks.problems)),
+        problems=tuple(by_cause(with_shown_path(problem, show) for problem in remarks.problems)),
         notices=tuple(dict.fromkeys((*remarks.notices, *notices))),
     )
 
@@ -96,11 +96,11 @@ def _kernel_record(kernel: KernelFacts, build: Build, file: str) -> SourceKernel
     )
 
 
-def spelt(problem: Problem, show: Show) -> Problem:
+def with_shown_path(problem: Problem, show: Show) -> Problem:
     return replace(problem, file=problem.file and show(problem.file))
 
 
-def speller(sources: Sequence[Source]) -> Show:
+def path_formatter(sources: Sequence[Source]) -> Show:
     """Returns a function that shows a path as the user typed it, or else relative to the working folder.
 
     A path outside that folder is left as it is.

@@ -14,7 +14,7 @@ from launchfit.commands.check.given import assumption, match_options
 from launchfit.commands.check.last_report import LastReport
 from launchfit.commands.check.plan import Inputs, plan
 from launchfit.commands.check.problems import is_reportable, with_all_headers
-from launchfit.commands.check.report import make_report, objections_in, speller, spelt
+from launchfit.commands.check.report import make_report, objections_in, path_formatter, with_shown_path
 from launchfit.commands.check.request import CheckRequest, Depth, GivenSizes, Progress
 from launchfit.commands.check.sources import Sources, gather_sources
 from launchfit.commands.check.targets import age_order
@@ -26,11 +26,11 @@ from launchfit.evidence.source.kernel_facts import Compilation
 from launchfit.facts.provenance import Problem, Remarks
 from launchfit.jobs.runner import Resources, Runner
 from launchfit.jobs.session import open_runner
-from launchfit.model.arguments import whole
+from launchfit.model.arguments import checked_count
 from launchfit.project.settings import input_range
 from launchfit.results.report import Report
 from launchfit.rules.differences import fold
-from launchfit.rules.pressure import add_lines, wanting_lines
+from launchfit.rules.pressure import add_lines, needing_lines
 from launchfit.rules.rule import Objection
 from launchfit.targets.known import with_reference
 
@@ -87,7 +87,10 @@ def check(
     names = [os.fspath(name) for name in ([files] if isinstance(files, str | os.PathLike) else files)]
     asked, owned = with_reference([targets] if isinstance(targets, str) else list(targets), compare)
     sources = gather_sources(names, build_of(build, package, python, asked), tuple(flags))
-    sizes = {pattern: whole("a block size", threads, least=1) for pattern, threads in (blocks or {}).items()}
+    sizes = {
+        pattern: checked_count("a block size", threads, least=1)
+        for pattern, threads in (blocks or {}).items()
+    }
     ranges = {name: input_range(name, "..".join(map(str, ends))) for name, ends in (inputs or {}).items()}
     withdrawn = tuple(map(assumption, [no_assume] if isinstance(no_assume, str) else no_assume))
     request = CheckRequest(
@@ -102,7 +105,7 @@ def check(
         ),
         GivenSizes(sizes, host=HostOptions(inputs=ranges, withdrawn=withdrawn)),
         Depth(full=full or kernels_only, quick=quick, kernels_only=kernels_only),
-        Resources(None if jobs is None else whole("jobs", jobs, least=1)),
+        Resources(None if jobs is None else checked_count("jobs", jobs, least=1)),
         compare=owned,
     )
     return report_of(request)
@@ -155,12 +158,14 @@ def _planned(inputs: Inputs, runner: Runner) -> tuple[list[Unit], Remarks]:
 
 def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: Remarks) -> Checked:
     inputs, given, settings, listener = request.inputs, request.given, request.settings, request.listener
-    show = cache(speller(inputs.sources))
+    show = cache(path_formatter(inputs.sources))
     for unit in units[:1]:
         unit.tools.preprocess.keeps_paths = request.depth.changes is not None
     # Of several patterns that fit a kernel, the last wins.
     from_settings = {glob: size for glob, size in settings.keys.blocks.items() if glob not in given.blocks}
-    listener = replace(listener, problem=lambda problem: request.listener.problem(spelt(problem, show)))
+    listener = replace(
+        listener, problem=lambda problem: request.listener.problem(with_shown_path(problem, show))
+    )
     units = with_all_headers(units, runner, listener.problem, remarks)
     ranges = {name: input_range(name, text) for name, text in settings.keys.inputs.items()}
     host = structs.replace(given.host, inputs=ranges | given.host.inputs)
@@ -170,7 +175,7 @@ def _checked(request: CheckRequest, units: list[Unit], runner: Runner, remarks: 
         Problem(file, "the run was interrupted before it was checked") for file in unfinished
     )
     if not unfinished:
-        runner.map_files(add_lines, wanting_lines(objections_in(judged, settings)))
+        runner.map_files(add_lines, needing_lines(objections_in(judged, settings)))
     sound = [compilation.unit for compilation in judged if compilation.compiles_somewhere]
     judged = {
         compilation: own

@@ -11,7 +11,7 @@ from launchfit.commands.diff.input import read_side
 from launchfit.commands.diff.kernels import LibraryKernels, kernel_changes
 from launchfit.commands.diff.libraries import coverage_changes, library_coverage, pair_libraries
 from launchfit.errors import LaunchfitError
-from launchfit.evidence.binary.plan import asked_gpus
+from launchfit.evidence.binary.plan import selected_gpus
 from launchfit.evidence.binary.window import shown
 from launchfit.facts.provenance import Problem
 from launchfit.model.loading import Gpu
@@ -62,7 +62,7 @@ class _Side:
 
 
 def diff(old_path: str, new_path: str, targets: Sequence[str] = (), jobs: int | None = None) -> Comparison:
-    gpus = asked_gpus(targets)
+    gpus = selected_gpus(targets)
     old, new = _Side(old_path, targets, jobs), _Side(new_path, targets, jobs)
     result = Comparison(old=old.path, new=new.path, problems=(*old.problems(), *new.problems()))
     if not old.report.libraries or not new.report.libraries:
@@ -109,7 +109,7 @@ def _gpus_of(names: Iterable[str], notices: list[str]) -> list[Gpu]:
             # A saved report must not make us read the file that a name might stand for.
             if not re.fullmatch(r"[\w:+-]+", name):
                 raise LaunchfitError(name)
-            gpus += asked_gpus([name])
+            gpus += selected_gpus([name])
         except LaunchfitError:
             notices.append(f"{name} is not a known target and was not compared; give its file with -t")
     return sorted(gpus, key=lambda gpu: ([*VENDORS].index(gpu.target.vendor), gpu.target.compute_capability))

@@ -19,7 +19,7 @@ from launchfit.evidence.python.guest.protocol import (
     Unseen,
     Unsupported,
 )
-from launchfit.evidence.python.memory import Excess
+from launchfit.evidence.python.memory import MemoryExcess
 from launchfit.evidence.python.session import Process, Transcript
 from launchfit.facts.provenance import Problem
 from launchfit.results.sizes import binary_size
@@ -55,7 +55,7 @@ def _causes(transcript: Transcript) -> Iterator[tuple[str | None, str]]:
     for message, line in {event.message: event.line for event in reversed(unseen)}.items():
         yield (place_of(line).file, f"at line {line.number}, {message}") if line else (None, message)
     yield from _stops([stop for stop in stops if not is_a_finding(stop, transcript)])
-    output = f" Its last output:\n{transcript.last_words}" if transcript.last_words else ""
+    output = f" Its last output:\n{transcript.output_tail}" if transcript.output_tail else ""
     is_accounted_for = any(stop.ends_process for stop in stops) or (
         stops and status == _AFTER_AN_EXCEPTION and transcript.is_orderly
     )
@@ -80,7 +80,7 @@ def is_a_finding(stop: Ended, transcript: Transcript) -> bool:
     return stop.is_finding or (is_exhausted and bool(_OUT_OF_MEMORY.search(stop.traceback)))
 
 
-def _over_the_limit(excess: Excess) -> tuple[str | None, str]:
+def _over_the_limit(excess: MemoryExcess) -> tuple[str | None, str]:
     where = f" at line {excess.line.number}" if excess.line else ""
     return (
         place_of(excess.line).file if excess.line else None,

@@ -98,8 +98,8 @@ def make_report(
             *notices,
             *_waived(transcripts),
             *_idle(transcripts),
-            *_made_up(run for _, run in runs),
-            *_of_files(writes, every_run),
+            *_guessed_figures(run for _, run in runs),
+            *_file_notices(writes, every_run),
         ),
         devices={
             target.name: ", ".join(run.settings.product for run in by_architecture[target.base])
@@ -119,7 +119,7 @@ def _users_paths(paths: Iterable[str]) -> list[str]:
     return sorted(shown, key=lambda path: (path.startswith("/"), path))
 
 
-def _of_files(writes: Sequence[str], runs: Sequence[Run]) -> Iterator[str]:
+def _file_notices(writes: Sequence[str], runs: Sequence[Run]) -> Iterator[str]:
     if writes:
         more = f" and {len(writes) - _MOST_PATHS:,} more" if len(writes) > _MOST_PATHS else ""
         yield (
@@ -130,7 +130,7 @@ def _of_files(writes: Sequence[str], runs: Sequence[Run]) -> Iterator[str]:
         yield f"downloaded files that were kept in your caches of models: {kept:,}"
 
 
-def _made_up(runs: Iterable[Run]) -> Iterator[str]:
+def _guessed_figures(runs: Iterable[Run]) -> Iterator[str]:
     for product, settings, *_ in runs:
         if product.sms is None:
             yield (
@@ -160,7 +160,7 @@ def _record(judged: Weighed) -> DryRunLaunch:
     for name, there in launch.on.items():
         if since := there.doubted_since:
             outcomes[name].append("unknown")
-            reasons.append(f"its sizes may rest on a kernel's output, read at {since.spelt}")
+            reasons.append(f"its sizes may rest on a kernel's output, read at {since.text}")
         if there.launch:
             smem = there.launch.dynamic_smem + (
                 kernel.builds[name].static_smem if name in kernel.builds else 0

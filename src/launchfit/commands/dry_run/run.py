@@ -122,7 +122,7 @@ def _run_all(start: Callable[[int], _Started], count: int, jobs: int, memory_lim
                 running[number] = start(number)
             time.sleep(_POLL_SECONDS)
             for number, started in list(running.items()):
-                started.session.keep_within(memory_limit // min(jobs, count))
+                started.session.enforce_memory_limit(memory_limit // min(jobs, count))
                 if started.session.has_ended():
                     done[number] = running.pop(number).finish()
     finally:

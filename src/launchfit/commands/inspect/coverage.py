@@ -73,13 +73,13 @@ def _judge(plan: LoadPlan, gpu: Gpu) -> tuple[Coverage, Shortfall | None]:
         return "jit" if compiled else "native", None
     coverage: Coverage = "partial" if present else "none"
     lack, needed = _gravest(plan, gpu, missing) if present else ("fault", missing)
-    excuse = None
+    harmless_because = None
     if is_bystander:
-        excuse = "a program that merely runs launches none of its kernels"
+        harmless_because = "a program that merely runs launches none of its kernels"
     elif missing and lack == "for others":
-        excuse = "these are meant for other GPUs"
+        harmless_because = "these are meant for other GPUs"
     elif missing and not present and not any(_has_kernels(library, module) for module in missing):
-        excuse = "it has no kernels"
+        harmless_because = "it has no kernels"
     symbols = (symbol for module in needed for symbol in _symbols(library, module) or ())
     return coverage, Shortfall(
         file=library.file,
@@ -87,12 +87,12 @@ def _judge(plan: LoadPlan, gpu: Gpu) -> tuple[Coverage, Shortfall | None]:
         architectures=_architectures(needed or only_xnack),
         missing_modules=len(needed),
         modules=len(library.modules),
-        missing_symbols=tuple(dict.fromkeys(symbols)) if present and not excuse else (),
+        missing_symbols=tuple(dict.fromkeys(symbols)) if present and not harmless_because else (),
         driver_needed=_oldest_driver(plan, gpu, needed),
         needs_xnack=not missing,
         toolkit=plan.toolkit,
         doubt=_doubt(plan, lack),
-        excuse=excuse,
+        harmless_because=harmless_because,
     )
 
 

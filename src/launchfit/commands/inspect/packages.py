@@ -35,7 +35,7 @@ class Verdicts(Struct):
     shortfalls: list[tuple[Shortfall, Gpu]]
 
 
-class _Standing(NamedTuple):
+class _PackageStatus(NamedTuple):
     """How one package fares on one GPU."""
 
     runs: Runs
@@ -45,7 +45,7 @@ class _Standing(NamedTuple):
 def judge_coverage(plans: Sequence[LoadPlan], gpus: Sequence[Gpu], first_input: str) -> Verdicts:
     judged = [judge_library(plan) for plan in plans]
     groups = find_alternatives(plans, judged)
-    _excuse_separate_libraries(plans, judged)
+    _mark_separate_libraries_harmless(plans, judged)
     # A cache is filled again on another GPU, so what it lacks is no fault.
     shipped = [group for group in groups if not all(entry.record.cache for entry in group)]
     owned = _by_package(shipped)
@@ -65,24 +65,24 @@ def judge_coverage(plans: Sequence[LoadPlan], gpus: Sequence[Gpu], first_input: 
     verdicts = {
         gpu.name: overall(shipped or groups, gpu.name, lacking=gpu.name in lacking) for gpu in gpus if plans
     }
-    standings = {
+    statuses = {
         gpu.name: {
-            package: _Standing("no", [absent[0]])
+            package: _PackageStatus("no", [absent[0]])
             if (absent := foreign.get((package, gpu.name)))
-            else _standing(own, gpu)
+            else _package_status(own, gpu)
             for package, own in owned.items()
         }
         for gpu in (gpus if plans else ())
     }
-    packages = [_record(package, own, gpus, standings) for package, own in owned.items() if package]
+    packages = [_record(package, own, gpus, statuses) for package, own in owned.items() if package]
     return Verdicts(
         libraries=tuple(entry.record for entry in judged),
         packages=tuple(sorted(packages, key=lambda record: (record.name.lower(), record.version))),
         coverage={name: kind for name, (kind, _) in verdicts.items()},
         oldest_driver={name: driver for name, (_, driver) in verdicts.items() if driver},
-        runs={name: _of_the_whole(own) for name, own in standings.items()},
+        runs={name: _whole_input_runs(own) for name, own in statuses.items()},
         steps={
-            gpu.name: found for gpu in gpus if (found := steps(_by_choice(standings.get(gpu.name, {})), gpu))
+            gpu.name: found for gpu in gpus if (found := steps(_by_choice(statuses.get(gpu.name, {})), gpu))
         },
         shortfalls=[*shortfalls, *foreign.values()],
     )
@@ -92,7 +92,7 @@ def _compiles(package: Package | None) -> bool:
     return bool(package and _COMPILES_FOR_ANY_VENDOR.fullmatch(package.name))
 
 
-def _excuse_separate_libraries(plans: Sequence[LoadPlan], judged: Sequence[Covered]) -> None:
+def _mark_separate_libraries_harmless(plans: Sequence[LoadPlan], judged: Sequence[Covered]) -> None:
     siblings = defaultdict(list)
     for plan in plans:
         siblings[plan.library.package].append(plan)
@@ -103,8 +103,10 @@ def _excuse_separate_libraries(plans: Sequence[LoadPlan], judged: Sequence[Cover
             if not shortfall or shortfall.coverage != "none" or shortfall.host or shortfall.driver_needed:
                 continue
             if is_for_other_gpus(plan, siblings[entry.package], gpu.target):
-                excuse = "it is a separate library for other GPUs; what only it does is missing there"
-                entry.shortfalls[gpu.name] = replace(shortfall, excuse=excuse)
+                harmless_because = (
+                    "it is a separate library for other GPUs; what only it does is missing there"
+                )
+                entry.shortfalls[gpu.name] = replace(shortfall, harmless_because=harmless_because)
 
 
 def _by_package(groups: Groups) -> dict[Package | None, Groups]:
@@ -150,7 +152,7 @@ def _other_vendors(
     )
 
 
-def _standing(groups: Groups, gpu: Gpu) -> _Standing:
+def _package_status(groups: Groups, gpu: Gpu) -> _PackageStatus:
     """Returns how a package fares on a GPU. Of each group's alternatives, the easiest to mend counts."""
     lacks: list[Shortfall] = []
     parts: list[Runs] = []
@@ -163,7 +165,7 @@ def _standing(groups: Groups, gpu: Gpu) -> _Standing:
             )
         elif any(entry.record.coverage.get(gpu.name, "none") != "none" for entry in group):
             parts.append("yes")
-    return _Standing(together(parts), lacks)
+    return _PackageStatus(together(parts), lacks)
 
 
 def _lack(entry: Covered, gpu: Gpu) -> Shortfall | None:
@@ -173,7 +175,7 @@ def _lack(entry: Covered, gpu: Gpu) -> Shortfall | None:
             file=record.file, coverage="none", architectures=record.architectures, host=record.host
         )
     shortfall = entry.shortfalls.get(gpu.name)
-    return None if shortfall is None or shortfall.excuse else shortfall
+    return None if shortfall is None or shortfall.harmless_because else shortfall
 
 
 def _trouble(lack: Shortfall | None) -> tuple[int, tuple[int, int]]:
@@ -188,26 +190,26 @@ def _choice(package: Package | None) -> str:
     return package.chosen_as or package.name if package and package.installed else ""
 
 
-def _by_choice(standings: dict[Package | None, _Standing]) -> dict[str, list[Shortfall]]:
+def _by_choice(statuses: dict[Package | None, _PackageStatus]) -> dict[str, list[Shortfall]]:
     lacking: dict[str, list[Shortfall]] = defaultdict(list)
-    for package, standing in standings.items():
+    for package, status in statuses.items():
         lacking[_choice(package)] += (
-            lack for lack in standing.lacks if not (lack.other_vendor and lack.covered_by)
+            lack for lack in status.lacks if not (lack.other_vendor and lack.covered_by)
         )
     return lacking
 
 
-def _of_the_whole(standings: dict[Package | None, _Standing]) -> Runs:
+def _whole_input_runs(statuses: dict[Package | None, _PackageStatus]) -> Runs:
     """Returns whether the whole input runs.
 
     A package that does not run takes with it those that came with it.
     """
     choices: dict[str, list[Runs]] = defaultdict(list)
     broken = set()
-    for package, standing in standings.items():
-        if not any(lack.other_vendor and lack.covered_by for lack in standing.lacks):
-            choices[_choice(package)].append(standing.runs)
-            broken |= {package.name} if package and standing.runs == "no" else set()
+    for package, status in statuses.items():
+        if not any(lack.other_vendor and lack.covered_by for lack in status.lacks):
+            choices[_choice(package)].append(status.runs)
+            broken |= {package.name} if package and status.runs == "no" else set()
     return together("no" if name in broken else together(own) for name, own in choices.items())
 
 
@@ -215,7 +217,7 @@ def _record(
     package: Package,
     groups: Groups,
     gpus: Sequence[Gpu],
-    standings: dict[str, dict[Package | None, _Standing]],
+    statuses: dict[str, dict[Package | None, _PackageStatus]],
 ) -> PackageRecord:
     verdicts = {gpu.name: overall(groups, gpu.name) for gpu in gpus}
     coverage: dict[str, Coverage] = {
@@ -225,9 +227,9 @@ def _record(
     advice = {}
     for gpu in (gpu for gpu in gpus if gpu.named and not package.chosen_as):
         lacks = (
-            _by_choice(standings[gpu.name])[package.name]
+            _by_choice(statuses[gpu.name])[package.name]
             if package.installed
-            else standings[gpu.name][package].lacks
+            else statuses[gpu.name][package].lacks
         )
         is_slow = verdicts[gpu.name][0] == "jit"
         if words := "; ".join(steps({"": lacks}, gpu)) or (_SLOW_START if is_slow else None):
@@ -236,7 +238,7 @@ def _record(
         name=package.name,
         version=package.version,
         coverage=coverage,
-        runs={gpu.name: standings[gpu.name][package].runs for gpu in gpus},
+        runs={gpu.name: statuses[gpu.name][package].runs for gpu in gpus},
         oldest_driver={name: driver for name, (_, driver) in verdicts.items() if driver},
         advice=advice,
         installed=package.installed,

@@ -12,13 +12,13 @@ from launchfit.commands.inspect.packages import judge_coverage
 from launchfit.commands.inspect.request import InspectRequest
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.binary.library import Library
-from launchfit.evidence.binary.plan import LoadPlan, asked_gpus, default_gpus, make_plan
+from launchfit.evidence.binary.plan import LoadPlan, default_gpus, make_plan, selected_gpus
 from launchfit.evidence.binary.scan import Scanner
 from launchfit.evidence.binary.window import shown
 from launchfit.facts.provenance import Problem
 from launchfit.facts.risks import Risks
 from launchfit.jobs.threads import default_jobs, thread_map
-from launchfit.model.arguments import whole
+from launchfit.model.arguments import checked_count
 from launchfit.model.code import Version
 from launchfit.model.drivers import NEWER_THAN_KNOWN, NEWEST_KNOWN, parse_driver
 from launchfit.model.loading import Gpu
@@ -58,12 +58,13 @@ def inspect(
         compare=compare,
         kernels=_strings("kernel", kernel),
         blocks={
-            str(glob): whole("a block size", threads, least=1) for glob, threads in (blocks or {}).items()
+            str(glob): checked_count("a block size", threads, least=1)
+            for glob, threads in (blocks or {}).items()
         },
         coverage_only=coverage,
         driver=driver,
         jit=jit,
-        jobs=None if jobs is None else whole("jobs", jobs, least=1),
+        jobs=None if jobs is None else checked_count("jobs", jobs, least=1),
     )
     return examine(request)[0]
 
@@ -86,7 +87,7 @@ def examine(request: InspectRequest) -> tuple[Inspection, Risks | None]:
         )
     names, owned = with_reference(request.targets, request.compare)
     request = replace(request, targets=names, compare=owned)
-    gpus = asked_gpus(request.targets)
+    gpus = selected_gpus(request.targets)
     driver = None if request.driver is None else parse_driver(request.driver)
     jobs = request.jobs or default_jobs()
     with closing(Scanner(lambda work, items: thread_map(work, items, jobs))) as scanner:

@@ -60,7 +60,7 @@ def add_kernels(
         )
     survey = Survey(targets=report.targets, drops=risks.drops, name_of=symbols.name_of)
     if request.listing or (count <= SHORT_LIST and not brief):
-        survey = replace(survey, hollow=risks.hollow)
+        survey = replace(survey, stubs=risks.stubs)
         report = replace(report, kernels=tuple(kernel_records(listed, symbols, wanted)))
     if request.compare:
         rows = compared(plans, request.compare, symbols.name_of, request.blocks)

@@ -212,7 +212,7 @@ def _figures(
     flags: int,
     records: attributes.Found,
     stub: Stub | None,
-    bulk: int,
+    code_size_bits: int,
 ) -> Figures:
     """Returns a kernel's figures.
 
@@ -229,4 +229,4 @@ def _figures(
         max_cluster_size=launch.max_cluster_size,
     )
     known_stack = None if stack == _UNKNOWN_STACK else stack
-    return Figures(kernel, registers, known_stack, None, launch.launch_bound, stub, bulk)
+    return Figures(kernel, registers, known_stack, None, launch.launch_bound, stub, code_size_bits)

@@ -44,7 +44,7 @@ class LoadPlan(Struct):
         return compress(pairs, map(gpu.target.vendor.__eq__, self.vendors))
 
 
-def asked_gpus(names: Sequence[str]) -> list[Gpu]:
+def selected_gpus(names: Sequence[str]) -> list[Gpu]:
     """Returns the GPUs that the names select, with AMD's modes and each product's CPU.
 
     A target keeps neither of those, since they matter only to loading.

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from launchfit.evidence.binary.library import Image, Module
 from launchfit.evidence.binary.plan import LoadPlan
-from launchfit.facts.risks import Ceiling, Drop, Hollow, Risks
+from launchfit.facts.risks import Ceiling, Drop, Risks, StubKernel
 from launchfit.model.code import Figures, Stub
 from launchfit.model.judge import max_threads
 from launchfit.model.kernel import Kernel
 from launchfit.model.loading import base_name
 from launchfit.targets import Target, known_targets
 
-_Risk = TypeVar("_Risk", Drop, Hollow)
+_Risk = TypeVar("_Risk", Drop, StubKernel)
 _NAME_PART = re.compile(r"L?(\d{1,4})")
 _STUB, _UNKNOWN, _ABSENT = -1, -2, -3
 _NO_CEILING = {_STUB, _UNKNOWN, _ABSENT}
@@ -100,7 +100,7 @@ class _CeilingTable:
 
 def find_risks(plans: Sequence[LoadPlan], wanted: Callable[[str], bool] | None, kernel_count: int) -> Risks:
     drops: dict[tuple[str, str], Drop] = {}
-    hollow: dict[tuple[str, str, str], Hollow] = {}
+    stubs: dict[tuple[str, str, str], StubKernel] = {}
     limited: set[str] = set()
     unknown: dict[str, None] = {}
     for plan in plans:
@@ -116,15 +116,15 @@ def find_risks(plans: Sequence[LoadPlan], wanted: Callable[[str], bool] | None, 
             for symbol in sorted(filter(wanted, _differing_kernels(builds))):
                 key = module.file, symbol
                 threads = [build.threads.get(symbol, _ABSENT) for build in builds]
-                for risk in _hollow(*key, asked, threads) if _STUB in threads else ():
-                    hollow[*key, risk.stub] = risk
+                for risk in _stub_kernels(*key, asked, threads) if _STUB in threads else ():
+                    stubs[*key, risk.stub] = risk
                 if len({*threads} - _NO_CEILING) > 1 and (drop := _drop(*key, asked, builds)):
                     drops[key] = min(drop, drops.get(key, drop), key=_severity)
             if module.launch is None:
                 limited.update(filter(wanted, _limited(asked[0])))
     return Risks(
         drops=_by_template(sorted(drops.values(), key=_severity)),
-        hollow=tuple(sorted(_by_template(hollow.values()), key=len, reverse=True)),
+        stubs=tuple(sorted(_by_template(stubs.values()), key=len, reverse=True)),
         kernel_count=kernel_count,
         limited_count=len(limited - {symbol for _, symbol in drops}),
         unknown_on=tuple(unknown),
@@ -169,14 +169,18 @@ def _limited(build: _CeilingTable) -> list[str]:
     return [symbol for symbol, figures in build.kernels.items() if figures in held] if held else []
 
 
-def _hollow(file: str, symbol: str, asked: Sequence[_CeilingTable], threads: Sequence[int]) -> list[Hollow]:
+def _stub_kernels(
+    file: str, symbol: str, asked: Sequence[_CeilingTable], threads: Sequence[int]
+) -> list[StubKernel]:
     """Returns one record for each kind of stub: a kernel may be empty on old GPUs and trap on others."""
     by_kind: dict[Stub, list[str]] = {}
     for build, ceiling in zip(asked, threads, strict=False):
         if ceiling == _STUB and (kind := build.kernels[symbol].stub):
             by_kind.setdefault(kind, []).extend(build.names)
     elsewhere = bool({*threads} - {_STUB, _ABSENT})
-    return [Hollow(file, symbol, kind, tuple(on), body_elsewhere=elsewhere) for kind, on in by_kind.items()]
+    return [
+        StubKernel(file, symbol, kind, tuple(on), body_elsewhere=elsewhere) for kind, on in by_kind.items()
+    ]
 
 
 def _names(builds: Iterable[_CeilingTable]) -> tuple[str, ...]:
@@ -196,7 +200,7 @@ def _drop(
     better = [build for build in builds if build.threads[symbol] > least]
     if not better or (figures.kernel and figures.kernel.required_block):
         return None
-    alike = [build for build in better if build.kernels[symbol].bulk >= figures.bulk - 1]
+    alike = [build for build in better if build.kernels[symbol].code_size_bits >= figures.code_size_bits - 1]
     most = max(build.threads[symbol] for build in alike or better)
     return Drop(
         file,

@@ -18,7 +18,7 @@ from launchfit.evidence.binary.window import Window
 from launchfit.evidence.python.guest.libraries import LIBRARIES
 from launchfit.evidence.python.guest.protocol import Launched, Line
 from launchfit.facts.build import DeviceCode, Refused
-from launchfit.facts.dry_launch import Circumstances, DryLaunch
+from launchfit.facts.dry_launch import DryLaunch, LaunchContext
 from launchfit.facts.kernel import Build, Evidence, KernelFacts, NoImage
 from launchfit.facts.site import LaunchSite, exact_sizes, largest_blocks
 from launchfit.model.code import Contents, Figures
@@ -177,8 +177,8 @@ def _dry_launch(made: Mapping[Target, TargetLaunch], *, spills: bool) -> DryLaun
     )
 
 
-def _circumstances(event: Launched) -> Circumstances:
-    return Circumstances(
+def _circumstances(event: Launched) -> LaunchContext:
+    return LaunchContext(
         launch=None if event.refusal or event.is_foretold else _launch(event),
         tuned=event.tuned,
         recovery=event.recovery,

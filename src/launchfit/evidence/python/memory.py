@@ -18,14 +18,14 @@ _FRAME = re.compile(r'^  File "(.*)", line (\d+)', re.MULTILINE)
 _PLUMBING = {"launchfit", *KNOWN_PACKAGES}
 
 
-class Excess(NamedTuple):
+class MemoryExcess(NamedTuple):
     limit: int
     pid: int
     """The process that had taken the most memory."""
     line: Line | None
     test: str | None = None
 
-    def during(self, events: Iterable[Event]) -> "Excess":
+    def during(self, events: Iterable[Event]) -> "MemoryExcess":
         tests = [event.test for event in events if isinstance(event, Running)]
         return self._replace(test=tests[-1] if tests else None)
 
@@ -38,14 +38,14 @@ def default_limit() -> int:
     return int(min(sizes) * _SHARE_OF_MEMORY)
 
 
-def excess_over(limit: int, first: int, journals: Path) -> Excess | None:
+def excess_over(limit: int, first: int, journals: Path) -> MemoryExcess | None:
     """Returns the excess if a process and its descendants exceed `limit`. Mapped files do not count."""
     taken = {pid: _bytes_in(pid, "status", "Rss") for pid in _process_tree(first)}
     # Forks share their pages, which only the slower count divides among them.
     if sum(taken.values()) <= limit or sum(_bytes_in(pid, "smaps_rollup", "Pss_") for pid in taken) <= limit:
         return None
     largest = max(taken, key=taken.__getitem__)
-    return Excess(limit, largest, _current_line(largest, journals))
+    return MemoryExcess(limit, largest, _current_line(largest, journals))
 
 
 def _process_tree(pid: int) -> Iterator[int]:

@@ -93,7 +93,7 @@ def _compile(sources: Sequence[SourceLine], target: Target, python: str | None) 
         transcript = session.wait()
         if results.exists():
             return msgspec.json.decode(results.read_bytes(), type=list[_Result])
-    last_line = transcript.last_words.rpartition("\n")[2]
+    last_line = transcript.output_tail.rpartition("\n")[2]
     why = next((event.message for event in transcript.of(Unsupported)), last_line)
     return [_Result(absence=f"its source could not be compiled: {why}")] * len(sources)
 

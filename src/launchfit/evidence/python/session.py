@@ -17,7 +17,7 @@ import msgspec
 from launchfit.errors import LaunchfitError
 from launchfit.evidence.python.guest.libraries import LIBRARIES
 from launchfit.evidence.python.guest.protocol import SETTINGS_VARIABLE, Ended, Event, Exited, GuestSettings
-from launchfit.evidence.python.memory import Excess, excess_over
+from launchfit.evidence.python.memory import MemoryExcess, excess_over
 from launchfit.evidence.sandbox.command import Outcome, Sandboxed
 from launchfit.evidence.sandbox.downloads import keep_downloads
 from launchfit.folders import cache_folder
@@ -44,7 +44,7 @@ class Transcript:
     status: int
     """The exit status, which is negative for a signal."""
     events: tuple[Event, ...]
-    last_words: str
+    output_tail: str
     """The end of what the command printed."""
     failed: tuple[Process, ...]
     is_orderly: bool
@@ -53,7 +53,7 @@ class Transcript:
     """The paths at which it would have changed the user's files."""
     downloads: Sequence[str]
     """The paths at which it did change them, because its downloads were kept."""
-    excess: Excess | None
+    excess: MemoryExcess | None
     """The excess of host memory for which the command was stopped, if any."""
 
     def of(self, kind: type[E]) -> list[E]:
@@ -77,7 +77,7 @@ class Session:
         `stand_in` has the variables that load the stand-in GPU. Without it, the program sees no GPU.
         """
         self._folder = Path(settings.journals)
-        self._excess: Excess | None = None
+        self._excess: MemoryExcess | None = None
         self._log, self._sandbox = self._folder / "output", self._folder / "sandbox"
         # The user's choice among the real GPUs says nothing of the pretended ones.
         inherited = {name: value for name, value in os.environ.items() if name not in _VISIBLE_DEVICES}
@@ -104,7 +104,7 @@ class Session:
             with suppress(ProcessLookupError):
                 os.kill(int(journal.stem), signal.SIGKILL)
 
-    def keep_within(self, memory_limit: int) -> None:
+    def enforce_memory_limit(self, memory_limit: int) -> None:
         """Stops the command if its processes together have taken more of the host's memory."""
         if excess := excess_over(memory_limit, self._command.pid, self._folder):
             self._excess = excess
@@ -132,7 +132,7 @@ class Session:
         return Transcript(
             status=outcome.status,
             events=tuple(dict.fromkeys(chain(*by_process.values(), added))),
-            last_words="\n".join(lines[-_LAST_LINES:]),
+            output_tail="\n".join(lines[-_LAST_LINES:]),
             failed=tuple(
                 Process(status, by_process[pid])
                 for pid, status in outcome.others.items()

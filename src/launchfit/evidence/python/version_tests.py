@@ -16,7 +16,7 @@ from typing import Any
 from launchfit.evidence.python.facts import place_of
 from launchfit.evidence.python.guest.protocol import AskedVersion, Line
 from launchfit.facts.site import Detour
-from launchfit.model.kin import older_twins
+from launchfit.model.twins import older_twins
 from launchfit.targets import Target
 
 _EXACT = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)

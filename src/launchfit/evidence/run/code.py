@@ -39,7 +39,7 @@ class FoundKernel(Struct, frozen=True):
     architecture: str
     figures: Figures
     jit: bool = False
-    has_working_twin: bool = False
+    has_working_instantiation: bool = False
     """True if it is a stub, and another instantiation of its template has a body there."""
 
 
@@ -62,7 +62,7 @@ class FoundCode(Struct):
     """
 
     by_gpu: dict[str, list[FoundKernel]] = {}
-    at_home: list[FoundKernel] = []
+    on_recorded_gpu: list[FoundKernel] = []
     """Machine code for the GPU of the run."""
     file: str | None = None
     absence: str = "no code for it was found; name its library with --binary"
@@ -190,20 +190,20 @@ class _CodeSearch:
 
     def _symbols(self, place: tuple[Library, Module]) -> list[str]:
         library, module = place
-        at_home = (image for gpu in self._homes.values() if (image := _machine_code(module, gpu)))
-        image = next(at_home, None) or min(
+        on_recorded_gpu = (image for gpu in self._homes.values() if (image := _machine_code(module, gpu)))
+        image = next(on_recorded_gpu, None) or min(
             module.images, key=lambda image: (not image.payload, image.code.portable, image.size)
         )
         load(library, module, [image])
         return list(image.contents.kernels) if image.contents else []
 
-    def _at_home(self, kernel: RunKernel, match: _Match) -> FoundKernel | None:
+    def _on_recorded_gpu(self, kernel: RunKernel, match: _Match) -> FoundKernel | None:
         home = self._homes.get(kernel.gpu)
         return _build(match, _machine_code(match.module, home)) if home else None
 
     def _likeliest(self, kernel: RunKernel, matches: list[_Match]) -> list[_Match]:
         """Drops the matches whose registers differ from those measured, if any match agrees with them."""
-        builds = [self._at_home(kernel, match) for match in matches]
+        builds = [self._on_recorded_gpu(kernel, match) for match in matches]
         agree = [kernel.agrees_with(build.figures.registers) if build else None for build in builds]
         return [
             match for match, same in zip(matches, agree, strict=True) if same is not False or not any(agree)
@@ -232,7 +232,9 @@ class _CodeSearch:
             builds = self._found.builds[kernel]
             builds.file = builds.file if kernel.run_time else matches[0].module.file
             builds.absence = f"{matches[0].module.file.rpartition('/')[2]} has no code for that GPU"
-            builds.at_home = [build for match in matches if (build := self._at_home(kernel, match))]
+            builds.on_recorded_gpu = [
+                build for match in matches if (build := self._on_recorded_gpu(kernel, match))
+            ]
             for match in matches:
                 for gpu, [images] in plans[match.module].loaded.items():
                     if build := _build(match, images[0] if images else None):

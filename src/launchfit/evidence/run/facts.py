@@ -27,7 +27,7 @@ _NO_DYNAMIC_SMEM = "the trace does not give its dynamic shared memory"
 def was_rebuilt(kernel: RunKernel, code: FoundCode) -> bool:
     """Returns whether the code that was found differs from what the driver measured."""
     target = known_target(kernel.gpu)
-    compiled = [build.figures.kernel for build in code.at_home if build.figures.kernel]
+    compiled = [build.figures.kernel for build in code.on_recorded_gpu if build.figures.kernel]
     # rocprofv3 rounds registers in its own way.
     if not (target and target.vendor == "nvidia" and compiled and kernel.registers is not None):
         return False
@@ -60,7 +60,7 @@ def kernel_facts(alike: Sequence[RunLaunch], code: FoundCode, gpus: Sequence[Gpu
         if again and again.refused:
             facts.refused[target.name] = again.refused
         if builds:
-            facts.builds[target.name], *facts.namesakes[target.name] = builds
+            facts.builds[target.name], *facts.same_name_builds[target.name] = builds
         there = builds[0].usage.kernel if builds and builds[0].usage else None
         sizes[target.name] = replace(_sizes(_as_recompiled(launch, again), seen, there), grid=(x, y, z))
         if there and target.base != seen.gpu and (reason := _lacking(launch, seen, there, target)):
@@ -83,14 +83,14 @@ def _as_recompiled(launch: RunLaunch, again: Recompiled | None) -> RunLaunch:
 def _observation(launch: RunLaunch, code: FoundCode, gpus: Sequence[Gpu]) -> Observation:
     kernel, target = launch.kernel, known_target(launch.kernel.gpu)
     # A trace has too few figures to tell that the binary is the one that ran.
-    is_what_ran = not was_rebuilt(kernel, code) and not (launch.traced and code.at_home)
+    is_what_ran = not was_rebuilt(kernel, code) and not (launch.traced and code.on_recorded_gpu)
     if target and vendor_of(target).has_suffixes:
         target = replace(target, suffix="a")  # it loaded, however much static shared memory it has
     return Observation(
         launch=launch.sizes,
         gpu=kernel.gpu,
         target=target,
-        settles=frozenset(gpu.name for gpu in gpus if is_what_ran and gpu.target.base == kernel.gpu),
+        decided_targets=frozenset(gpu.name for gpu in gpus if is_what_ran and gpu.target.base == kernel.gpu),
         error=launch.error,
         asked_limit=launch.asked_limit,
         total_smem=launch.total_smem,
@@ -98,9 +98,9 @@ def _observation(launch: RunLaunch, code: FoundCode, gpus: Sequence[Gpu]) -> Obs
         stack=kernel.stack,
         max_threads=kernel.max_threads,
         measured=_measured(launch, target) if target and launch.error else None,
-        compiled=next((build.figures.kernel for build in code.at_home if build.figures.kernel), None),
+        compiled=next((build.figures.kernel for build in code.on_recorded_gpu if build.figures.kernel), None),
         recompiled=bool(code.recompiled),
-        had_body=bool(code.at_home) and not any(build.figures.stub for build in code.at_home),
+        had_body=bool(code.on_recorded_gpu) and not any(build.figures.stub for build in code.on_recorded_gpu),
     )
 
 
@@ -119,7 +119,7 @@ def _measured(launch: RunLaunch, target: Target) -> Kernel | None:
 
 
 def _builds(launch: RunLaunch, seen: Observation, code: FoundCode, target: Target) -> list[Build]:
-    if target.name in seen.settles:
+    if target.name in seen.decided_targets:
         if not seen.measured:
             return []
         figures = Figures(seen.measured, launch_bound=seen.measured.launch_bound)
@@ -127,7 +127,7 @@ def _builds(launch: RunLaunch, seen: Observation, code: FoundCode, target: Targe
     builds = []
     for match in code.by_gpu.get(target.name, ()):
         builds.append(Build.shipped(match.symbol, match.figures, match.architecture, target))
-        builds[-1].has_working_twin = match.has_working_twin
+        builds[-1].has_working_instantiation = match.has_working_instantiation
     return builds
 
 

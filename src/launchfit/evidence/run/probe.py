@@ -8,7 +8,7 @@ from launchfit.evidence.run.driver import Device, Fact
 from launchfit.targets.rows import plain_rows
 
 
-class Probed(Struct, frozen=True):
+class ProbeResult(Struct, frozen=True):
     device: Device
     like: str
     """The GPU's own architecture if that is known, or else the nearest earlier one."""
@@ -35,7 +35,7 @@ class Probed(Struct, frozen=True):
         }
 
 
-def compare(device: Device) -> Probed:
+def compare(device: Device) -> ProbeResult:
     rows = sorted(
         (row for row in plain_rows().values() if row["vendor"] == "nvidia"),
         key=lambda row: row["compute_capability"],
@@ -47,4 +47,4 @@ def compare(device: Device) -> Probed:
         for fact, value in device.facts.items()
         if value != row[fact] and fact != "compute_capability"
     }
-    return Probed(device, row["name"], differences)
+    return ProbeResult(device, row["name"], differences)

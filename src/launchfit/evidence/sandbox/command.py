@@ -17,7 +17,7 @@ from launchfit.errors import LaunchfitError
 EVERYWHERE = "/"
 
 
-class Unguarded(LaunchfitError):
+class SandboxUnavailable(LaunchfitError):
     """The sandbox cannot be made on this machine."""
 
     def __init__(self, reason: str) -> None:
@@ -108,7 +108,7 @@ class Sandboxed:
         except FileNotFoundError:
             return Outcome(self._process.returncode or 1)
         if reason := found.get("unguarded"):
-            raise Unguarded(reason)
+            raise SandboxUnavailable(reason)
         if reason := found.get("unstarted"):
             raise LaunchfitError(f"cannot run {self._name}: {reason}")
         return Outcome(

@@ -216,7 +216,7 @@ class _Kernels:
             hosted = self._hosted.get(kernel.name)
             kernel.sites += map(launches.completed, self._unseen(kernel, hosted))
             kernel.is_named = bool(hosted and hosted.is_named)
-            kernel.is_asked_about = bool(hosted and hosted.is_asked_about)
+            kernel.max_threads_is_queried = bool(hosted and hosted.max_threads_is_queried)
             kernel.settings = [setting for setting in host.settings if setting.kernel == kernel.name]
             kernel.largest_block = largest_blocks([*kernel.sites, *launches.elsewhere(kernel.name, unit)])
 

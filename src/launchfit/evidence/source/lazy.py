@@ -55,7 +55,7 @@ class SourceFacts(LazyFacts):
             def of_each_kernel(ir: bytes, _: str) -> dict[str, list[R]]:
                 module, wanted = (
                     AmdIr(ir),
-                    (code for code in emitted.kernels.values() if code.exchanges_between),
+                    (code for code in emitted.kernels.values() if code.cross_lane_width),
                 )
                 return {
                     code.symbol: [
@@ -69,7 +69,7 @@ class SourceFacts(LazyFacts):
             self._readings[key] = self._unit.runner.derive(derived, of_each_kernel, emitted.key, name)
         return self._readings[key].get(build.code.symbol, [])
 
-    def as_if(self, kernel: KernelFacts, target: Target) -> Iterator[tuple[Target, Build]]:
+    def builds_as_other_gpus(self, kernel: KernelFacts, target: Target) -> Iterator[tuple[Target, Build]]:
         unit, target = self._unit, self._as_asked(target)
         named = [
             *self._available(sorted(self._exact_matches)),
@@ -101,7 +101,7 @@ class SourceFacts(LazyFacts):
         [emitted] = unit.runner.map_jobs(emit, [None])
         return None if isinstance(emitted, Failure) else emitted
 
-    def elsewhere(self, kernel: KernelFacts) -> list[Build]:
+    def working_builds_elsewhere(self, kernel: KernelFacts) -> list[Build]:
         # The toolkits' headers may trap on some targets, but make no kernel empty.
         is_empty = all(build.code.body.kind == "empty" for build in kernel.builds.values())
         if is_empty and not self._unit.mentions_gpu_macro:

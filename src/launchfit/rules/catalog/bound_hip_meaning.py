@@ -47,14 +47,14 @@ NAME = "bound-hip-meaning"
 def trial(kernel: KernelFacts, build: Build) -> Bound | None:
     code, target, written = build.code, build.target, build.written
     if not vendor_of(target).bound_counts_waves or not (
-        build.usage and build.usage.spill_bytes and code.launch_bound and code.second
+        build.usage and build.usage.spill_bytes and code.launch_bound and code.min_blocks
     ):
         return None
-    if not written or len(written.values) < 2 or written.values[1] not in (None, code.second):
+    if not written or len(written.values) < 2 or written.values[1] not in (None, code.min_blocks):
         return None
     lanes = build.usage.kernel.wave_size or target.warp_size
-    waves = divide_up(code.second * code.launch_bound, lanes * target.sub_partitions)
-    return Bound(code.launch_bound, waves) if waves < code.second else None
+    waves = divide_up(code.min_blocks * code.launch_bound, lanes * target.sub_partitions)
+    return Bound(code.launch_bound, waves) if waves < code.min_blocks else None
 
 
 def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
@@ -74,7 +74,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
             kernel=kernel,
             target=build.target,
             says="spills because its second bound counts waves, not blocks,",
-            reason=f"{build.code.second} waves leave it {build.usage.registers} registers, "
+            reason=f"{build.code.min_blocks} waves leave it {build.usage.registers} registers, "
             f"and it spills {build.usage.spill_bytes:,} bytes",
             help=f"on AMD write __launch_bounds__({converted.threads}, {converted.second}); "
             f"that takes {tried.registers} registers and {left}",

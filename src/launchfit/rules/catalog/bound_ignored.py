@@ -64,12 +64,14 @@ class Discard(NamedTuple):
 def needs_usage(kernel: KernelFacts, build: Build) -> bool:
     """Returns whether a bound looks too large, which only ptxas's own warning proves."""
     too_wide = (build.code.launch_bound or 0) > build.target.max_threads_per_block
-    return too_wide or (build.code.second or 0) > most_resident(build.code.launch_bound or 1, build.target)
+    return too_wide or (build.code.min_blocks or 0) > most_resident(
+        build.code.launch_bound or 1, build.target
+    )
 
 
 def trial(kernel: KernelFacts, build: Build) -> Bound | None:
     """Returns the bound with the most blocks or waves that the target holds, if the kernel asks for more."""
-    threads, second = build.code.launch_bound, build.code.second
+    threads, second = build.code.launch_bound, build.code.min_blocks
     most = most_resident(threads or 1, build.target)
     if build.usage and threads and second and second > most > 0:
         return Bound(threads, most)
@@ -120,10 +122,11 @@ def _in_cuda(build: Build) -> Iterator[Discard]:
             yield Discard(
                 f"no block has {code.launch_bound:,} threads", "write the largest block that is launched"
             )
-        elif code.launch_bound and code.second:
+        elif code.launch_bound and code.min_blocks:
             most = most_resident(build.code.launch_bound or 1, build.target)
             reason = (
-                f"it asks for {code.second} blocks of {code.launch_bound:,} threads, and an SM holds {most}"
+                f"it asks for {code.min_blocks} blocks of {code.launch_bound:,} threads, "
+                f"and an SM holds {most}"
             )
             yield Discard(reason, f"ask for at most {most} blocks there", is_second=True)
         else:
@@ -148,8 +151,8 @@ def _in_hip(build: Build) -> Iterator[Discard]:
         yield Discard(
             f"no block has {code.launch_bound:,} threads", "write the largest block that is launched"
         )
-    if (code.second or 0) > (most := max_waves_per_simd(target)):
-        reason = f"it asks for {code.second} waves on each execution unit, which holds {most}"
+    if (code.min_blocks or 0) > (most := max_waves_per_simd(target)):
+        reason = f"it asks for {code.min_blocks} waves on each execution unit, which holds {most}"
         yield Discard(
             reason,
             "on AMD the second argument counts waves for each execution unit, not blocks",
@@ -165,7 +168,7 @@ def _contest(
     build: Build, macro: BoundAttribute, explicit: BoundAttribute, explicit_first: bool
 ) -> Iterator[Discard]:
     is_size = explicit.spelling == "amdgpu_flat_work_group_size"
-    ours, theirs, emitted = (0, 1, build.code.launch_bound) if is_size else (1, 0, build.code.second)
+    ours, theirs, emitted = (0, 1, build.code.launch_bound) if is_size else (1, 0, build.code.min_blocks)
     if ours >= len(macro.values) or theirs >= len(explicit.values):
         return
     asked, rival = macro.values[ours], explicit.values[theirs]

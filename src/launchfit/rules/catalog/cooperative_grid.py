@@ -56,7 +56,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     if not sizes.cooperative:
         return
     if not target.cooperative_launch:
-        yield excess.of_the_kernel(NAME, attempt, f"HIP has no cooperative launches on {target.name}")
+        yield excess.at_any_size(NAME, attempt, f"HIP has no cooperative launches on {target.name}")
         return
     doubt = excess.unknown(NAME, attempt, "the cooperative grid may not fit the GPU at once", "grid")
     threads, smem = highest(sizes.threads), highest(sizes.smem)
@@ -100,7 +100,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
         )
     result = excess.objection(NAME, attempt, found, "grid", "the cooperative grid", "blocks", reason, _HELP)
     if not (everywhere or attempt.kernel.products.get(target.base)):
-        result.doubt_it(result.doubt)
+        result.add_doubt(result.doubt)
     yield result
 
 

@@ -82,7 +82,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
             yield result
     if sizes.is_skipped:
         reason = "its launcher counts the grid's blocks in 32 bits, and the kernel never runs"
-        skipped = excess.of_the_kernel(
+        skipped = excess.at_any_size(
             "grid-dims", attempt, reason, "launch fewer blocks, and loop in the kernel"
         )
         skipped.notes = ()
@@ -94,10 +94,10 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
         yield from _against_cluster(attempt, cluster)
     elif attempt.build and attempt.build.code.needs_cluster and not attempt.site.observed:
         reason = "it is declared with __cluster_dims__(), and the launch gives no cluster"
-        lacking = excess.of_the_kernel(
+        lacking = excess.at_any_size(
             "cluster", attempt, reason, "give the launch a cluster dimension attribute"
         )
-        lacking.doubt_it("it launches if the host has set the kernel's required cluster as an attribute")
+        lacking.add_doubt("it launches if the host has set the kernel's required cluster as an attribute")
         yield lacking
 
 

@@ -74,7 +74,7 @@ def _avoidable_spill(kernel: KernelFacts, build: Build) -> Objection | None:
     if not (build.usage and build.usage.spill_bytes and build.target in kernel.targets):
         return None
     own = {use.feature for use in build.code.body.uses}
-    for other, widened in kernel.lazy.as_if(kernel, build.target):
+    for other, widened in kernel.lazy.builds_as_other_gpus(kernel, build.target):
         if not widened.usage or widened.usage.spill_bytes or widened.code.body.kind != "works":
             continue
         uses = [use for use in kernel.lazy.located(kernel, other).uses if use.feature not in own]

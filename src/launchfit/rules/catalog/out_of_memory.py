@@ -70,7 +70,7 @@ def _weighed(allocation: FailedAllocation) -> tuple[Severity, str | None]:
     if allocation.recovery:
         return "warning", "the program goes on, and may not have noticed"
     if since := allocation.doubted_since:
-        return "warning", f"the program had read a kernel's output by then, at {since.spelt}"
+        return "warning", f"the program had read a kernel's output by then, at {since.text}"
     return ("error", None) if allocation.capacity else ("warning", "the product's memory is a guess")
 
 

@@ -66,7 +66,7 @@ def needs_usage(kernel: KernelFacts, build: Build) -> bool:
 
 def against_launch(attempt: Attempt) -> Iterator[Objection]:
     kernel, build, target = attempt.kernel, attempt.build, attempt.target
-    yield from excess.whatever_the_launch(NAME, attempt)
+    yield from excess.against_kernel_limits(NAME, attempt)
     if build is None or not (
         _bound_is_out_of_reach(build) or (not build.launch_bound and needs_usage(kernel, build))
     ):
@@ -100,7 +100,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     )
     if result.severity is None or result.is_only_a_limit:
         sure = found.level == "run-time" and not (attempt.sizes.dispatch and attempt.sizes.dispatch.likely)
-        sure &= not (kernel.is_asked_about and found.span.is_state)
+        sure &= not (kernel.max_threads_is_queried and found.span.is_state)
         result.is_only_a_limit = False
         result.notes += tuple(f"it {limit.text}" for limit in result.limits)
         result.severity, result.says_of_all = (

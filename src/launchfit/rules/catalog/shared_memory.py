@@ -131,7 +131,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
     default, room = smem_room(static, target)
     beside = f" beside its {static:,} static bytes" if static else ""
     roomiest = _most_of_any_gpu(target) - static
-    yield from excess.whatever_the_launch(NAME, attempt)
+    yield from excess.against_kernel_limits(NAME, attempt)
     yield from against_less(NAME, attempt, "smem", "the dynamic shared memory", sizes.smem, 0)
     yield from excess.against_wraps(NAME, attempt, "smem")
 

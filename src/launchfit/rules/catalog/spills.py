@@ -53,14 +53,14 @@ def needs_usage(kernel: KernelFacts, build: Build) -> bool:
     bound, largest = build.code.launch_bound, _largest(kernel, build)
     if not (bound and largest and largest < bound):
         return False
-    return (build.code.second or 1) > 1 or register_cap(bound, build.target) < register_cap(
+    return (build.code.min_blocks or 1) > 1 or register_cap(bound, build.target) < register_cap(
         largest, build.target
     )
 
 
 def trial(kernel: KernelFacts, build: Build) -> Bound | None:
     if build.usage and build.usage.spill_bytes and needs_usage(kernel, build):
-        return Bound(_largest(kernel, build) or 0, build.code.second)
+        return Bound(_largest(kernel, build) or 0, build.code.min_blocks)
     return None
 
 

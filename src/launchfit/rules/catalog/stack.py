@@ -67,7 +67,7 @@ def against_launch(attempt: Attempt) -> Iterator[Objection]:
         )
     if frame > MOST_STACK:
         reason = f"its frame is {frame:,} bytes, and a thread may have {MOST_STACK:,}"
-        yield excess.of_the_kernel(NAME, attempt, reason, _HELP)
+        yield excess.at_any_size(NAME, attempt, reason, _HELP)
     elif hit := _hardest_hit(frame, target, products):
         name, reserve, memory = hit
         yield Objection(

@@ -72,7 +72,7 @@ def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
             related=(*blame.blamed(guards), *blame.trail(refused.frames, "refused here")),
         )
         if any(site.observed for site in kernel.sites):
-            objection.doubt_it(observed.FROZEN)
+            objection.add_doubt(observed.FROZEN)
         yield objection
 
 

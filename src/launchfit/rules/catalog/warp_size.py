@@ -64,7 +64,7 @@ _FAULTS: dict[LaneFault, tuple[str, str]] = {
 def against_kernel(kernel: KernelFacts) -> Iterator[Objection]:
     for build in kernel.builds.values():
         launches = [sizes for _, sizes in kernel.launches_on(build.target)]
-        is_judged = build.code.exchanges_between and build.target in kernel.targets
+        is_judged = build.code.cross_lane_width and build.target in kernel.targets
         found = kernel.lazy.read_ir(build, tuple[LaneFault, Frames], lane_faults) if is_judged else ()
         for fault, frames in dict.fromkeys(found):
             # Rows of 32 threads are groups of 32 with no arithmetic to show it.

@@ -109,7 +109,7 @@ class Unit:
         return self.vendor == "nvidia" and bool({"-c", "--compile-only"} & {*words})
 
     def awaits_linking(self, code: DeviceCode) -> bool:
-        return self.flags.link_time or (code.calls_out and (self.is_relocatable or self.vendor == "amd"))
+        return self.flags.link_time or (code.calls_external and (self.is_relocatable or self.vendor == "amd"))
 
     def preprocess(self, step: Step) -> Preprocessed:
         expanded = self.tools.preprocess(step, self.file, self.folder)

@@ -151,8 +151,8 @@ class AmdIr:
         return DeviceCode(
             symbol=name,
             launch_bound=int(flat[1]) if flat else None,
-            second=int(waves[1]) if waves else None,
-            calls_out=any(callee not in self._functions for callee in reachable),
-            exchanges_between=(64 if is_wide else 32) if exchanges else 0,
+            min_blocks=int(waves[1]) if waves else None,
+            calls_external=any(callee not in self._functions for callee in reachable),
+            cross_lane_width=(64 if is_wide else 32) if exchanges else 0,
             body=body,
         )

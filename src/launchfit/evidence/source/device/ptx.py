@@ -235,7 +235,7 @@ class Ptx:
         return DeviceCode(
             symbol=name,
             launch_bound=total("maxntid"),
-            second=total("minnctapersm"),
+            min_blocks=total("minnctapersm"),
             max_cluster_size=total("maxclusterrank"),
             register_limit=total("maxnreg"),
             required_block=shape("reqntid"),
@@ -244,7 +244,7 @@ class Ptx:
             and not shape("reqnctapercluster"),
             frame_at_most=sum(self._functions[callee].frame for callee in known),
             smem_at_most=smem,
-            calls_out=len(reachable) > 1,
+            calls_external=len(reachable) > 1,
             launches_kernels=any("LaunchDevice" in callee for callee in reachable),
             body=self._bodies.body(name),
         )

@@ -14,7 +14,7 @@ from launchfit.analysis.symbolic.globals import Globals, Initialised
 from launchfit.evidence.source.host.linking import Consulted, RecordingLinkage
 
 
-class _Kept(Struct, frozen=True):
+class _Cached(Struct, frozen=True):
     consulted: Consulted
     cells: list[tuple[int, int]] = []
     """The offset and size of each value."""
@@ -41,7 +41,7 @@ class SharedInitialisers:
         # A run of its own keeps the result from depending on which file asks first.
         apart = self._linkage.starting_at(module)
         key = "initialiser", apart.home_key, name, self._question
-        kept = self._memo.get(key, _Kept)
+        kept = self._memo.get(key, _Cached)
         if kept is None or not kept.consulted.still_holds(apart.table):
             self._memo.put(key, kept := self._work_out(apart, name))
         self._linkage.consulted.take_in(kept.consulted)
@@ -50,9 +50,9 @@ class SharedInitialisers:
         pairs = zip(kept.cells, restored(kept.values), strict=True)
         return Initialised({at: (size, value) for (at, size), value in pairs}, kept.launches)
 
-    def _work_out(self, linkage: RecordingLinkage, name: str) -> _Kept:
+    def _work_out(self, linkage: RecordingLinkage, name: str) -> _Cached:
         content, launches = self._variables_of(linkage).initialised(linkage.home, name)
         values = flattened([value for _, value in (content or {}).values()])
         if content is None or not values.is_plain:
-            return _Kept(linkage.consulted)
-        return _Kept(linkage.consulted, [(at, size) for at, (size, _) in content.items()], values, launches)
+            return _Cached(linkage.consulted)
+        return _Cached(linkage.consulted, [(at, size) for at, (size, _) in content.items()], values, launches)

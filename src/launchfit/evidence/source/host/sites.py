@@ -19,7 +19,7 @@ from launchfit.evidence.source.host.initialisers import SharedInitialisers
 from launchfit.evidence.source.host.job import HostQuestion
 from launchfit.evidence.source.host.linking import RecordingLinkage
 from launchfit.evidence.source.host.sizes import (
-    Approach,
+    CallContext,
     SizeReader,
     answered_facts,
     answered_shape,
@@ -35,7 +35,7 @@ from launchfit.place import Place
 _LONGEST_STATEMENT = 30
 
 
-class _Whereabouts(NamedTuple):
+class _EventFrames(NamedTuple):
     """The frames of an event.
 
     `place` is the innermost that names the kernel. Below it are wrappers, and above it callers.
@@ -53,7 +53,7 @@ def read_host_code(linkage: RecordingLinkage, question: HostQuestion, memo: Memo
 
     def settle(test: Integer) -> Integer:
         first, *others = {answer(test) for answer in answers}
-        is_agreed = isinstance(first, int) and not others and not any(pair.part_at(test) for pair in twins)
+        is_agreed = isinstance(first, int) and not others and not any(pair.diverge_at(test) for pair in twins)
         return first if is_agreed else test
 
     def executor(start: RecordingLinkage, elsewhere: Elsewhere | None = None) -> Executor:
@@ -127,7 +127,7 @@ class _SiteReader:
                 stub.exported,
                 name in traced.escaped,
                 self._graph.is_named(name),
-                name in traced.told_of,
+                name in traced.with_exposed_limit,
             )
             for symbol, name in self._graph.kernels.items()
             if (stub := self._program.home.functions.get(symbol))
@@ -153,7 +153,7 @@ class _SiteReader:
             kernel=event.kernel, attribute=event.attribute, place=place, values=values, entry=entry
         )
 
-    def locate(self, event: Event) -> _Whereabouts:
+    def locate(self, event: Event) -> _EventFrames:
         frames = [(frame.function, place) for frame, location in event.stack if (place := location.place)]
         own = [frame for frame in frames if not frame[1].file.startswith(self._question.system)] or frames
         naming = (
@@ -161,7 +161,7 @@ class _SiteReader:
         )
         at = next(naming, 0)
         places = tuple(place for _, place in own) or (Place(""),)
-        return _Whereabouts(places[:at], places[at], places[at + 1 :])
+        return _EventFrames(places[:at], places[at], places[at + 1 :])
 
     def _clearest(
         self, kernel: str | None, place: Place, called: list[Context], written: list[Context]
@@ -188,31 +188,31 @@ class _SiteReader:
         wrappers: dict[Place, None] = {}
         self._solver.budget.start_launch()
         for context in contexts:
-            whereabouts = self.locate(context.event)
-            wrappers |= dict.fromkeys(whereabouts.wrappers)
-            for name, sizes in self._on_each_target(context, whereabouts).items():
+            event_frames = self.locate(context.event)
+            wrappers |= dict.fromkeys(event_frames.wrappers)
+            for name, sizes in self._on_each_target(context, event_frames).items():
                 found[name][sizes] = None
         return LaunchSite(
             kernel=kernel,
             place=place,
             sizes={name: union(list(several)) for name, several in found.items()},
-            forks={
+            excluding_branches={
                 answers.target.name: fork
                 for answers in self._answers
-                if answers.target.name not in found and (fork := _fork(contexts, answers))
+                if answers.target.name not in found and (fork := _excluding_branch(contexts, answers))
             },
             wrappers=tuple(wrappers),
             entries=tuple(dict.fromkeys(context.entry.name for context in contexts)),
         )
 
-    def _on_each_target(self, context: Context, whereabouts: _Whereabouts) -> dict[str, Sizes]:
+    def _on_each_target(self, context: Context, event_frames: _EventFrames) -> dict[str, Sizes]:
         event, options = context.event, self._question.options
         assert isinstance(event, LaunchEvent)
         failed = ", ".join(self._question.failed)
         # Only a file that does not compile makes such a function one that any code may call.
         is_the_programs = bool(failed) and self._program.has_callers_elsewhere(context.entry)
-        approach = Approach(
-            whereabouts.callers,
+        calling = CallContext(
+            event_frames.callers,
             context.entry.name != "main",
             context.has_unread_callers or is_the_programs,
             event.branched_on_target,
@@ -223,7 +223,7 @@ class _SiteReader:
         why = options.why
         may_be_asked_about = why is not None and any(
             place.file == why.file and 0 <= why.line - place.line <= _LONGEST_STATEMENT
-            for place in (whereabouts.place, *whereabouts.wrappers)
+            for place in (event_frames.place, *event_frames.wrappers)
         )
         solved: dict[object, Sizes | None] = {}
         found, asked = {}, path_facts(event.path, event.shape.values())
@@ -234,7 +234,7 @@ class _SiteReader:
             ceiling = target.max_smem_per_block if shape.smem != 0 else 0
             key = facts, shape, target.vendor, target.max_block_dims, target.max_grid_dims, ceiling
             if key not in solved:
-                solved[key] = self._sizes.sizes(event, shape, facts, answers, approach)
+                solved[key] = self._sizes.sizes(event, shape, facts, answers, calling)
             if sizes := solved[key]:
                 if may_be_asked_about:
                     sizes = replace(sizes, explanation=explain(event, shape, facts, answers, self._solver))
@@ -242,7 +242,7 @@ class _SiteReader:
         return found
 
 
-def _fork(contexts: list[Context], answers: TargetAnswers) -> Place | None:
+def _excluding_branch(contexts: list[Context], answers: TargetAnswers) -> Place | None:
     """Returns the first branch that keeps a target from a launch."""
     paths = (context.event.path for context in contexts if isinstance(context.event, LaunchEvent))
     facts = (fact for path in paths for fact in (*path.guards, *path.checks) if fact.condition.has_question)

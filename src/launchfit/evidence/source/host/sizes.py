@@ -52,7 +52,7 @@ _ONLY_THE_RANGE = SizeLimits(-INFINITE, INFINITE, INFINITE)
 _ANY_SETTING = SizeLimits(-INFINITE, -INFINITE, 1 << 20)
 
 
-class Approach(NamedTuple):
+class CallContext(NamedTuple):
     """The facts about a calling context that all its sizes share."""
 
     callers: tuple[Place, ...] = ()
@@ -142,17 +142,24 @@ class SizeReader:
         self._problem = lru_cache(maxsize=4)(self._problem_of)
 
     def setting(self, value: Integer, facts: Facts) -> Size:
-        demand = _ANY_SETTING if terms.all_known(value) else _ONLY_THE_RANGE
-        return _Measure(self._solver, relevant(facts, [value]), Approach(), frozenset()).size(value, demand)
+        size_limits = _ANY_SETTING if terms.all_known(value) else _ONLY_THE_RANGE
+        return _Measure(self._solver, relevant(facts, [value]), CallContext(), frozenset()).size(
+            value, size_limits
+        )
 
     def sizes(
-        self, event: LaunchEvent, shape: LaunchShape, facts: Facts, answers: TargetAnswers, approach: Approach
+        self,
+        event: LaunchEvent,
+        shape: LaunchShape,
+        facts: Facts,
+        answers: TargetAnswers,
+        calling: CallContext,
     ) -> Sizes | None:
         """Returns a launch's sizes, or None if it is proved unreachable."""
         problem = self._problem(shape, facts)
         if problem is None or (witnesses := self._solver.solve_independent(problem.facts)) is None:
             return None
-        measure = _Measure(self._solver, problem.facts, approach, problem.given)
+        measure = _Measure(self._solver, problem.facts, calling, problem.given)
         if (sizes := measure.all_of(problem.shape, answers.target)) is None:
             return None
         if sizes.cooperative:
@@ -165,10 +172,10 @@ class SizeReader:
         if event.no_alias:
             used.add("no-alias")
         guesses = (way.guess for way in witnesses if way.guess)
-        doubt = _likeliest(_dispatch(guess, approach) for guess in guesses)
-        if approach.has_unread_callers and not doubt:
+        doubt = _likeliest(_dispatch(guess, calling) for guess in guesses)
+        if calling.has_unread_callers and not doubt:
             doubt = Dispatch("callers that were not followed", likely=False)
-        doubt = doubt and _for_want_of_a_file(approach, doubt)
+        doubt = doubt and _blamed_on_failed_file(calling, doubt)
         return replace(sizes, dispatch=doubt, assumptions=tuple(sorted(used)))
 
     def _problem_of(self, shape: LaunchShape, facts: Facts) -> _Problem | None:
@@ -196,8 +203,8 @@ class SizeReader:
 
 
 class _Measure:
-    def __init__(self, solver: Solver, facts: Facts, approach: Approach, given: frozenset[Symbol]) -> None:
-        self._solver, self._facts, self._approach, self._given = solver, facts, approach, given
+    def __init__(self, solver: Solver, facts: Facts, calling: CallContext, given: frozenset[Symbol]) -> None:
+        self._solver, self._facts, self._calling, self._given = solver, facts, calling, given
         self.assumptions: set[Assumption] = set()
 
     def all_of(self, shape: LaunchShape, target: Target) -> Sizes | None:
@@ -264,22 +271,22 @@ class _Measure:
         return found if found and all(found) else None
 
     def _wraps(self, size: str, value: Integer, ceiling: int) -> Iterator[Wrap]:
-        demand = SizeLimits(int(size != "smem"), ceiling, ceiling)
-        for slope, most, beyond in self._solver.wraps(value, self._facts, demand):
+        size_limits = SizeLimits(int(size != "smem"), ceiling, ceiling)
+        for slope, most, beyond in self._solver.wraps(value, self._facts, size_limits):
             growth = Growth(slope.name, *slope.within, slope.stages)
-            number = Span(1, None, "run-time", most + 1, callers=self._approach.callers, growth=growth)
+            number = Span(1, None, "run-time", most + 1, callers=self._calling.callers, growth=growth)
             yield Wrap(size, replace(number, witness=beyond.inputs), most)
 
-    def size(self, value: Integer, demand: SizeLimits, *conditions: Integer) -> Size:
+    def size(self, value: Integer, size_limits: SizeLimits, *conditions: Integer) -> Size:
         """Returns the ranges that a value takes on the paths where the conditions hold."""
         if 0 in conditions:
             return ()
         facts = self._facts + tuple(
             Constraint(condition) for condition in conditions if isinstance(condition, Term)
         )
-        solution = self._solver.size(value, facts, demand)
+        solution = self._solver.size(value, facts, size_limits)
         is_harmless = all(
-            demand.floor <= piece.low and piece.high <= demand.harmless for piece in solution.pieces
+            size_limits.floor <= piece.low and piece.high <= size_limits.harmless for piece in solution.pieces
         )
         if (
             witnesses := []
@@ -290,24 +297,28 @@ class _Measure:
         self.assumptions |= solution.assumptions
         counts = counts_in(value)
         is_given = bool(counts) and self._given.issuperset(counts)
-        is_theirs = self._approach.has_unread_callers and (bool(facts) or isinstance(value, Term))
+        is_theirs = self._calling.has_unread_callers and (bool(facts) or isinstance(value, Term))
         doubt = _UNREAD_CALLERS if is_theirs and not is_given else None
-        spans = (self._span(piece, witnesses, demand, doubt, is_given=is_given) for piece in solution.pieces)
+        spans = (
+            self._span(piece, witnesses, size_limits, doubt, is_given=is_given) for piece in solution.pieces
+        )
         return coalesced(spans)
 
     def _span(
         self,
         piece: Piece,
         witnesses: list[WitnessSummary],
-        demand: SizeLimits,
+        size_limits: SizeLimits,
         doubt: Cause | None,
         *,
         is_given: bool,
     ) -> Span:
-        kind, top, bottom, approach = piece.kind, piece.top, piece.bottom, self._approach
+        kind, top, bottom, calling = piece.kind, piece.top, piece.bottom, self._calling
         if is_given and kind == "run-time":
             kind = "checked"
-        is_open = kind in ("run-time", "unclear") and piece.high > demand.ceiling and piece.low < piece.high
+        is_open = (
+            kind in ("run-time", "unclear") and piece.high > size_limits.ceiling and piece.low < piece.high
+        )
         growth = piece.slope and Growth(
             piece.slope.name,
             _storable(piece.slope.within[0]),
@@ -316,28 +327,28 @@ class _Measure:
         )
         high = None if is_open or piece.high > _WIDEST else _storable(piece.high)
         span = Span(_storable(piece.low), high, kind, growth=growth)
-        if demand.floor <= piece.low and piece.high <= demand.harmless:
+        if size_limits.floor <= piece.low and piece.high <= size_limits.harmless:
             return replace(span, reached=span.low) if kind == "constant" else span
         seen = [*filter(None, (top, bottom)), *witnesses]
         gaps = [gap for summary in seen for gap in (summary.guess, summary.veto) if gap]
-        dispatch = _likeliest(_dispatch(summary.guess, approach) for summary in seen if summary.guess)
+        dispatch = _likeliest(_dispatch(summary.guess, calling) for summary in seen if summary.guess)
         allowed_at = piece.allowed_at
         return replace(
             span,
             reached=top and _storable(top.value),
-            emptied=bottom and _storable(bottom.value),
+            reached_below=bottom and _storable(bottom.value),
             witness=_inputs(top, witnesses),
             empty_witness=_inputs(bottom, witnesses),
             checked_at=None if piece.checked_at == _GIVEN else piece.checked_at,
-            dispatch=_for_want_of_a_file(approach, dispatch) if gaps or doubt else dispatch,
+            dispatch=_blamed_on_failed_file(calling, dispatch) if gaps or doubt else dispatch,
             unproved=_cause(gaps[0]) if gaps else doubt if top or bottom else _NO_WITNESS,
             unknown=_cause(piece.gap) if piece.gap and kind != "constant" else None,
             is_state=bool(piece.gap and piece.gap.origin > Origin.ITERATION),
-            callers=approach.callers,
-            exported=approach.exported,
+            callers=calling.callers,
+            exported=calling.exported,
             given=is_given,
             allowed_at=None
-            if not allowed_at or allowed_at.file.startswith(approach.system) or allowed_at == _GIVEN
+            if not allowed_at or allowed_at.file.startswith(calling.system) or allowed_at == _GIVEN
             else allowed_at,
         )
 
@@ -351,7 +362,7 @@ def lacks_witness(sizes: Sizes) -> bool:
     """Returns whether the grid may be empty or unlimited, and no input was found that makes it so."""
     spans = (span for side in sizes.grid for span in side)
     return any(
-        (span.low < 1 and span.emptied is None) or (span.high is None and span.reached is None)
+        (span.low < 1 and span.reached_below is None) or (span.high is None and span.reached is None)
         for span in spans
     )
 
@@ -366,21 +377,21 @@ def _cause(gap: Unknown) -> Cause:
     return Cause(gap.cause or "it is not modelled", gap.place)
 
 
-def _dispatch(guess: Unknown, approach: Approach) -> Dispatch | None:
+def _dispatch(guess: Unknown, calling: CallContext) -> Dispatch | None:
     """Returns the doubt that an unknown value picks this launch by GPU.
 
     A value that is not modelled can do so only in code that has queried the GPU.
     """
-    if guess.origin in (Origin.OPAQUE, Origin.HISTORY) and not approach.branched_on_target:
+    if guess.origin in (Origin.OPAQUE, Origin.HISTORY) and not calling.branched_on_target:
         return None
     label = guess.name or f"a value that is not known ({guess.cause})"
     return Dispatch(label, guess.place, likely=guess.origin == Origin.DEVICE)
 
 
-def _for_want_of_a_file(approach: Approach, doubt: Dispatch | None) -> Dispatch | None:
+def _blamed_on_failed_file(calling: CallContext, doubt: Dispatch | None) -> Dispatch | None:
     """Blames the doubt on a file that does not compile, if any, so that it raises no warning here."""
-    blamed = Dispatch(f"the code of {approach.failed} that was not read", is_in_a_failed_file=True)
-    return blamed if approach.failed else doubt
+    blamed = Dispatch(f"the code of {calling.failed} that was not read", is_in_a_failed_file=True)
+    return blamed if calling.failed else doubt
 
 
 def _likeliest(doubts: Iterable[Dispatch | None]) -> Dispatch | None:

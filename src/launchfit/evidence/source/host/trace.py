@@ -61,7 +61,7 @@ class Trace:
     unread: list[EntryRun] = field(default_factory=list)
     escaped: set[str] = field(default_factory=set)
     """The kernels that unread code may launch."""
-    told_of: set[str] = field(default_factory=set)
+    with_exposed_limit: set[str] = field(default_factory=set)
     """The kernels whose largest block size some function hands to the rest of the program."""
 
 
@@ -86,7 +86,9 @@ class Tracer:
         result = Trace()
         lowest = self._run_lowest(result)
         self._run_callers(list(lowest))
-        result.told_of = {kernel for run in self._runs.values() for kernel in run.kernels_with_exposed_limit}
+        result.with_exposed_limit = {
+            kernel for run in self._runs.values() for kernel in run.kernels_with_exposed_limit
+        }
         # A caller that was cut short has made its settings from values that it had lost.
         used = dict.fromkeys((*lowest, *(caller for callers in self._callers.values() for caller in callers)))
         apply_earlier_settings(
@@ -100,7 +102,7 @@ class Tracer:
                 context
                 for function in lowest
                 for context in self._contexts(function, kernel, ())
-                if not (context.entry is function and self._is_told_below(context, lowest))
+                if not (context.entry is function and self._is_covered_below(context, lowest))
             )
             result.contexts += _thinned(
                 {context.event: context for context in contexts}.values(), open_entries
@@ -114,7 +116,7 @@ class Tracer:
         )
         written = defaultdict(list)
         for context in own:
-            if not self._is_told_below(context, lowest):
+            if not self._is_covered_below(context, lowest):
                 written[context.event.kernel].append(context)
         result.written = [context for group in written.values() for context in _thinned(group, open_entries)]
         if any(
@@ -130,7 +132,7 @@ class Tracer:
             }
         return result
 
-    def _is_told_below(self, context: Context, lowest: Collection[IrFunction]) -> bool:
+    def _is_covered_below(self, context: Context, lowest: Collection[IrFunction]) -> bool:
         """Returns whether a costly context passes through a lower entry point.
 
         That entry point decides how far its callers count.
@@ -140,7 +142,7 @@ class Tracer:
             function in lowest and function.exported and not self._program.is_open(function)
             for function in between
         )
-        return is_covered and _open_ones([context]) > 0
+        return is_covered and _symbolic_count([context]) > 0
 
     def _is_wanted(self, function: IrFunction) -> bool:
         is_own = function.module is self._program.home
@@ -365,7 +367,7 @@ class Tracer:
             context for caller in callers for context in self._contexts(caller, kernel, (function, *below))
         ]
         above = list({context.event: context for context in above}.values())
-        is_too_many = _open_ones(above) > max(_MOST_OPEN_CONTEXTS, 2 * _open_ones(own))
+        is_too_many = _symbolic_count(above) > max(_MOST_OPEN_CONTEXTS, 2 * _symbolic_count(own))
         return own if own and (is_too_many or _vagueness(above) > _vagueness(own)) else above
 
     def _merged(self, events: list[Event]) -> list[Event]:
@@ -394,7 +396,7 @@ def _thinned(contexts: Iterable[Context], entries: Collection[IrFunction]) -> li
     kept, extra = [], 0
     for context in contexts:
         between = (call.frame.function for call in context.event.stack[:-1])
-        if not (_open_ones([context]) and any(function in entries for function in between)):
+        if not (_symbolic_count([context]) and any(function in entries for function in between)):
             kept.append(context)
         elif extra < _MOST_OPEN_CONTEXTS and _weight(context.event) <= _HEAVIEST_EXTRA:
             kept.append(context)
@@ -407,7 +409,7 @@ def _weight(event: Event) -> int:
     return sum(size.weight for size in sizes if isinstance(size, Term))
 
 
-def _open_ones(contexts: list[Context]) -> int:
+def _symbolic_count(contexts: list[Context]) -> int:
     """Counts the launches whose sizes hold unknowns, and so need the solver."""
     events = (context.event for context in contexts)
     return sum(

@@ -10,7 +10,7 @@ from launchfit.analysis.symbolic.terms import Integer, Term, Value
 from launchfit.evidence.source.host.answers import TargetAnswers
 from launchfit.evidence.source.host.job import HostQuestion
 from launchfit.facts.site import Detour, Launched
-from launchfit.model.kin import older_twins
+from launchfit.model.twins import older_twins
 from launchfit.place import Place
 
 _VERSIONS = frozenset(("major", "minor", "ptxVersion", "binaryVersion"))
@@ -40,7 +40,7 @@ class Twins:
         known = (own for own in answers if own.is_known)
         return [cls(own, TargetAnswers(twin, question)) for own in known for twin in older_twins(own.target)]
 
-    def part_at(self, test: Integer) -> bool:
+    def diverge_at(self, test: Integer) -> bool:
         """Returns whether the two branch apart at a test, so that both arms have to be run."""
         return self._own(self._as_the_twin(test)) != self._own(test)
 
@@ -69,7 +69,7 @@ class Twins:
                 continue
             is_reached = all(self._own(fact.condition) != 0 for fact in facts)
             twin_reaches = all(self._own(self._as_the_twin(fact.condition)) != 0 for fact in facts)
-            is_resized = is_reached and twin_reaches and any(map(self.part_at, sizes))
+            is_resized = is_reached and twin_reaches and any(map(self.diverge_at, sizes))
             if is_reached == twin_reaches and not is_resized:
                 continue
             if any(self._own(test) == 1 for test in parting):

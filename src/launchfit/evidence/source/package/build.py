@@ -20,7 +20,7 @@ from launchfit.evidence.compilers.nvcc import find_nvcc
 from launchfit.evidence.python.guest.protocol import BUILD_VARIABLE
 from launchfit.evidence.python.session import guest_variables
 from launchfit.evidence.python.settings import largest_product
-from launchfit.evidence.sandbox.command import Sandboxed, Unguarded
+from launchfit.evidence.sandbox.command import Sandboxed, SandboxUnavailable
 from launchfit.evidence.source.package.generated import GeneratedFiles
 from launchfit.jobs.cache import Cache
 from launchfit.jobs.process import scratch_folder
@@ -109,7 +109,7 @@ class Package:
             try:
                 run.wait()
                 outcome = run.outcome()
-            except Unguarded as error:
+            except SandboxUnavailable as error:
                 raise LaunchfitError(
                     f"the package's build was not run, since its writes cannot be kept from your files here "
                     f"({error.reason}). `launchfit capture -- pip wheel .` gets its commands"

@@ -34,7 +34,7 @@ class Preprocessed(Struct, frozen=True):
     """The files that the text came from."""
 
 
-class _Kept(Struct, frozen=True):
+class _Cached(Struct, frozen=True):
     result: Preprocessed
     lookups: tuple[str, ...]
     """The records that `lookups.c` wrote."""
@@ -63,7 +63,7 @@ class Lookups:
 
         `key` identifies its command. `preprocess` takes the environment variables to add to that command.
         """
-        kept = self._store.get(key, _Kept)
+        kept = self._store.get(key, _Cached)
         if kept and kept.state == self._state(kept.lookups) and self._store.holds(kept.result.text or ""):
             return kept.result, [record[1:] for record in kept.lookups]
         result, lookups = self._watched(preprocess)
@@ -76,7 +76,7 @@ class Lookups:
         if any(map(self._has_changed, (*lookups, *(f"*{file}" for file in result.files)))):
             self.is_steady = False
         elif is_seen and result.text:
-            self._store.put(key, _Kept(result, lookups, state))
+            self._store.put(key, _Cached(result, lookups, state))
         return result, paths if is_seen else None
 
     def _watched(
