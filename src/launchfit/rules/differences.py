@@ -1,5 +1,6 @@
 """Lists what differs on one GPU from another that the user owns. Rows with one cause fold into one."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from launchfit.model.limits import divide_up, shape
 from launchfit.place import Place
 from launchfit.results.report import Difference, DifferenceKind
 from launchfit.rules import blame
-from launchfit.rules.findings import Show, brief
+from launchfit.rules.findings import Show
 from launchfit.rules.size_text import differing_sizes
 
 _ORDER = ("dispatch", "image", "spills", "emulated", "guard", "occupancy", "sizes", "registers")
@@ -25,7 +26,8 @@ _KINDS: dict[str, DifferenceKind] = {
     "image": "image",
     "guard": "guard",
 }
-_MOST_NAMED, _LONGEST_GUARD = 2, 90
+_MOST_NAMED, _LONGEST_NAME, _LONGEST_GUARD = 2, 48, 90
+_QUALIFIER = re.compile(r"(?:\b\w+|\(anonymous namespace\))::")
 _FEW_REGISTERS, _LITTLE_OCCUPANCY = 8, 0.9
 """The thresholds for a difference. Anything smaller is noise from the compiler's heuristics."""
 
@@ -72,6 +74,12 @@ def fold(rows: Iterable[Row], targets: Sequence[str], show: Show = str) -> tuple
     )
 
 
+def _label(name: str, longest: int) -> str:
+    """Returns a kernel's name without namespaces, and without template arguments that are too long to read."""
+    label = _QUALIFIER.sub("", short_name(name))
+    return label if len(label) <= longest else f"{label.partition('<')[0][:longest]}<...>"
+
+
 def of_guard(guard: FlippedGuard, target: str, owned: str) -> Row:
     test = guard.text if len(guard.text) <= _LONGEST_GUARD else guard.text[: _LONGEST_GUARD - 3] + "..."
     text = f"{test} is {'true' if guard.holds else 'false'}, unlike on {owned}"
@@ -84,7 +92,12 @@ def of_guard(guard: FlippedGuard, target: str, owned: str) -> Row:
 
 def of_figures(name: str, place: Place | None, new: Profile, old: Profile, cause: str = "") -> Iterator[Row]:
     """Yields the gravest way in which a kernel is worse off."""
-    kernel, owned, now, before = brief(name), old.target.name, _occupancy(new), _occupancy(old)
+    kernel, owned, now, before = (
+        _label(name, _LONGEST_NAME),
+        old.target.name,
+        _occupancy(new),
+        _occupancy(old),
+    )
     registers = f"{new.registers} registers"
     if new.spill_bytes > old.spill_bytes:
         topic, weight = "spills", float(new.spill_bytes - old.spill_bytes)
@@ -226,7 +239,7 @@ def _described(launch: DryLaunch) -> str:
 
 def _other_kernels(place: Place, gained: Sequence[str], target: str, lost: Sequence[str], owned: str) -> Row:
     def listed(kernels: Sequence[str]) -> str:
-        names = list(dict.fromkeys(map(brief, kernels)))
+        names = list(dict.fromkeys(_label(kernel, _LONGEST_GUARD) for kernel in kernels))
         more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
         return ", ".join(names[:_MOST_NAMED]) + more
 

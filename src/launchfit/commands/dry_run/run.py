@@ -22,6 +22,7 @@ from launchfit.evidence.standin.gpu import StandInGpu
 from launchfit.evidence.standin.server import ADDRESS_VARIABLE, Server
 from launchfit.jobs.cache import size_in_bytes
 from launchfit.jobs.process import scratch_folder
+from launchfit.model.arguments import checked_count
 from launchfit.results.dry_run import DryRun
 from launchfit.targets import Selection, current_targets, select
 from launchfit.targets.known import with_reference
@@ -53,6 +54,7 @@ def dry_run(
     require_command(words, "launchfit dry-run -t h100,rtx5090 -- python train.py")
     if sys.platform != "linux":
         raise LaunchfitError("a dry run needs Linux")
+    jobs = 1 if jobs is None else checked_count("jobs", jobs, least=1)
     if SETTINGS_VARIABLE in os.environ:
         raise LaunchfitError("this is a dry run already, and cannot start another")
     selections = select(names) or [Selection(target, named=False) for target in current_targets("nvidia")]
@@ -93,7 +95,7 @@ def dry_run(
             )
 
         with ExitStack() as servers:
-            finished = _run_all(start, len(products), jobs or 1, limit)
+            finished = _run_all(start, len(products), jobs, limit)
         runs = defaultdict(list)
         for (target, _), run in zip(products, finished, strict=True):
             runs[target.base].append(run)
