@@ -75,7 +75,7 @@ def fold(rows: Iterable[Row], targets: Sequence[str], show: Show = str) -> tuple
 
 
 def _label(name: str, longest: int) -> str:
-    """Returns a kernel's name without namespaces, and without template arguments that are too long to read."""
+    """Returns a kernel's name without namespaces, and without template arguments that are too long."""
     label = _QUALIFIER.sub("", short_name(name))
     return label if len(label) <= longest else f"{label.partition('<')[0][:longest]}<...>"
 
