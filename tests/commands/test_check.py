@@ -14,6 +14,7 @@ import pytest
 from project.samples import wait_until
 from targets.toolkit import CUDA
 
+import launchfit
 from launchfit.cli import main
 from launchfit.cli.check import progress_bar
 from launchfit.evidence.compilers.clang import find_clang
@@ -219,3 +220,18 @@ def test_why_explains_a_launch_whose_statement_starts_on_an_earlier_line(tmp_pat
     main(["check", str(source), "-t", "sm_90", "--why", f"{source}:5"])
     said = capsys.readouterr().out
     assert "grid.x = 7" in said and "grid.x = 3" not in said
+
+
+def test_a_runtime_call_writes_only_its_own_member_of_a_table(tmp_path):
+    (source := tmp_path / "k.cu").write_text("""
+__global__ void k(int* x) { *x = 1; }
+struct Device { size_t free, total; int threads; };
+void kept(int* x, int at) {
+  Device table[4] = {{0, 0, 32}, {0, 0, 64}, {0, 0, 128}, {0, 0, 256}};
+  cudaMemGetInfo(&table[at & 3].free, &table[at & 3].total);
+  k<<<1, table[3].threads>>>(x);
+  k<<<1, table[3].total + 1>>>(x);
+}
+""")
+    report = launchfit.check(source, "sm_90")
+    assert [launch.outcome for launch in report.launches] == ["safe", "unknown"]

@@ -9,8 +9,8 @@ from launchfit.cpp.names import short_name, template_name
 from launchfit.facts.difference import FlippedGuard, Profile
 from launchfit.facts.dry_launch import DryLaunch
 from launchfit.facts.kernel import Build, KernelFacts
-from launchfit.facts.site import Sizes, highest
-from launchfit.model.judge import blocks_per_sm
+from launchfit.facts.site import Sizes
+from launchfit.model.judge import blocks_per_sm, max_threads
 from launchfit.model.limits import divide_up, shape
 from launchfit.place import Place
 from launchfit.results.report import Difference, DifferenceKind
@@ -129,7 +129,10 @@ def _profile(kernel: KernelFacts, build: Build | None) -> Profile | None:
     if not (build and build.usage and build.code.body.kind == "works" and blame.may_run(kernel, build)):
         return None
     launches = [sizes for _, sizes in kernel.launches_on(build.target)]
-    threads = highest(tuple(span for sizes in launches for span in sizes.threads))
+    # The top of a range may be no block that is ever launched, so only a size with a witness counts.
+    reached = (span.reached or 0 for sizes in launches for span in sizes.threads)
+    largest = max_threads(build.usage.kernel, build.target)
+    threads = max((size for size in reached if size <= largest), default=0)
     smem = max((span.low for sizes in launches for span in sizes.smem), default=0)
     usage = build.usage
     return Profile(build.target, usage.kernel, usage.registers, usage.spill_bytes, threads or None, smem)

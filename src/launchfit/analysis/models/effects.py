@@ -75,13 +75,16 @@ def overwrite_pointee(
         machine.memory.havoc(call.state, cause)
     for _, place in places or ():
         first = place.offset if isinstance(place.offset, int) else max(place.first, -cells.ENDLESS)
-        exact = size is not None and isinstance(place.offset, int)
-        length = size if exact and size else cells.ENDLESS - first
+        length = size or cells.ENDLESS - first
         # Only as a part of a larger unknown does it get its name and width when it is read.
         unknown = cells.part(Symbol(origin, cause=cause, role=role), length + 1, 0, length)
         assert isinstance(unknown, Symbol)
         unknown.whole[0].location = machine.memory.location  # type: ignore[index]
-        machine.memory.overwrite(call.state, place.target, first, length, unknown)
+        if size and not isinstance(place.offset, int):
+            # A member of an array's element leaves the other members as they are.
+            machine.memory.store(call.state, address, size, unknown)
+        else:
+            machine.memory.overwrite(call.state, place.target, first, length, unknown)
 
 
 def give_to_unread_code(machine: Machine, call: Call, *, only_reads: bool = False) -> None:

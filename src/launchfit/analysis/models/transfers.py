@@ -32,6 +32,22 @@ _RUNTIME_SUBJECT = re.compile(
 )
 _ABOUT_THE_DEVICE = re.compile(r"Attribute|Propert|Occupancy|Version|Capability|Limit|MemGetInfo")
 _CALLS_BACK = re.compile(r"HostFunc|Callback|HostNode|HostRegister")
+_OUTPUT_SIZES = {
+    "MemGetAllocationGranularity": (8,),
+    "MemGetInfo": (8, 8),
+    "MemAddressReserve": (8,),
+    "DeviceGet": (4,),
+    "DeviceGetLimit": (8,),
+    "DeviceTotalMem": (8,),
+    "DeviceCanAccessPeer": (4,),
+    "DeviceGetStreamPriorityRange": (4, 4),
+    "DriverGetVersion": (4,),
+    "RuntimeGetVersion": (4,),
+    "EventElapsedTime": (4,),
+    "GetSymbolAddress": (8,),
+    "GetSymbolSize": (8,),
+}
+"""Maps a call to the bytes that it writes through its first arguments. It only reads through the others."""
 # These are values of cudaMemcpyKind.
 _TO_DEVICE = (1, 3)
 
@@ -86,6 +102,11 @@ def _create(machine: Machine, call: Call) -> Value:
 
 def _fill(machine: Machine, call: Call) -> Value:
     origin = Origin.DEVICE if _ABOUT_THE_DEVICE.search(call.name) else Origin.UNREAD
+    if sizes := _OUTPUT_SIZES.get((api_name(call.name) or "").removesuffix("_v2")):
+        for address, size in zip(call.arguments, sizes, strict=False):
+            if address != 0:
+                overwrite_pointee(machine, call, address, size, origin)
+        return _wait(machine, call)
     for address in pointer_arguments(call):
         # A pointer that the host has never looked through is a handle, or the GPU's memory.
         if pointees(address):

@@ -32,6 +32,13 @@ def with_true_causes(report: Report, inputs: Inputs, show: Callable[[str], str])
         if function and (file := _defining(function[1], failed)):
             cause = f"`{function[1]}` is in {show(file)}, which could not be read"
             return replace(obstacle, cause=cause, setting=f"mend {show(file)}")
+        if function and function[0].endswith("read") and _defining(function[1], every):
+            cause = f"`{function[1]}` could not be followed"
+            if failed:
+                cause += f" while {show(failed[0])} cannot be read"
+            return replace(
+                obstacle, cause=cause, setting=f"mend {show(failed[0])}" if failed else obstacle.setting
+            )
         if _OTHER_CODE.search(obstacle.cause) and failed:
             cause = f"{obstacle.cause}, since {show(failed[0])} could not be read"
             return replace(obstacle, cause=cause, setting=f"mend {show(failed[0])}")
