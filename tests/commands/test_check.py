@@ -235,3 +235,25 @@ void kept(int* x, int at) {
 """)
     report = launchfit.check(source, "sm_90")
     assert [launch.outcome for launch in report.launches] == ["safe", "unknown"]
+
+
+def test_a_guard_has_the_projects_idiom_and_a_baseline_accepts_its_limit(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "third_party").mkdir()
+    for header, macro in (("third_party/lib.h", "LIB_ASSERT"), ("own.h", "OWN_CHECK")):
+        (tmp_path / header).write_text(
+            f"#include <cstdlib>\n#define {macro}(x) if (!(x)) abort()\n"
+            f"inline void use_{macro}(int n) {{ {macro}(n > 0); }}\n"
+        )
+    (tmp_path / "k.cu").write_text(
+        '#include "third_party/lib.h"\n#include "own.h"\n__global__ void k(int* x) { *x = 1; }\n'
+        "void f(int* x, int rows) {\n  k<<<dim3(1, rows), 32>>>(x);\n}\n"
+    )
+    [condition] = launchfit.check("k.cu", "sm_90").launches[0].conditions
+    assert condition.guard == "OWN_CHECK(rows <= 65535);"
+
+    words = ["check", "k.cu", "-t", "sm_90", "--baseline", "accepted.json", "--fail-on", "unknown"]
+    assert (main([*words, "--update-baseline"]), main(words)) == (0, 0)
+    capsys.readouterr()
+    (tmp_path / "k.cu").write_text((tmp_path / "k.cu").read_text().replace("(1, rows)", "(1, 2 * rows)"))
+    assert main(words) == 1

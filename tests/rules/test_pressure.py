@@ -9,6 +9,7 @@ import pytest
 from targets.toolkit import CUDA
 
 import launchfit
+from launchfit.commands.check import last_report
 from launchfit.evidence.compilers.nvcc import find_nvcc
 from launchfit.evidence.source.compile import machine_code
 from launchfit.evidence.source.device import amd_assembly, sass
@@ -58,7 +59,8 @@ def test_the_peak_is_near_the_register_count_and_a_local_array_is_no_spill(cuda)
 
 
 def test_without_nvdisasm_only_the_lines_are_lost(cuda, monkeypatch):
-    monkeypatch.setattr(machine_code, "find_nvdisasm", lambda ptxas: None)
+    for module in (machine_code, last_report):
+        monkeypatch.setattr(module, "find_nvdisasm", lambda ptxas: None)
     report = launchfit.check(SOURCE, "sm_90", jobs=1)
     assert not report.problems
     assert {each.message for each in report.findings} == {each.message for each in cuda.values()}
@@ -86,11 +88,11 @@ def test_a_value_lives_around_a_loop_and_a_store_writes_no_register():
         ("ds_write_b32 v0, v1", 2),
         ("s_endpgm", 0),
     ]
-    found = amd_assembly.instructions("\nk:\n" + "\n".join(row for row, _ in rows), "k")
+    found = amd_assembly.listing("\nk:\n" + "\n".join(row for row, _ in rows), "k").instructions
     assert [each.live for each in found] == [live for _, live in rows if live is not None]
 
 
 def test_unmarked_spills_are_at_fixed_places_on_the_stack():
     listing = "/*0010*/ @P0 STL.64 [R1+0x8], R2 ;\n/*0020*/ LDL R4, [R6] ;\n/*0030*/ LDL R4, [R12] ;\n"
-    found = sass.instructions(listing, "", spills=True)
+    found = sass.listing(listing, "", spills=True).instructions
     assert [(each.stored, each.loaded) for each in found] == [(8, 0), (0, 0), (0, 0)]

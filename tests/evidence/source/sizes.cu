@@ -64,7 +64,7 @@ static unsigned next_power(unsigned x) {
   --x, x |= x >> 1, x |= x >> 2, x |= x >> 4, x |= x >> 8, x |= x >> 16;
   return x + 1;
 }
-void twiddled(int* p, unsigned n) { k<<<1, n < 512 ? next_power(n) : 512>>>(p); }  // 1..512
+void twiddled(int* p, unsigned n) { k<<<1, n < 512 ? next_power(n) : 512>>>(p); }  // 1 2 4 8 16 32 64 128 256 512
 void shared_out(int* p, int n) {
   if (n > 0 && n <= 256) k<<<1, dim3(n, 256 / n)>>>(p);  // 1..256
 }

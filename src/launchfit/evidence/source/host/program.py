@@ -24,6 +24,20 @@ from launchfit.place import Place
 from launchfit.targets import Target
 from launchfit.targets.products import sms_of
 
+_BUNDLES = frozenset(
+    (
+        "third_party",
+        "third-party",
+        "thirdparty",
+        "3rdparty",
+        "extern",
+        "external",
+        "external_libs",
+        "vendor",
+        "_deps",
+    )
+)
+
 
 def index_of_text(ir: bytes) -> ModuleIndex:
     index = index_of(module := IrModule(ir.decode(errors="replace")))
@@ -150,7 +164,10 @@ def _idiom(unit: Unit, file: str) -> str | None:
 
     pytorchs = (form for header, form in checks.PYTORCH_CHECKS.items() if unit.includes(header))
     asserts = checks.ASSERT in unit.tools.idioms(file) and "NDEBUG" not in " ".join(unit.flags.kept)
-    return next(chain(of([file]), pytorchs, of(unit.own_files)), checks.ASSERT if asserts else None)
+    # A library that the project bundles has checks of its own, which the project does not use.
+    bundles = _BUNDLES.difference(Path(file).parts)
+    own = (path for path in unit.own_files if bundles.isdisjoint(Path(path).parts))
+    return next(chain(of([file]), pytorchs, of(own)), checks.ASSERT if asserts else None)
 
 
 def _with_column(unit: Unit, site: LaunchSite) -> Place:
