@@ -24,6 +24,7 @@ MOST_STEPS = 1_000_000
 Past it, the launchers still to be called are read on their own.
 """
 LEAST_STEPS = 30_000
+_STEPS_FOR_A_KERNEL = 5_000
 """The budget that each entry point gets, however many steps the others took."""
 _MOST_CALLER_STEPS = 400_000
 _MOST_STEPS_OF_ONE_CALLER = 100_000
@@ -162,6 +163,8 @@ class Tracer:
         graph, machine, home = self._graph, self._executor.machine, self._program.home
         launchers = graph.launchers(graph.launching)
         in_tables = self._in_open_tables()
+        # A file that instantiates hundreds of kernels runs its helpers again for each.
+        most_steps = MOST_STEPS + _STEPS_FOR_A_KERNEL * len(graph.kernels)
         direct = [
             *graph.kernels,
             *(name for name in graph.launching if name in home.functions and not home.functions[name].text),
@@ -176,7 +179,7 @@ class Tracer:
         while queue:
             for function in queue:
                 lowest[function] = None
-                steps = max(MOST_STEPS - machine.steps, LEAST_STEPS)
+                steps = max(most_steps - machine.steps, LEAST_STEPS)
                 run = self._run(
                     function, origin, min(steps, _MOST_CALLER_STEPS) if function.name == "main" else steps
                 )
