@@ -64,6 +64,8 @@ def test_tensors_are_read_as_they_behave(packages, tmp_path, monkeypatch):
     # The very code that was read works at each limit, and fails just beyond it.
     driven = [label for label in labels.values() if label[4]]
     head = [line for line in lines if re.match(r"using|#include .*(empty|tensor)\.h", line)]
+    # The loader binds data at once, and this is in a library that a build for the CPU lacks.
+    head.append('extern "C" { void* _ZN3c104cuda20CUDACachingAllocator9allocatorE; }\n')
     (tmp_path / "drive.cpp").write_text(
         "\n".join([*head, *(driver(*each.group(1, 2, 4)) for each in driven)])
     )

@@ -1,6 +1,7 @@
 """What training scripts use, on the stand-in. None of it is at fault, or decides by a kernel's output."""
 
 import gc
+import time
 import io
 
 import torch
@@ -49,6 +50,9 @@ gc.collect()
 gc.disable()
 held = torch.cuda.memory_allocated()
 torch.autograd.grad((heads * heads + heads).sum(), heads)
+# Autograd's own thread lets go of its last buffers a moment after the call returns.
+for _ in range(500):
+    time.sleep(0.01 * (torch.cuda.memory_allocated() != held))
 assert torch.cuda.memory_allocated() == held
 gc.enable()
 
