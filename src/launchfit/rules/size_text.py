@@ -29,7 +29,11 @@ def differing_sizes(first: Sizes, second: Sizes) -> Mismatch | None:
 
 
 def _size_text(size: Size) -> str:
-    return " or ".join(dict.fromkeys(_span_text(span) for span in sorted(size, key=lambda span: span.low)))
+    return " or ".join(
+        dict.fromkeys(
+            _span_text(span) for span in sorted(size, key=lambda span: (span.low, _span_text(span)))
+        )
+    )
 
 
 def _span_text(span: Span) -> str:

@@ -43,7 +43,7 @@ void filled(const Tensor& x) { TORCH_CHECK(x.size(0) < 9); x.zero_().add_(x.sum(
 void optional(const std::optional<Tensor>& mask) { if (mask) TALL(mask.value().size(0)); }  // mask->size(0) <= 65535
 void in_a_list(const std::vector<Tensor>& xs) { TALL(xs[0].size(1)); }  // xs[0].size(1) <= 65535
 void Layer::run() { TALL(weight.size(0)); }  // weight.size(0) <= 65535
-void accessor(const Tensor& x) { auto a = x.accessor<float, 2>(); TALL(a.size(1)); }  // x.size(1) <= 65535 @ 1, n
+void accessor(const Tensor& x) { auto a = x.accessor<float, 2>(); TALL(a.size(1)); }  // x.size(1) <= 65535
 void packed(const Tensor& x) { auto a = x.packed_accessor32<float, 2>(); k<<<a.size(0), 32>>>(); }  // safe
 void dispatched(const Tensor& x) { AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "op", [&] { k<<<1, 32, x.size(0) * sizeof(scalar_t)>>>(); }); }  // x.size(0) <= 6144
 void by_type(const Tensor& x) { TORCH_CHECK(x.scalar_type() == at::kFloat); k<<<1, 32, x.size(0) * x.element_size()>>>(); }  // x.size(0) <= 12288 @ n

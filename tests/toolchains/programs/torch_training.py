@@ -1,8 +1,8 @@
 """What training scripts use, on the stand-in. None of it is at fault, or decides by a kernel's output."""
 
 import gc
-import time
 import io
+import time
 
 import torch
 from torch import nn

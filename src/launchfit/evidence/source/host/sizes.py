@@ -302,7 +302,18 @@ class _Measure:
         spans = (
             self._span(piece, witnesses, size_limits, doubt, is_given=is_given) for piece in solution.pieces
         )
-        return coalesced(spans)
+        return coalesced(self._with_unsolved_dispatch(span, value, facts) for span in spans)
+
+    def _with_unsolved_dispatch(self, span: Span, value: Integer, facts: tuple[Constraint, ...]) -> Span:
+        """Adds the doubt that an unknown picks by GPU, where no witness was found to show which one does."""
+        if span.unproved is not _NO_WITNESS or span.dispatch:
+            return span
+        unknowns = terms.symbols_of(value, *(fact.term for fact in facts))
+        is_about_the_gpu = any(symbol.origin == Origin.DEVICE for symbol in unknowns)
+        is_unread = any(symbol.origin > Origin.ITERATION for symbol in unknowns)
+        if is_about_the_gpu or (is_unread and self._calling.branched_on_target):
+            return replace(span, dispatch=Dispatch("a value that is not known", likely=False))
+        return span
 
     def _span(
         self,
