@@ -1,14 +1,14 @@
 """Times `launchfit check -p` on a configured build, beside the build's own compiles.
 
     .venv/bin/python benchmarks/check_project.py BUILD SCRATCH -t TARGETS [--share N --keep FILE...]
-                                                 [--edit FILE.cu] [--quick] [--no-build]
+                                                 [--edit FILE.cu] [--quick] [--compare] [--no-build]
 
 BUILD is a folder with a compile_commands.json, or else a Python package. It is not written to, and its
 compiles are made for the same targets.
 
-SCRATCH must be new. --share takes
-a fixed random Nth of the CUDA files, and --keep adds those that hold their callers. FILE.cu gets a kernel
-added, and is then put back. --quick also times that option, cold. Exits 1 if a target is missed.
+SCRATCH must be new. --share takes a fixed random Nth of the CUDA files, and --keep adds those that hold
+their callers. FILE.cu gets a kernel added, and is then put back. --quick and --compare also time those
+options, cold; the last target is the one to compare with. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -109,10 +109,11 @@ def main() -> int:
         "--most", type=float, default=0.45, help="the target, as a share of the build's CPU time"
     )
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--compare", action="store_true")
     parser.add_argument("--no-build", action="store_true", help="only compare the verdicts with --full's")
     args = parser.parse_args()
-    alone, apart = args.scratch / "alone", args.scratch / "quick"
-    for folder in (args.scratch, alone, apart):
+    alone, apart, compared = (args.scratch / name for name in ("alone", "quick", "compare"))
+    for folder in (args.scratch, alone, apart, compared):
         folder.mkdir()
     entries, options = describe(args), ["-p", str(args.scratch), "-t", args.targets]
     if not Path(args.build, "compile_commands.json").exists():
@@ -139,6 +140,10 @@ def main() -> int:
             "verdicts",
             flush=True,
         )
+    if args.compare:
+        new, _, owned = args.targets.rpartition(",")
+        run = timed_check("--compare, cold", compared, Path.cwd(), [*options[:-1], new, "--compare", owned])
+        met.append(holds("--compare, of a check's CPU time", run.cpu / cold.cpu, most=1.15))
     if not args.no_build:
         built = build(entries)
         met.append(holds("cold, of the build's CPU time", cold.cpu / built, most=args.most))
