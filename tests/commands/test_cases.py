@@ -6,8 +6,9 @@ from evidence.source.device_programs import judged
 
 import launchfit
 
-# Each target is a compile, so the cases with most of them are left to `make sweeps`.
-MARKED = [pytest.param(case, marks=[pytest.mark.long] * (len(case["targets"]) > 6)) for case in CASES]
+# Each target is a compile, so `make test` takes a third of the small cases, and `make sweeps` the rest.
+QUICK = [case for case in CASES if len(case["targets"]) <= 6][::3]
+MARKED = [pytest.param(case, marks=[] if case in QUICK else [pytest.mark.long]) for case in CASES]
 
 
 @pytest.mark.parametrize("case", MARKED, ids=lambda case: case["file"])
