@@ -7,6 +7,7 @@ entry and `$` a suffix that makes a name unique. What follows `--other` goes in 
 
 import re
 from collections import defaultdict
+from math import inf
 from pathlib import Path
 
 import pytest
@@ -113,7 +114,13 @@ def test_no_verdict_is_wrong_and_most_cases_are_decided(name, tmp_path, runtime,
     ]
     assert wrong == []
 
-    # With the second file unread, and with it read, each launch lies within what was found.
+    # With the second file unread, and with it read, each launch lies within what was found. Beyond a limit
+    # a size may have wrapped, and there the launch must fail.
+    seen = [
+        each
+        for each in seen
+        if each.broken == "ok" or INPUTS[each.run % len(INPUTS)] <= limits.get(case_of(each.kernel), inf)
+    ]
     for code in (oracle.analyse(modules[:1]), checked.compilations[0].host):
         found = defaultdict(list)
         for site in code.sites:
