@@ -91,8 +91,10 @@ int run(int* p, int n) { k<<<(n + BLOCK - 1) / BLOCK, BLOCK>>>(p); return bits(n
 """
 
 
-def test_a_helper_with_a_device_branch_does_not_hide_a_size_that_differs(tmp_path):
-    (tmp_path / "k.cu").write_text(SHARED_HELPER)
+@pytest.mark.parametrize("more", [0, 600])
+def test_helpers_with_a_device_branch_do_not_hide_a_size_that_differs(tmp_path, more):
+    helper = "__host__ __device__ void wait{}() {{\n#ifdef __CUDA_ARCH__\n__syncwarp();\n#endif\n}}\n"
+    (tmp_path / "k.cu").write_text(SHARED_HELPER + "".join(map(helper.format, range(more))))
     report = launchfit.check([tmp_path / "k.cu"], ["sm_75", "sm_90"])
     assert [(each.rule, each.targets) for each in report.findings] == [("host-arch-macro", ("sm_90",))]
     assert report.notices == ()

@@ -35,7 +35,8 @@ def for_clang(step: Step, version: str) -> Step:
     major, minor, patch = (*map(int, filter(None, version.split("."))), 0, 0)[:3]
     program, *rest = (word for word in step.command if not _HOST_DIALECT.fullmatch(word))
     dialect = ("--clang", f"--clang_version={major}{minor:02}{patch:02}", "--unicode_source_kind=UTF-8")
-    return Step((program, *dialect, *rest), step.version, step.env, step.suffix)
+    # One run must name every guard that hides device code, and by default it stops at 100 errors.
+    return Step((program, *dialect, "--error_limit=100000", *rest), step.version, step.env, step.suffix)
 
 
 def prepared(preprocessed: bytes) -> bytes:

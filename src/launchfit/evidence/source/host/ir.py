@@ -38,18 +38,23 @@ class HostIr(NamedTuple):
 class _Unparsed(Exception):
     """An error from a step that rejected the text. It holds the step's messages."""
 
+    @property
+    def first_line(self) -> str:
+        return diagnostics.excerpt(str(self)).partition("\n")[0]
+
 
 def host_ir(unit: Unit, macros: Macros) -> HostIr:
+    """Returns the IR of a file's host code. `macros` are added to the first recipe that reads it."""
     first_error = ""
     for recipe, as_built in _attempts(unit):
-        wanted = {**recipe.build_macros, **macros} if as_built else macros
+        usual = recipe.build_macros if as_built else {}
         try:
-            key = (
-                _sparing_device_code(unit, recipe, wanted) if macros else _compiled(unit, recipe, wanted, ())
-            )
+            key = _compiled(unit, recipe, usual, ())
         except _Unparsed as error:
-            first_error = first_error or diagnostics.excerpt(str(error)).partition("\n")[0]
+            first_error = first_error or error.first_line
             continue
+        if macros:
+            key = _sparing_device_code(unit, recipe, {**usual, **macros})
         caveat = f"host code was read with clang's predefined macros, since with the build's: {first_error}"
         return HostIr(key, recipe.reader, () if as_built else (caveat,))
     raise LaunchfitError(f"the host code could not be parsed: {first_error}\n{_CURE}")
@@ -82,7 +87,8 @@ def _sparing_device_code(unit: Unit, recipe: HostRecipe, macros: Macros) -> str:
     Such a guard separates device code from host code.
     """
     spared: set[Place] = set()
-    for _ in range(_MOST_ROUNDS):
+    rounds = 0
+    while True:
         try:
             return _compiled(unit, recipe, macros, spared)
         except _Unparsed as error:
@@ -90,10 +96,9 @@ def _sparing_device_code(unit: Unit, recipe: HostRecipe, macros: Macros) -> str:
                 at for refused in diagnostics.source_errors(str(error), unit.folder) for at in refused.frames
             )
             guards = {guard.place for place in places for guard in unit.guards.deciding(place)}
-            if guards <= spared:
-                raise
-            spared |= guards
-    return _compiled(unit, recipe, macros, spared)
+            if guards <= spared or rounds == _MOST_ROUNDS:
+                raise LaunchfitError(f"the host code could not be parsed: {error.first_line}") from error
+            spared, rounds = spared | guards, rounds + 1
 
 
 def _compiled(unit: Unit, recipe: HostRecipe, macros: Macros, spared: Collection[Place]) -> str:
@@ -165,10 +170,10 @@ def _gathered(
             return gathered.text, defines
 
 
-_marked = lru_cache(maxsize=512)(macro_lines.marked)
+_marked = lru_cache(maxsize=4096)(macro_lines.marked)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def _with_renamed(text: bytes, macros: frozenset[str]) -> tuple[bytes, frozenset[str]]:
     """Returns the text with the macros renamed, and the macros that it names."""
     used = set()
