@@ -237,6 +237,18 @@ void kept(int* x, int at) {
     assert [launch.outcome for launch in report.launches] == ["safe", "unknown"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "guard"), [([], "OWN_ASSERT(rows <= 65535);"), (["-DNDEBUG"], "if (rows > 65535) abort();")]
+)
+def test_a_guard_is_no_assertion_that_the_build_compiles_out(tmp_path, flags, guard):
+    (tmp_path / "k.cu").write_text(
+        "#include <cassert>\n#define OWN_ASSERT(x) assert(x)\n__global__ void k(int* x) { *x = 1; }\n"
+        "void f(int* x, int rows) {\n  OWN_ASSERT(rows > 0);\n  k<<<dim3(1, rows), 32>>>(x);\n}\n"
+    )
+    [condition] = launchfit.check(tmp_path / "k.cu", "sm_90", flags).launches[0].conditions
+    assert condition.guard == guard
+
+
 def test_a_guard_has_the_projects_idiom_and_a_baseline_accepts_its_limit(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "third_party").mkdir()

@@ -11,6 +11,7 @@ from launchfit.results.report import Condition, Obstacle, Report
 _MOST_ROWS = 10
 _MOST_PLACES = 3
 _MOST_EXPLAINED = 3
+_WIDEST_ALIGNED = 60
 
 
 def render_conditions(report: Report, *, everything: bool = False) -> str:
@@ -31,10 +32,13 @@ def render_conditions(report: Report, *, everything: bool = False) -> str:
         targets = {
             name for condition in conditions if condition.text == lowest.text for name in condition.targets
         }
-        rows.append([place, lowest.text, lowest.beyond + _where(targets, report)])
+        rows.append((place, lowest.text, lowest.beyond + _where(targets, report)))
         guards.append(lowest.guard)
+    # One long formula must not push every other row's reason off the screen.
+    width = max((len(text) for _, text, _ in rows if len(text) <= _WIDEST_ALIGNED), default=0)
+    table = columns([[place, f"{text:{width}}  {beyond}"] for place, text, beyond in rows], "<<")
     lines = []
-    for row, guard in zip(columns(rows, "<<<"), guards, strict=True):
+    for row, guard in zip(table, guards, strict=True):
         lines += [f"  {row}", f"    {guard}"] if guard else [f"  {row}"]
     return as_text(("limits on inputs:", *lines, *_rest(len(ranked) - len(shown)), ""))
 

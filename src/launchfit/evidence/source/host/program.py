@@ -158,12 +158,17 @@ def _idiom(unit: Unit, file: str) -> str | None:
 
     It prefers that of the launch's own file, then PyTorch's, then that of another of the user's files.
     """
+    has_asserts = "NDEBUG" not in " ".join(unit.flags.kept)
+
+    def is_compiled_out(form: str) -> bool:
+        return not has_asserts and "assert" in unit.guards.macros_behind(form.partition("(")[0])
 
     def of(files: Iterable[str]) -> Iterator[str]:
-        return (form for path in files for form in unit.tools.idioms(path) if form != checks.ASSERT)
+        forms = (form for path in files for form in unit.tools.idioms(path) if form != checks.ASSERT)
+        return (form for form in forms if not is_compiled_out(form))
 
     pytorchs = (form for header, form in checks.PYTORCH_CHECKS.items() if unit.includes(header))
-    asserts = checks.ASSERT in unit.tools.idioms(file) and "NDEBUG" not in " ".join(unit.flags.kept)
+    asserts = has_asserts and checks.ASSERT in unit.tools.idioms(file)
     # A library that the project bundles has checks of its own, which the project does not use.
     bundles = _BUNDLES.difference(Path(file).parts)
     own = (path for path in unit.own_files if bundles.isdisjoint(Path(path).parts))
