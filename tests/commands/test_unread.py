@@ -24,6 +24,16 @@ def test_nvccs_dialect_is_read():
     )
 
 
+def test_a_function_with_the_attribute_of_clangs_intrinsics_keeps_its_body(tmp_path):
+    (tmp_path / "k.cu").write_text(
+        "#ifdef __x86_64__\n#include <xmmintrin.h>\n#endif\n"
+        "template <class T> __attribute__((__nodebug__)) auto threads() -> decltype(T{}) { return 2048; }\n"
+        "__global__ void k(int* p) { *p = 0; }\nvoid run(int* p) { k<<<1, threads<int>()>>>(p); }\n"
+    )
+    report = launchfit.check([tmp_path / "k.cu"], ["sm_90"])
+    assert [(each.rule, each.severity) for each in report.findings] == [("block-dims", "error")]
+
+
 def test_unread_launches_are_a_problem_in_every_format(no_reader, tmp_path, capsys):
     formats = ("text", "json", "sarif", "markdown", "html")
     also = [f"--also={name}={tmp_path / name}" for name in formats]

@@ -48,6 +48,16 @@ def test_what_nvcc_reads_is_read(pair):
     assert f"CUDA will say: {words}" in report.findings[0].notes
 
 
+@pytest.mark.parametrize("pair", [("conda", "22"), ("pypi", "22"), ("pypi", "none")], indirect=True)
+def test_the_toolkits_own_libraries_are_read(pair, tmp_path):
+    (tmp_path / "k.cu").write_text(
+        "#include <cub/cub.cuh>\n#include <thrust/sort.h>\n"
+        "__global__ void k(int* p) { *p = 0; }\nvoid run(int* p) { k<<<1, 32>>>(p); }\n"
+    )
+    report = launchfit.check([tmp_path / "k.cu"], ["sm_90"], jobs=1)
+    assert (report.problems, report.summary.safe) == ((), 1)
+
+
 @pytest.mark.parametrize("case", SHORT_SET, ids=lambda case: case["file"])
 def test_case(pair, case):
     report = launchfit.check(scoring.files_of(case), case["targets"], case["flags"], jobs=1)

@@ -20,6 +20,7 @@ _HOST_DIALECT = re.compile(
     r"--(gnu_version=.*|clang|clang_version=.*|unicode_source_kind=.*|promote_warnings)"
 )
 _INTRINSIC = re.compile(r"__nodebug__[^;{}]*(?=\{)")
+_INTRINSICS_HEADER = re.compile(r'\n# \d+ "(?:[^"\n]*/)?(?:\w*intrin\w*|arm_\w+)\.h"')
 _NOT_A_MARKER = re.compile(r"^(?!#).+", re.MULTILINE)
 _INCLUDE = re.compile(rb'#(?<![^\n]#)(?:include|line 1) "(crt/host_runtime\.h|.*\.stub\.c)"$', re.MULTILINE)
 _ANONYMOUS = re.compile(rb"_GLOBAL__N__\w+")
@@ -47,7 +48,9 @@ def prepared(preprocessed: bytes) -> bytes:
     """
     text, kept, at = preprocessed.decode("latin-1"), list[str](), 0
     for head in _INTRINSIC.finditer(text):
-        if head.start() >= at and (body := BRACES.match(text, head.end())):
+        # Libraries use the same attribute, and their functions must stay whole.
+        is_intrinsic = _INTRINSICS_HEADER.match(text, text.rfind("\n# ", 0, head.start()))
+        if is_intrinsic and head.start() >= at and (body := BRACES.match(text, head.end())):
             kept += text[at : head.end()], ";", _NOT_A_MARKER.sub("", body[0])
             at = body.end()
     return "".join((*kept, text[at:])).encode("latin-1").replace(_GLOBAL, _GLOBAL + b" " + _MARK)
