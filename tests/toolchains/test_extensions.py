@@ -98,6 +98,16 @@ def test_case(case):
     assert_as_labelled(case, launchfit.check(files, case["targets"], words))
 
 
+def test_a_function_given_to_torch_fn_is_an_entry_point(tmp_path):
+    (tmp_path / "k.cu").write_text(
+        "#include <torch/library.h>\n__global__ void k() {}\n"
+        "static void run(int64_t mode) { k<<<1, mode == 7 ? 2048 : 32>>>(); }\n"
+        'TORCH_LIBRARY_IMPL(own, CUDA, m) { m.impl("run", TORCH_FN(run)); }\n'
+    )
+    report = launchfit.check([tmp_path / "k.cu"], "sm_90", flags(NEWEST))
+    assert [each.rule for each in report.findings if each.severity == "error"] == ["block-dims"]
+
+
 def listing(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

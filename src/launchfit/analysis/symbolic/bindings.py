@@ -7,7 +7,8 @@ from launchfit.analysis.ir.module import IrModule
 _BINDER = re.compile(
     r"_ZZ*N[KRO]*(8pybind11(12cpp_function|7module_|6class_|6detail(15argument_loader|8initimpl))|8nanobind"
     r"|5torch(7Library|11CppFunction|6class_|6detail\d+wrap_pybind|6stable6detail\d+(boxer|StableLibrary))"
-    r"|3c10(17RegisterOperators|4impl(6detail\d+WrapFunctionInto|\d+(wrap_kernel_functor|make_boxed|call_functor))))"
+    r"|3c10(17RegisterOperators|26CompileTimeFunctionPointer"
+    r"|4impl(6detail\d+WrapFunctionInto|\d+(wrap_kernel_functor|make_boxed|call_functor))))"
 )
 
 
