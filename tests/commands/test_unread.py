@@ -34,6 +34,17 @@ def test_a_function_with_the_attribute_of_clangs_intrinsics_keeps_its_body(tmp_p
     assert [(each.rule, each.severity) for each in report.findings] == [("block-dims", "error")]
 
 
+@pytest.mark.parametrize(("check", "warns"), [("", True), ("if (n > gpu().most) return;", False)])
+def test_a_size_that_is_tested_against_an_unread_limit_gets_no_warning(tmp_path, check, warns):
+    (tmp_path / "k.cu").write_text(
+        "struct Gpu { int most; };\nconst Gpu& gpu();\n__global__ void k(int* p) { *p = 0; }\n"
+        f"void run(int* p, int n) {{ if (n < 1 || n > 4096) return; {check} k<<<1, n>>>(p); }}\n"
+    )
+    report = launchfit.check([tmp_path / "k.cu"], ["sm_90"])
+    assert any(each.severity != "note" for each in report.findings) == warns
+    assert report.launches[0].outcome != "safe"
+
+
 def test_unread_launches_are_a_problem_in_every_format(no_reader, tmp_path, capsys):
     formats = ("text", "json", "sarif", "markdown", "html")
     also = [f"--also={name}={tmp_path / name}" for name in formats]

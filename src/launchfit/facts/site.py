@@ -39,7 +39,7 @@ class Dispatch(Struct, frozen=True):
     label: str
     place: Place | None = None
     likely: bool = True
-    """True if it is a fact about the GPU. Otherwise it is a result of unread code, which may be one."""
+    """True if it is a fact about the GPU, or is used as a limit. Otherwise it only may be one."""
     is_in_a_failed_file: bool = False
 
 

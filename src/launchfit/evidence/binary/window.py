@@ -12,7 +12,7 @@ from launchfit.evidence.binary.limits import Allowance, Damaged
 
 Fetch = Callable[[int, int], bytes]
 
-_MOST_OPEN_FILES = 16
+_MOST_OPEN_FILES = 2
 
 
 class Window:
@@ -101,29 +101,31 @@ def shown(path: str) -> str:
 
 
 class Disk:
-    """Reads files for any thread, keeping a few open: a folder may hold more than a process can open."""
+    """Reads files for any thread, keeping a few open: a folder may hold more than a process can open.
+
+    Each thread has its own, since most reads are so short that waiting for a lock would take longer.
+    """
 
     def __init__(self) -> None:
-        self._open: dict[str, io.FileIO] = {}
-        self._lock = threading.Lock()
+        self._open: dict[int, dict[str, io.FileIO]] = {}
 
     def window(self, path: str, size: int) -> Window:
         return Window(shown(path), size, lambda at, count: self._read(path, at, count), Allowance(size))
 
     def close(self) -> None:
-        with self._lock:
-            while self._open:
-                self._open.popitem()[1].close()
+        while self._open:
+            for file in self._open.popitem()[1].values():
+                file.close()
 
     def _read(self, path: str, offset: int, size: int) -> bytes:
-        with self._lock:
-            try:
-                file = self._open.get(path)
-                if file is None:
-                    if len(self._open) >= _MOST_OPEN_FILES:
-                        self._open.pop(next(iter(self._open))).close()
-                    file = self._open[path] = io.FileIO(path)
-                file.seek(offset)
-                return file.read(size)
-            except OSError as error:
-                raise Damaged(f"cannot be read: {error.strerror}") from error
+        own = self._open.setdefault(threading.get_ident(), {})
+        try:
+            file = own.get(path)
+            if file is None:
+                if len(own) >= _MOST_OPEN_FILES:
+                    own.pop(next(iter(own))).close()
+                file = own[path] = io.FileIO(path)
+            file.seek(offset)
+            return file.read(size)
+        except OSError as error:
+            raise Damaged(f"cannot be read: {error.strerror}") from error

@@ -302,7 +302,8 @@ class _Measure:
         spans = (
             self._span(piece, witnesses, size_limits, doubt, is_given=is_given) for piece in solution.pieces
         )
-        return coalesced(self._with_unsolved_dispatch(span, value, facts) for span in spans)
+        spans = (self._with_unsolved_dispatch(span, value, facts) for span in spans)
+        return coalesced(_with_unread_limit(span, value, facts) for span in spans)
 
     def _with_unsolved_dispatch(self, span: Span, value: Integer, facts: tuple[Constraint, ...]) -> Span:
         """Adds the doubt that an unknown picks by GPU, where no witness was found to show which one does."""
@@ -397,6 +398,17 @@ def _dispatch(guess: Unknown, calling: CallContext) -> Dispatch | None:
         return None
     label = guess.name or f"a value that is not known ({guess.cause})"
     return Dispatch(label, guess.place, likely=guess.origin == Origin.DEVICE)
+
+
+def _with_unread_limit(span: Span, value: Integer, facts: Facts) -> Span:
+    """Adds the doubt that an unread value is the GPU's limit, where the size is tested against one."""
+    if span.basis != "checked" or not span.unproved or (span.dispatch and span.dispatch.likely):
+        return span
+    own = terms.symbols_of(value)
+    for fact in (fact for fact in facts if not own.isdisjoint(fact.term.symbols)):
+        if any(symbol.origin == Origin.UNREAD for symbol in fact.term.symbols - own):
+            return replace(span, dispatch=Dispatch("a test against a value that was not read", fact.place))
+    return span
 
 
 def _blamed_on_failed_file(calling: CallContext, doubt: Dispatch | None) -> Dispatch | None:
