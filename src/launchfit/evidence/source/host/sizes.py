@@ -305,7 +305,7 @@ class _Measure:
         spans = (self._with_unsolved_dispatch(span, value, facts) for span in spans)
         return coalesced(_with_unread_limit(span, value, facts) for span in spans)
 
-    def _with_unsolved_dispatch(self, span: Span, value: Integer, facts: tuple[Constraint, ...]) -> Span:
+    def _with_unsolved_dispatch(self, span: Span, value: Integer, facts: Facts) -> Span:
         """Adds the doubt that an unknown picks by GPU, where no witness was found to show which one does."""
         if span.unproved is not _NO_WITNESS or span.dispatch:
             return span

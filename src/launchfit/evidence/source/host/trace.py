@@ -24,8 +24,8 @@ MOST_STEPS = 1_000_000
 Past it, the launchers still to be called are read on their own.
 """
 LEAST_STEPS = 30_000
-_STEPS_FOR_A_KERNEL = 5_000
 """The budget that each entry point gets, however many steps the others took."""
+_STEPS_FOR_A_KERNEL = 5_000
 _MOST_CALLER_STEPS = 400_000
 _MOST_STEPS_OF_ONE_CALLER = 100_000
 _MOST_LEVELS = 10
